@@ -1,0 +1,100 @@
+"""How a function is declared. Macros, checks, flags and the reference page all come from a declaration."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dbclust.options import Choice, Column, Kind, Names, Relation, Text, Whole
+
+ALL_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
+METRICS_WITH_MEANS = ("euclidean", "cosine", "haversine")
+
+
+@dataclass(frozen=True)
+class Option:
+    """Left out or NULL, an option has its default. A required one has none."""
+
+    name: str
+    kind: Kind
+    help: str
+    default: Any = None
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Output:
+    """A column of the result. With `choices` it is text, and the algorithm gives positions among them."""
+
+    name: str
+    type: str
+    help: str
+    choices: tuple[str, ...] = ()
+
+
+SOURCE = Option("source", Relation(), "The rows to read.", required=True)
+SEED = Option("seed", Whole(0), "Settles what is drawn at random.", 0)
+COLUMNS = Option("columns", Names(may_be_empty=False), "The features. By default, the numeric columns.")
+EXCLUDE = Option("exclude", Names(), "Columns to leave out of the default features.")
+PARTITION_BY = Option("partition_by", Names(), "Treat each group of these columns apart.")
+WEIGHT = Option("weight", Column(), "A column that says how many copies each row stands for.")
+SCALE = Option(
+    "scale",
+    Choice(("none", "standard", "minmax", "robust")),
+    "How to scale features. By default, not at all.",
+)
+OUTPUT = Option("output", Text(), "The label column's name, and the other added columns' prefix.", "cluster")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    """A SQL table function.
+
+    summary: one sentence.
+    options: its own, in the order of the SQL signature. `source` comes before and the shared ones after.
+    outputs: the columns that it makes.
+    run: "module:function", imported on first use.
+    plan: "module:function" from a `planning.request.Request` to SQL.
+    check: raises ArgumentError where options, each valid alone, do not go together.
+    example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
+    """
+
+    name: str
+    summary: str
+    options: tuple[Option, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    run: str = ""
+    plan: str
+    metrics: tuple[str, ...] = ALL_METRICS
+    check: Callable[[Mapping[str, Any]], None] | None = None
+    example: Mapping[str, Any]
+
+    @property
+    def shared_options(self) -> tuple[Option, ...]:
+        metric = Option("metric", Choice(self.metrics), "How to measure distance. By default, euclidean.")
+        return (COLUMNS, EXCLUDE, PARTITION_BY, WEIGHT, SCALE, metric, OUTPUT)
+
+    @property
+    def all_options(self) -> tuple[Option, ...]:
+        return (SOURCE, *self.options, *self.shared_options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(Function):
+    """A function that labels every row: `run(points, **own_options)` returns a `Clustering`.
+
+    outputs: the columns after `cluster`, named without that prefix.
+    distinct: `run` gets the distinct rows in value order, with added weights, so that settling a tie by
+        position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
+    grouped: `run` takes all groups in one call. Otherwise it is called for each.
+    """
+
+    plan: str = "dbclust.planning.labels:plan"
+    distinct: bool = True
+    grouped: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Function):
+    """A function that answers with a table of its own: `run(dataset, call)` returns a `reports.Table`."""
+
+    plan: str = "dbclust.planning.reports:plan"

@@ -1,0 +1,138 @@
+"""The kinds of value that an option takes. Each checks a value and says what it allows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+class Kind:
+    def allowed(self) -> str:
+        """What fits, to follow "must be"."""
+        raise NotImplementedError
+
+    def read(self, value: Any) -> Any:
+        """The value as the method takes it, or None if it does not fit. `value` is decoded JSON."""
+        raise NotImplementedError
+
+    def to_json(self, parameter: str) -> str:
+        """The SQL by which a macro's parameter becomes that JSON."""
+        return parameter
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
+
+
+@dataclass(frozen=True)
+class Whole(Kind):
+    least: int = 1
+    most: int = 2**63 - 1
+
+    def allowed(self) -> str:
+        limit = "up" if self.most == Whole.most else f"to {self.most:,}"
+        return f"a whole number from {self.least} {limit}"
+
+    def read(self, value: Any) -> int | None:
+        fits = _is_number(value) and self.least <= value <= self.most and value == int(value)
+        return int(value) if fits else None
+
+
+@dataclass(frozen=True)
+class Real(Kind):
+    """A finite number from 0 up."""
+
+    zero: bool = False
+    below: float = math.inf
+
+    def allowed(self) -> str:
+        limit = "" if math.isinf(self.below) else f" and below {self.below:g}"
+        return f"a finite number {'from 0 up' if self.zero else 'above 0'}{limit}"
+
+    def read(self, value: Any) -> float | None:
+        fits = _is_number(value) and (value > 0 or (self.zero and value == 0)) and value < self.below
+        return float(value) if fits else None
+
+
+@dataclass(frozen=True)
+class Distance(Real):
+    """A number that kernels square, so its square must not vanish."""
+
+    def allowed(self) -> str:
+        return f"{super().allowed()} (at least 1e-150)"
+
+    def read(self, value: Any) -> float | None:
+        distance = super().read(value)
+        return None if distance and distance < 1e-150 else distance
+
+
+@dataclass(frozen=True)
+class Choice(Kind):
+    words: tuple[str, ...]
+
+    def allowed(self) -> str:
+        quoted = [f"'{word}'" for word in self.words]
+        return " or ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+
+    def read(self, value: Any) -> str | None:
+        return value.lower() if isinstance(value, str) and value.lower() in self.words else None
+
+
+@dataclass(frozen=True)
+class Text(Kind):
+    meaning: str = "a name"
+
+    def allowed(self) -> str:
+        return self.meaning
+
+    def read(self, value: Any) -> str | None:
+        return value if isinstance(value, str) and value.strip() else None
+
+
+@dataclass(frozen=True)
+class Relation(Text):
+    """A table to read. The planner is told its columns."""
+
+    meaning: str = "a table's name, a file's path or a query, as text"
+
+
+@dataclass(frozen=True)
+class Column(Text):
+    """A source column beside the features. The method receives its values as floats, one a point.
+
+    number: the value. time: microseconds. order: numbers that sort and tie as the values do.
+    category: numbers that tie as the values do.
+    A row with a NULL there is left out, and gets NULL.
+    """
+
+    meaning: str = "a column's name"
+    reading: Literal["number", "time", "order", "category"] = "number"
+
+
+@dataclass(frozen=True)
+class Names(Kind):
+    may_be_empty: bool = True
+
+    def allowed(self) -> str:
+        return "a column's name or a list of names"
+
+    def read(self, value: Any) -> list[str] | None:
+        names = [value] if isinstance(value, str) else value
+        fits = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        return names if fits and (names or self.may_be_empty) else None
+
+
+@dataclass(frozen=True)
+class Either(Kind):
+    """The first of several kinds that fits."""
+
+    kinds: tuple[Kind, ...]
+
+    def allowed(self) -> str:
+        return ", or ".join(kind.allowed() for kind in self.kinds)
+
+    def kind_of(self, value: Any) -> Kind | None:
+        return next((kind for kind in self.kinds if kind.read(value) is not None), None)
+
+    def read(self, value: Any) -> Any:
+        kind = self.kind_of(value)
+        return None if kind is None else kind.read(value)

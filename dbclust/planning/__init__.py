@@ -1,0 +1,1 @@
+"""From a call to the SQL that DuckDB runs for it."""

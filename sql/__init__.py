@@ -1,0 +1,1 @@
+"""The SQL plans. `dbclust.planning.templates` fills in their `$names`."""

@@ -1,0 +1,1 @@
+"""The UDFs that the SQL plans call: Arrow in, Arrow out."""
