@@ -1,0 +1,98 @@
+"""A hierarchy as edges between points, as a table of merges, and cut into clusters.
+
+An edge joins the clusters that hold its two ends, so n - 1 edges in order of height describe a whole
+hierarchy, whichever linkage made them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.points import Floats, Ints, Labels
+from dbclust.algorithms.sorting import value_order
+
+
+class Edges(NamedTuple):
+    """Edge e joins the points `first[e]` and `second[e]`. Together the edges hold no cycle."""
+
+    first: Ints
+    second: Ints
+    heights: Floats
+
+    @classmethod
+    def empty(cls, count: int) -> "Edges":
+        return cls(np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count))
+
+    def take(self, which: Ints | slice) -> "Edges":
+        return Edges(self.first[which], self.second[which], self.heights[which])
+
+
+class Merges(NamedTuple):
+    """SciPy's layout: the n points are nodes 0 to n - 1, and merge m makes node n + m from `left < right`.
+
+    sizes: the weight under each new node.
+    """
+
+    left: Ints
+    right: Ints
+    heights: Floats
+    sizes: Floats
+
+
+def by_height(edges: Edges) -> Edges:
+    """From the lowest up. Equal heights go by the smaller end, then by the larger."""
+    smaller, larger = np.minimum(edges.first, edges.second), np.maximum(edges.first, edges.second)
+    keys = np.column_stack((edges.heights, smaller, larger))
+    return Edges(smaller, larger, edges.heights).take(value_order(keys, np.array([0, len(keys)])))
+
+
+def merges_of(edges: Edges, weights: Floats) -> Merges:
+    """One merge for each edge, in the edges' order. `weights` has one entry a point."""
+    count = len(edges.heights)
+    left, right = np.empty(count, np.int64), np.empty(count, np.int64)
+    sizes = np.concatenate((weights, np.empty(count)))
+    _merge(edges.first, edges.second, np.arange(len(sizes)), left, right, sizes)
+    return Merges(left, right, edges.heights, sizes[len(weights) :])
+
+
+def merges_to_cut(heights: Floats, point_count: int, k: int | None, cut: float | None) -> int:
+    """How many of the sorted edges leave `k` clusters, or else are no higher than `cut`."""
+    if k is not None:
+        return max(0, point_count - k)
+    assert cut is not None
+    return int(np.searchsorted(heights, cut, side="right"))
+
+
+def components(edges: Edges, point_count: int) -> Labels:
+    """Label each point with the first point that the edges connect it to."""
+    parents = np.arange(point_count)
+    _connect(edges.first, edges.second, parents)
+    return parents.astype(np.int32)
+
+
+@kernel(inline="always")
+def _root(parents: Ints, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@kernel
+def _merge(first: Ints, second: Ints, parents: Ints, left: Ints, right: Ints, sizes: Floats) -> None:
+    point_count = len(parents) - len(first)
+    for edge in range(len(first)):
+        one, other = _root(parents, first[edge]), _root(parents, second[edge])
+        left[edge], right[edge] = min(one, other), max(one, other)
+        parents[one] = parents[other] = point_count + edge
+        sizes[point_count + edge] = sizes[one] + sizes[other]
+
+
+@kernel
+def _connect(first: Ints, second: Ints, parents: Ints) -> None:
+    for edge in range(len(first)):
+        one, other = _root(parents, first[edge]), _root(parents, second[edge])
+        parents[max(one, other)] = min(one, other)
+    for point in range(len(parents)):  # a parent comes before its child, so it is already final
+        parents[point] = parents[parents[point]]
