@@ -1,0 +1,150 @@
+"""Eight float64 values as one, for kernels.
+
+The compiler's own vectoriser spends its time setting up on loops as short as a leaf. `Lanes` take
+`+`, `-`, `*`, `abs`, `min` and `max`, each lane rounding exactly as a lone float does. Comparing two gives an
+integer mask, with bit i for lane i. On a processor with narrower registers, LLVM uses several.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 8
+
+Lanes = Any
+
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INTEGER = ir.IntType(64)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_lanes = _LanesType()
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _define(operation: Any, result: Any, emit: Callable[..., Any], operands: int = 2) -> None:
+    def type_one(only: Any) -> Any:
+        return result if only == _lanes else None
+
+    def type_two(left: Any, right: Any) -> Any:
+        return result if left == right == _lanes else None
+
+    type_callable(operation)(lambda context: type_one if operands == 1 else type_two)
+    lower_builtin(operation, *[_LanesType] * operands)(lambda _, builder, __, values: emit(builder, *values))
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(symbol, left, right), ir.IntType(WIDTH))
+        return builder.zext(bits, _INTEGER)
+
+    return emit
+
+
+def _absolute(builder: Any, lanes: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.fabs.v{WIDTH}f64"), [lanes]
+    )
+
+
+_define(operator.add, _lanes, lambda builder, a, b: builder.fadd(a, b))
+_define(operator.sub, _lanes, lambda builder, a, b: builder.fsub(a, b))
+_define(operator.mul, _lanes, lambda builder, a, b: builder.fmul(a, b))
+_define(min, _lanes, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(max, _lanes, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_define(abs, _lanes, _absolute, operands=1)
+_define(operator.lt, types.int64, _comparison("<"))
+_define(operator.le, types.int64, _comparison("<="))
+_define(operator.eq, types.int64, _comparison("=="))
+
+
+def _address(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    array_kind, index_kind = kinds[:2]
+    indices = cgutils.unpack_tuple(builder, index) if isinstance(index_kind, types.BaseTuple) else [index]
+    view = context.make_array(array_kind)(context, builder, array)
+    element = cgutils.get_item_pointer(context, builder, array_kind, view, indices)
+    return builder.bitcast(element, _VECTOR.as_pointer())
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    """`load(array, index)`: the eight values from there on, all of which must lie inside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature.args, *values), align=8, typ=_VECTOR)
+
+    return (_lanes(array, index), emit) if array.dtype == types.float64 else None
+
+
+def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`store(array, index, lanes)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature.args, *values[:2]), align=8)
+
+    return (types.void(array, index, lanes), emit) if array.dtype == types.float64 else None
+
+
+def _spread(_: Any, value: Any) -> Any:
+    """`spread(value)`: the value in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), values[0], _INTEGER(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+    return _lanes(types.float64), emit
+
+
+def _choose(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """`choose(mask, chosen, other)`: `chosen` in the mask's lanes, `other` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.trunc(values[0], ir.IntType(WIDTH))
+        return builder.select(builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH)), *values[1:])
+
+    return _lanes(types.int64, _lanes, _lanes), emit
+
+
+def _lane(_: Any, lanes: Any, index: Any) -> Any:
+    """`lane(lanes, index)`: one of the values."""
+    return types.float64(_lanes, types.int64), lambda _, builder, __, values: builder.extract_element(*values)
+
+
+def _first_lanes(_: Any, count: Any) -> Any:
+    """`first_lanes(count)`: the mask of that many lanes, or of all for eight or more."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        width = _INTEGER(WIDTH)
+        used = builder.select(builder.icmp_signed("<", values[0], width), values[0], width)
+        return builder.sub(builder.shl(_INTEGER(1), used), _INTEGER(1))
+
+    return types.int64(types.int64), emit
+
+
+def _count_lanes(_: Any, mask: Any) -> Any:
+    """`count_lanes(mask)`: how many bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+def _lowest_lane(_: Any, mask: Any) -> Any:
+    """`lowest_lane(mask)`: the lowest bit that is set. `mask &= mask - 1` clears it."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+load = intrinsic(_load)
+store = intrinsic(_store)
+spread = intrinsic(_spread)
+choose = intrinsic(_choose)
+lane = intrinsic(_lane)
+first_lanes = intrinsic(_first_lanes)
+count_lanes = intrinsic(_count_lanes)
+lowest_lane = intrinsic(_lowest_lane)

@@ -1,0 +1,233 @@
+"""Nearest neighbours on the k-d tree. Distances are reduced ones, and a point is its own neighbour.
+
+Of equally near points the earlier row wins, so a tree of `distinct_points` settles ties by value. Such a tree
+is also the quick one: a search looks at every point that ties.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import reduced_distance
+from dbclust.algorithms.neighbors.lanes import WIDTH, choose, count_lanes, first_lanes, load, spread, store
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    STACK_SIZE,
+    Tree,
+    box_distance,
+    build_tree,
+    inner_kernel,
+    lane_box_distances,
+    lane_distances,
+)
+from dbclust.algorithms.points import Floats, Ints, Points
+
+_LONGEST_LIST = 64  # past this many neighbours, a heap beats a sorted list
+
+
+class Neighbors(NamedTuple):
+    """Nearest first. Where there are too few, the position is -1 and the distance infinite."""
+
+    positions: Ints
+    reduced: Floats
+
+
+def k_nearest(tree: Tree, k: int, queries: Tree | None = None, limit: float = math.inf) -> Neighbors:
+    """(queries, k) arrays, by position in `queries`: the tree's own points by default.
+
+    Each group of queries searches the tree's group of the same number, up to the reduced distance `limit`.
+    """
+    queries = tree if queries is None else queries
+    shape = (len(queries.rows), k)
+    found = Neighbors(np.empty(shape, np.int64), np.empty(shape))
+    arguments = (tree, queries, _positions(tree), float(limit), found)
+    chunk = _leaves_a_call(tree, k)
+    runtime.run_chunks(
+        _search_leaves, len(queries.leaves), *arguments, chunk=chunk, name="finding neighbours"
+    )
+    return found
+
+
+def nearest_rows(tree: Tree, queries: Points, limit: float = math.inf) -> tuple[Ints, Floats]:
+    """For each query in its own order, the nearest point's row (-1 if none within `limit`) and distance."""
+    query_tree = build_tree(queries)
+    found = k_nearest(tree, 1, query_tree, limit)
+    rows, reduced = np.empty(len(queries.values), np.int64), np.empty(len(queries.values))
+    rows[query_tree.rows] = np.append(tree.rows, -1)[found.positions[:, 0]]
+    reduced[query_tree.rows] = found.reduced[:, 0]
+    return rows, reduced
+
+
+def core_distances(tree: Tree, min_weight: float, limit: float = math.inf) -> Floats:
+    """By position, the least distance within which the points weigh `min_weight`; infinite past `limit`."""
+    lightest = tree.weights.min(initial=math.inf)
+    if min_weight <= lightest * _LONGEST_LIST:
+        found = k_nearest(tree, max(1, math.ceil(min_weight / lightest)), limit=limit)
+        return core_distances_among(found, tree.weights, float(min_weight))
+    reduced = np.empty(len(tree.rows))
+    arguments = (tree, float(min_weight), float(limit), reduced)
+    chunk = _leaves_a_call(tree, int(min(len(reduced), min_weight / tree.weights.mean())))
+    runtime.run_chunks(_weigh_leaves, len(tree.leaves), *arguments, chunk=chunk, name="finding neighbours")
+    return reduced
+
+
+@kernel
+def core_distances_among(found: Neighbors, weights: Floats, min_weight: float) -> Floats:
+    """`core_distances` from neighbours already found; infinite where they weigh too little."""
+    reduced = np.empty(len(found.positions))
+    for i in range(len(reduced)):
+        reduced[i], weight = np.inf, 0.0
+        for rank in range(found.positions.shape[1]):
+            weight += weights[found.positions[i, rank]]
+            if weight >= min_weight:
+                reduced[i] = found.reduced[i, rank]
+                break
+    return reduced
+
+
+def _positions(tree: Tree) -> Ints:
+    """Each row's position, and a last entry of -1 for no row."""
+    positions = np.full(len(tree.rows) + 1, -1)
+    positions[tree.rows] = np.arange(len(tree.rows))
+    return positions
+
+
+def _leaves_a_call(tree: Tree, k: int) -> int:
+    count, width = tree.values.shape
+    points_seen = min(count, 2 ** min(width, 40) * (k + 16)) + 1
+    return max(1, min(256, 10**7 // (points_seen * (width + k // 8))))
+
+
+@inner_kernel
+def _group_of(tree: Tree, node: int) -> int:
+    group, beyond = 0, len(tree.roots)
+    while beyond - group > 1:
+        middle = (group + beyond) // 2
+        if tree.roots[middle] <= node:
+            group = middle
+        else:
+            beyond = middle
+    return group
+
+
+@kernel
+def _search_leaves(
+    first: int, last: int, tree: Tree, queries: Tree, positions: Ints, limit: float, found: Neighbors
+) -> None:
+    """Eight queries of a leaf walk the tree together, one to a lane."""
+    k, no_row = found.reduced.shape[1], len(tree.rows)
+    best, best_rows = np.empty((k, WIDTH)), np.empty((k, WIDTH))
+    stack, bounds = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
+    for index in range(first, last):
+        leaf = queries.leaves[index]
+        for packet in range(queries.start[leaf], queries.stop[leaf], WIDTH):
+            used = first_lanes(queries.stop[leaf] - packet)
+            for rank in range(k):
+                store(best, (rank, 0), choose(used, spread(limit), spread(-1.0)))
+                store(best_rows, (rank, 0), spread(no_row))
+            stack[0] = tree.roots[_group_of(queries, leaf)]
+            _search_packet(tree, queries.columns, packet, best, best_rows, stack, bounds)
+            for lane in range(count_lanes(used)):
+                for rank in range(k):
+                    row = int(best_rows[rank, lane])
+                    found.positions[packet + lane, rank] = positions[row]
+                    found.reduced[packet + lane, rank] = best[rank, lane] if row < no_row else np.inf
+
+
+@inner_kernel
+def _search_packet(
+    tree: Tree, columns: Floats, packet: int, best: Floats, best_rows: Floats, stack: Ints, bounds: Floats
+) -> None:
+    last = len(best) - 1
+    store(bounds, (0, 0), spread(0.0))
+    size = 1
+    while size:
+        size -= 1
+        node = stack[size]
+        wanted = load(bounds, (size, 0)) <= load(best, (last, 0))
+        if not wanted:
+            continue
+        if tree.right[node] != LEAF:
+            near, far = node + 1, tree.right[node]
+            to_near = lane_box_distances(tree, near, columns, packet)
+            to_far = lane_box_distances(tree, far, columns, packet)
+            if 2 * count_lanes(wanted & (to_far < to_near)) > count_lanes(wanted):
+                near, far, to_near, to_far = far, near, to_far, to_near
+            stack[size], stack[size + 1] = far, near
+            store(bounds, (size, 0), to_far)
+            store(bounds, (size + 1, 0), to_near)
+            size += 2
+            continue
+        for position in range(tree.start[node], tree.stop[node]):
+            reduced = lane_distances(tree.metric, columns, packet, tree.values, position)
+            if reduced <= load(best, (last, 0)):
+                row = spread(tree.rows[position])
+                for rank in range(last + 1):  # insertion without branches: each slot keeps the lesser
+                    held, held_row = load(best, (rank, 0)), load(best_rows, (rank, 0))
+                    closer = (reduced < held) | ((reduced == held) & (row < held_row))
+                    store(best, (rank, 0), min(reduced, held))
+                    store(best_rows, (rank, 0), choose(closer, row, held_row))
+                    reduced, row = max(reduced, held), choose(closer, held_row, row)
+
+
+@kernel
+def _weigh_leaves(first: int, last: int, tree: Tree, min_weight: float, limit: float, core: Floats) -> None:
+    """Keep the nearest points in a heap, farthest on top, and drop the top while the rest weigh enough."""
+    heap = np.empty((len(tree.rows) + 1, 2))  # distance, weight; only the pages in use take memory
+    stack = np.empty(STACK_SIZE, np.int64)
+    for index in range(first, last):
+        leaf = tree.leaves[index]
+        for i in range(tree.start[leaf], tree.stop[leaf]):
+            stack[0] = tree.roots[_group_of(tree, leaf)]
+            size, held, weight, reach = 1, 0, 0.0, np.inf
+            while size:
+                size -= 1
+                node = stack[size]
+                bound = box_distance(tree, node, tree.values, i)
+                if bound >= reach or bound > limit:
+                    continue
+                if tree.right[node] != LEAF:
+                    near, far = node + 1, tree.right[node]
+                    if box_distance(tree, far, tree.values, i) < box_distance(tree, near, tree.values, i):
+                        near, far = far, near
+                    stack[size], stack[size + 1] = far, near
+                    size += 2
+                    continue
+                for j in range(tree.start[node], tree.stop[node]):
+                    reduced = reduced_distance(tree.metric, tree.values, i, tree.values, j)
+                    if reduced < reach and reduced <= limit and tree.weights[j] > 0:
+                        _push(heap, held, reduced, tree.weights[j])
+                        held += 1
+                        weight += tree.weights[j]
+                        while weight - heap[0, 1] >= min_weight:
+                            weight -= heap[0, 1]
+                            held -= 1
+                            _pop(heap, held)
+                        if weight >= min_weight:
+                            reach = heap[0, 0]
+            core[i] = reach
+
+
+@inner_kernel
+def _push(heap: Floats, place: int, reduced: float, weight: float) -> None:
+    while place and heap[(place - 1) // 2, 0] < reduced:
+        parent = (place - 1) // 2
+        heap[place, 0], heap[place, 1] = heap[parent, 0], heap[parent, 1]
+        place = parent
+    heap[place, 0], heap[place, 1] = reduced, weight
+
+
+@inner_kernel
+def _pop(heap: Floats, last: int) -> None:
+    place = 0
+    while 2 * place + 1 < last:
+        child = 2 * place + 1
+        child += heap[child + 1, 0] > heap[child, 0]
+        if heap[child, 0] <= heap[last, 0]:
+            break
+        heap[place, 0], heap[place, 1] = heap[child, 0], heap[child, 1]
+        place = child
+    heap[place, 0], heap[place, 1] = heap[last, 0], heap[last, 1]
