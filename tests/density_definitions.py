@@ -1,0 +1,58 @@
+"""Plain distances and awkward inputs for the tests of the density methods."""
+
+import numpy as np
+
+from dbclust.algorithms import metrics
+from dbclust.algorithms.points import Points
+from dbclust.algorithms.sorting import distinct_points
+
+
+def reduced_matrix(points):
+    reduced = np.zeros((len(points.values),) * 2)
+    for column in points.values.T:
+        gaps = np.abs(column[:, None] - column)
+        if points.metric == metrics.CHEBYSHEV:
+            reduced = np.maximum(reduced, gaps)
+        else:
+            reduced += gaps if points.metric == metrics.MANHATTAN else gaps * gaps
+    return reduced
+
+
+def distance_matrix(points):
+    reduced = reduced_matrix(points)
+    return metrics.true_distances(points.metric, reduced.ravel()).reshape(reduced.shape)
+
+
+def core_distances(distances, weights, min_pts):
+    order = np.argsort(distances, axis=1)
+    enough = np.cumsum(weights[order], axis=1) >= min_pts
+    return np.where(enough, np.take_along_axis(distances, order, axis=1), np.inf).min(axis=1)
+
+
+def awkward_points(seed, most=300, weighted=True):
+    """Distinct points: blobs, a lattice full of ties or heavy tails, under any metric."""
+    random = np.random.default_rng(seed)
+    metric = seed % 5
+    count = random.integers(1, most if seed % 7 else 8)
+    width = 3 if metric == metrics.HAVERSINE else random.choice([1, 2, 2, 3, 8, 40])
+    values = [
+        random.normal(size=(count, width)) + 8 * random.integers(0, 3, (count, 1)),
+        random.integers(1, 14, (count, width)).astype(float),
+        random.standard_cauchy((count, width)),
+    ][seed % 3]
+    if metric >= metrics.COSINE:
+        values /= np.linalg.norm(values, axis=1, keepdims=True)
+    weights = random.integers(1, 5, count) if weighted and seed % 4 == 0 else None
+    return distinct_points(Points.of(values, weights, metric)).points
+
+
+def in_groups(groups):
+    bounds = np.cumsum([0] + [len(group.values) for group in groups])
+    values, weights = (np.concatenate([group[field] for group in groups]) for field in (0, 1))
+    return Points(values, weights, groups[0].metric, bounds)
+
+
+def partition(labels):
+    """Labels numbered by first appearance, with noise left as it is."""
+    numbers = {-1: -1}
+    return [numbers.setdefault(label, len(numbers) - 1) for label in np.asarray(labels).tolist()]
