@@ -1,5 +1,6 @@
 """How a function is declared. Macros, checks, flags and the reference page all come from a declaration."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -53,7 +54,7 @@ class Function:
     options: its own, in the order of the SQL signature. `source` comes before and the shared ones after.
     outputs: the columns that it makes.
     run: "module:function", imported on first use.
-    plan: "module:function" from a `planning.request.Request` to SQL.
+    plan: "module:function" from a `Request` to SQL.
     check: raises ArgumentError where options, each valid alone, do not go together.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
     """
@@ -92,9 +93,27 @@ class Method(Function):
     distinct: bool = True
     grouped: bool = False
 
+    def added_names(self, output: str) -> list[str]:
+        return [output, *(f"{output}_{column.name}" for column in self.outputs)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Report(Function):
-    """A function that answers with a table of its own: `run(dataset, call)` returns a `reports.Table`."""
+    """A function that answers with a table of its own: `run(request, source_rows)` returns its columns by name.
+
+    The result starts with the `partition_by` columns. They come from the source row whose position, from 0,
+    is in the extra column `group_row`.
+
+    with_source_rows: the result ends with the other source columns, from the position in the extra column
+        `source_row`; -1 there gives NULLs.
+    refuses_guesses: whether a doubt about the default features is an error.
+    """
 
     plan: str = "dbclust.planning.reports:plan"
+    with_source_rows: bool = False
+    refuses_guesses: bool = True
+
+
+def load(reference: str) -> Any:
+    """What "module:name" names."""
+    return pkgutil.resolve_name(reference)

@@ -2,21 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
+
+import duckdb
 
 
 class Kind:
+    # Its lists of numbers are points in the user's units, which the method receives as it does the rows.
+    in_feature_space = False
+
     def allowed(self) -> str:
         """What fits, to follow "must be"."""
         raise NotImplementedError
 
+    def kind_of(self, value: Any) -> "Kind | None":
+        """The kind that reads `value`."""
+        return None if self.read(value) is None else self
+
     def read(self, value: Any) -> Any:
         """The value as the method takes it, or None if it does not fit. `value` is decoded JSON."""
         raise NotImplementedError
-
-    def to_json(self, parameter: str) -> str:
-        """The SQL by which a macro's parameter becomes that JSON."""
-        return parameter
 
 
 def _is_number(value: Any) -> bool:
@@ -65,6 +71,28 @@ class Distance(Real):
         return None if distance and distance < 1e-150 else distance
 
 
+class Microseconds(float):
+    """A length of time that was given as an interval."""
+
+
+@dataclass(frozen=True)
+class Duration(Kind):
+    """An interval for a column of dates or times; a plain number, in its units, for a numeric one."""
+
+    def allowed(self) -> str:
+        return "an interval such as INTERVAL 10 MINUTE, or a number for a numeric time column; not negative"
+
+    def read(self, value: Any) -> float | None:
+        return _read_interval(value) if isinstance(value, str) else Real(zero=True).read(value)
+
+
+@lru_cache(maxsize=64)
+def _read_interval(text: str) -> Microseconds | None:
+    with duckdb.connect(config={"threads": 1}) as parser:
+        [(length,)] = parser.execute("SELECT epoch_us(TRY_CAST(? AS INTERVAL))", [text]).fetchall()
+    return None if length is None or length < 0 else Microseconds(length)
+
+
 @dataclass(frozen=True)
 class Choice(Kind):
     words: tuple[str, ...]
@@ -99,7 +127,8 @@ class Relation(Text):
 class Column(Text):
     """A source column beside the features. The method receives its values as floats, one a point.
 
-    number: the value. time: microseconds. order: numbers that sort and tie as the values do.
+    number: the value. time: microseconds, or a number as it is.
+    order: numbers that sort and tie as the values do.
     category: numbers that tie as the values do.
     A row with a NULL there is left out, and gets NULL.
     """

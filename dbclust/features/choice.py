@@ -1,0 +1,230 @@
+"""Which columns are the features, as far as names and types can tell. `doubts` goes on from the rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dbclust.call import Call, show, speaking_for
+from dbclust.errors import ArgumentError
+from dbclust.features import names
+from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, Schema, SourceColumn
+from dbclust.options import Column, Duration, Microseconds
+
+_KINDS_READ_AS = {"number": (*NUMBERS, "boolean"), "time": (*NUMBERS, "time")}
+
+
+class Doubt(NamedTuple):
+    """Why the default features would be a guess, and the option that settles it."""
+
+    column: SourceColumn | None
+    message: str
+
+
+class SideColumn(NamedTuple):
+    """A column that an option names; see `options.Column`."""
+
+    column: SourceColumn
+    reading: str
+
+
+@dataclass(frozen=True)
+class Selection:
+    """features: in order; under haversine, latitude comes first.
+    sides: by option, `weight` among them.
+    left_out: why, for each column that is no feature.
+    sampled_text: text columns that might hold numbers.
+    """
+
+    features: tuple[SourceColumn, ...]
+    by_default: bool
+    partition: tuple[SourceColumn, ...]
+    sides: Mapping[str, SideColumn]
+    left_out: Mapping[SourceColumn, str]
+    sampled_text: tuple[SourceColumn, ...]
+    doubts: tuple[Doubt, ...]
+
+    @property
+    def parts(self) -> list[tuple[SourceColumn, ...]]:
+        """The features as an engine sends them: neighbouring plain values in one list, others each alone."""
+        parts: list[tuple[SourceColumn, ...]] = []
+        for column in self.features:
+            if parts and all(c.kind not in SEQUENCES + CATEGORIES for c in (column, parts[-1][0])):
+                parts[-1] += (column,)
+            else:
+                parts.append((column,))
+        return parts
+
+
+def choose_features(call: Call, schema: Schema) -> Selection:
+    with speaking_for(call.function.name):
+        partition, excluded, named = (
+            _find_all(call, schema, o) for o in ("partition_by", "exclude", "columns")
+        )
+        sides = _find_sides(call, schema)
+        spoken_for = {side.column: f"named by {option}" for option, side in sides.items()}
+        spoken_for |= dict.fromkeys(partition, "named by partition_by")
+        spoken_for |= dict.fromkeys(excluded, "named by exclude")
+
+        doubts: list[Doubt] = []
+        sampled_text = []
+        if named:
+            features = _check_named([column for column in named if column not in excluded])
+            left_out = dict.fromkeys(schema.columns, "not named by columns") | spoken_for
+        else:
+            output = call.options.get("output") or "cluster"
+            left_out = {c: why for c in schema.columns if (why := spoken_for.get(c) or _why_not(c, output))}
+            features = [column for column in schema.columns if column not in left_out]
+            features = features or _ordering_column(sides, excluded)
+            doubts = _doubts_from_names(call, schema, features)
+            if call.metric != "haversine":
+                sampled_text = [c for c in schema.columns if c not in spoken_for and _might_be_numbers(c)]
+        if call.metric == "haversine" and features:
+            left_out |= dict.fromkeys(features, "not the latitude or longitude")
+            features, doubts = _find_coordinates(features, bool(named)), []
+        if doubts and refuses_guesses(call):
+            raise ArgumentError(doubts[0].message)
+
+    left_out = {column: why for column, why in left_out.items() if column not in features}
+    return Selection(
+        tuple(features), not named, partition, sides, left_out, tuple(sampled_text), tuple(doubts)
+    )
+
+
+def refuses_guesses(call: Call) -> bool:
+    return getattr(call.function, "refuses_guesses", True)
+
+
+def columns_option(columns: Sequence[SourceColumn]) -> str:
+    return f"columns := {show([column.name for column in columns])}"
+
+
+def _find_all(call: Call, schema: Schema, option: str) -> tuple[SourceColumn, ...]:
+    found = [schema.find(name, option) for name in call.options.get(option) or ()]
+    if option == "columns" and len(set(found)) < len(found):
+        twice = next(column for column in found if found.count(column) > 1)
+        raise ArgumentError(f"columns names {show(twice.name)} twice. Name each feature once.")
+    return tuple(dict.fromkeys(found))
+
+
+def _find_sides(call: Call, schema: Schema) -> dict[str, SideColumn]:
+    sides = {}
+    for option in call.function.all_options:
+        if isinstance(option.kind, Column) and call[option.name] is not None:
+            column, reading = schema.find(call[option.name], option.name), option.kind.reading
+            if column.kind not in _KINDS_READ_AS.get(reading, (column.kind,)):
+                wanted = "a date, a timestamp or a number" if reading == "time" else "a number"
+                raise ArgumentError(
+                    f"{option.name} names {show(column.name)}, of type {column.type}, but it must be {wanted}. "
+                    "Cast it in a query as the source."
+                )
+            if reading == "time":
+                _check_durations(call, column)
+            sides[option.name] = SideColumn(column, reading)
+    return sides
+
+
+def _check_durations(call: Call, time: SourceColumn) -> None:
+    for option, length in call.given_as(Duration).items():
+        if isinstance(length, Microseconds) != (time.kind == "time"):
+            wanted = (
+                "an interval, such as INTERVAL 10 MINUTE" if time.kind == "time" else "a number in its units"
+            )
+            raise ArgumentError(f"{show(time.name)} is of type {time.type}, so {option} must be {wanted}.")
+
+
+def _check_named(features: list[SourceColumn]) -> list[SourceColumn]:
+    if not features:
+        raise ArgumentError("exclude removes all that columns names. Leave exclude out.")
+    for column in features:
+        if column.kind == "other":
+            raise ArgumentError(
+                f"columns names {show(column.name)}, of type {column.type}, which cannot be a feature. A feature "
+                "is a number, boolean, date, time, text, enum, list of numbers or point: cast it in a query as "
+                "the source."
+            )
+    return features
+
+
+def _why_not(column: SourceColumn, output: str) -> str | None:
+    if column.kind not in NUMBERS + SEQUENCES:
+        return "not numeric"
+    if column.kind == "integer" and names.is_key(column.name):
+        return "named like a key"
+    if names.is_added(column.name, output):
+        return "added by an earlier run"
+    return None
+
+
+def _ordering_column(sides: Mapping[str, SideColumn], excluded: Sequence[SourceColumn]) -> list[SourceColumn]:
+    """With no other feature, a number that orders the rows is cut into its natural breaks."""
+    ordering = [side.column for side in sides.values() if side.reading == "order"]
+    return [column for column in ordering if column.kind in NUMBERS and column not in excluded]
+
+
+def _might_be_numbers(column: SourceColumn) -> bool:
+    return column.kind == "text" and not names.is_key(column.name) and not names.is_code(column.name)
+
+
+def _doubts_from_names(call: Call, schema: Schema, features: list[SourceColumn]) -> list[Doubt]:
+    if not features:
+        listed = ", ".join(f"{show(column.name)} {column.type}" for column in schema.columns[:12])
+        usable = [column for column in schema.columns if column.kind != "other"] or schema.columns
+        message = (
+            f"no column is a feature by default; the source has {listed}. Name the features, as in "
+            f"{columns_option(usable[-1:])}. If numbers were read as text, cast them in a query as the source; "
+            "for a file with decimal commas, that is FROM read_csv(path, decimal_separator := ',')."
+        )
+        return [Doubt(None, message)]
+    doubts = []
+    for column in features:
+        if column.kind in SEQUENCES and len(features) > 1:
+            what = "an embedding" if column.kind == "vector" else "a geometry"
+            others = [other for other in features if other != column]
+            message = (
+                f"{show(column.name)} is {what} beside other numeric columns. Use {columns_option([column])} "
+                f"for it alone, or {columns_option(others)} for the others."
+            )
+            doubts.append(Doubt(column, message))
+    latitudes, longitudes = _by_coordinate_name(features)
+    on_the_globe = latitudes[:1] + longitudes[:1] if latitudes and longitudes else []
+    on_the_globe += [c for c in features if c.kind == "point" and ("CRS84" in c.type or ":4326" in c.type)]
+    if on_the_globe and call.options.get("metric") is None:
+        message = (
+            f"latitude and longitude are in {' and '.join(show(column.name) for column in on_the_globe)}. Add "
+            "metric := 'haversine' to measure metres on the Earth, or metric := 'euclidean' to use the degrees "
+            "as plain numbers."
+        )
+        doubts += [Doubt(column, message) for column in on_the_globe]
+    return doubts
+
+
+def _by_coordinate_name(columns: list[SourceColumn]) -> tuple[list[SourceColumn], list[SourceColumn]]:
+    numbers = [column for column in columns if column.kind in NUMBERS]
+    return (
+        [c for c in numbers if names.is_latitude(c.name) and not names.is_longitude(c.name)],
+        [c for c in numbers if names.is_longitude(c.name) and not names.is_latitude(c.name)],
+    )
+
+
+def _find_coordinates(candidates: list[SourceColumn], named: bool) -> list[SourceColumn]:
+    latitudes, longitudes = _by_coordinate_name(candidates)
+    points = [column for column in candidates if column.kind == "point"]
+    if named:
+        if len(candidates) == 1 and candidates[0].kind in SEQUENCES:
+            return candidates
+        is_pair = len(candidates) == 2 and all(column.kind in NUMBERS for column in candidates)
+        if is_pair and len(latitudes) < 2 and len(longitudes) < 2:
+            return (
+                candidates[::-1] if candidates[0] in longitudes or candidates[1] in latitudes else candidates
+            )
+    elif len(latitudes) == len(longitudes) == 1 and not points:
+        return latitudes + longitudes
+    elif len(points) == 1 and not (latitudes and longitudes):
+        return points
+    found = ", ".join(f"{show(column.name)} {column.type}" for column in candidates[:12])
+    pair = latitudes[:1] + longitudes[:1]
+    example = columns_option(pair) if len(pair) == 2 else "columns := ['latitude', 'longitude']"
+    raise ArgumentError(
+        f"haversine needs one numeric latitude and one longitude, or one point, but has {found}. "
+        f"Name the two, latitude first, as in {example}."
+    )

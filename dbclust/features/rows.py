@@ -1,0 +1,162 @@
+"""The rows as an engine hands them over: Arrow batches in any order, gathered into arrays."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dbclust import runtime
+from dbclust.algorithms.points import Floats, Ints
+from dbclust.call import show
+from dbclust.errors import DataError
+from dbclust.features.choice import Selection
+from dbclust.features.schema import CATEGORIES, SourceColumn
+
+# The values, a method's reordered copy of them, and room to work.
+_COPIES = 3
+_WORKING_BYTES_PER_ROW = 64
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    """In source order, with NaN for NULL.
+
+    parts: for each of `Selection.parts`, a matrix, or an Arrow array of text.
+    sides: by option.
+    groups: numbers from 0 up that are equal within a group, or None without `partition_by`.
+    text_samples: values of each of `Selection.sampled_text`.
+    """
+
+    count: int
+    parts: Sequence[Any]
+    sides: Mapping[str, Floats] = field(default_factory=dict)
+    groups: Ints | None = None
+    text_samples: Sequence[Sequence[str | None]] = ()
+
+
+def working_bytes(count: int, width: int) -> int:
+    """About what clustering so many rows in one block takes."""
+    return count * (8 * width * _COPIES + _WORKING_BYTES_PER_ROW)
+
+
+def require_room(count: int, width: int) -> None:
+    work = f"holding {count:,} rows of {width:,} features"
+    runtime.require_memory(working_bytes(count, width), work, "use fewer rows or features")
+
+
+class RowCollector:
+    """Copies each batch straight to its place, so that the features are copied once. Thread-safe.
+
+    A batch's columns are the selection's parts (lists of floats, or text), then its sides, then the group.
+    """
+
+    def __init__(self, selection: Selection, count: int) -> None:
+        self._selection = selection
+        self._count = count
+        self._missing = count
+        self._lock = threading.Lock()
+        self._stores = [
+            _TextStore() if part[0].kind in CATEGORIES else _MatrixStore(part[0], count)
+            for part in selection.parts
+        ]
+        self._sides = {option: np.empty(count) for option in selection.sides}
+        self._groups = np.empty(count, np.int64) if selection.partition else None
+
+    def add(self, positions: Ints, columns: Sequence[Any]) -> bool:
+        """Whether this batch was the last."""
+        first, size = int(positions[0]), len(positions)
+        is_run = positions[-1] - first == size - 1 and bool((positions[1:] > positions[:-1]).all())
+        places = slice(first, first + size) if is_run else positions
+        with self._lock:
+            for store, column in zip(self._stores, columns, strict=False):
+                store.add(places, column)
+            for side, column in zip(self._sides.values(), columns[len(self._stores) :], strict=False):
+                side[places] = column.to_numpy(zero_copy_only=False)
+            if self._groups is not None:
+                self._groups[places] = columns[-1].to_numpy()
+            self._missing -= size
+            return self._missing == 0
+
+    def rows(self, text_samples: Sequence[Sequence[str | None]] = ()) -> SourceRows:
+        parts = [store.whole() for store in self._stores]
+        return SourceRows(self._count, parts, self._sides, self._groups, text_samples)
+
+
+class _MatrixStore:
+    """A list's length is not in its type, so the matrix is made when the first list comes."""
+
+    def __init__(self, column: SourceColumn, count: int) -> None:
+        self._column = column
+        self._count = count
+        self._matrix: Floats | None = None
+        self._gaps: list[slice | Ints] = []
+
+    def add(self, places: slice | Ints, lists: Any) -> None:
+        values = lists.flatten().to_numpy(zero_copy_only=False) if lists.null_count else _values(lists)
+        if not len(values):
+            self._gaps.append(places)
+            return
+        lengths = _lengths(lists)
+        if self._matrix is None:
+            width = int(lengths.max())
+            require_room(self._count, width)
+            self._matrix = np.empty((self._count, width))
+        width = self._matrix.shape[1]
+        is_whole = lengths == width
+        if is_whole.all():
+            self._matrix[places] = values.reshape(-1, width)
+            return
+        if len(odd := lengths[~is_whole & (lengths > 0)]):
+            low, high = sorted((width, int(odd[0])))
+            raise DataError(
+                f"{show(self._column.name)} has {low} elements in one row and {high} in another. "
+                "Keep rows of one length in a query as the source."
+            )
+        block = np.full((len(lists), width), np.nan)
+        block[is_whole] = values.reshape(-1, width)
+        self._matrix[places] = block
+
+    def whole(self) -> Floats:
+        if self._matrix is None:
+            return np.full((self._count, 2), np.nan)  # any width would do but for haversine
+        for places in self._gaps:
+            self._matrix[places] = np.nan
+        return self._matrix
+
+
+def _values(lists: Any) -> Any:
+    """`flatten`, without the detour through Arrow's compute functions that doubles a small batch's cost."""
+    if isinstance(lists, pa.FixedSizeListArray):
+        width = lists.type.list_size
+        start, stop = lists.offset * width, (lists.offset + len(lists)) * width
+    else:
+        offsets = lists.offsets.to_numpy()
+        start, stop = offsets[0], offsets[-1]
+    return lists.values.to_numpy(zero_copy_only=False)[start:stop]
+
+
+def _lengths(lists: Any) -> Any:
+    if lists.null_count:
+        return lists.value_lengths().fill_null(0).to_numpy()
+    if isinstance(lists, pa.FixedSizeListArray):
+        return np.full(len(lists), lists.type.list_size)
+    offsets = lists.offsets.to_numpy()
+    return offsets[1:] - offsets[:-1]
+
+
+class _TextStore:
+    def __init__(self) -> None:
+        self._positions: list[Ints] = []
+        self._batches: list[Any] = []
+
+    def add(self, places: slice | Ints, text: Any) -> None:
+        self._positions.append(np.r_[places])
+        self._batches.append(text.cast(pa.large_string()))
+
+    def whole(self) -> Any:
+        return pa.concat_arrays(self._batches).take(
+            np.argsort(np.concatenate(self._positions), kind="stable")
+        )

@@ -1,0 +1,70 @@
+"""A relation's columns, and what each could be to a method."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dbclust.call import show
+from dbclust.errors import ArgumentError
+
+_INTEGER = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|DECIMAL\(\d+, ?0\)"
+_REAL = r"FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)"
+_KINDS = {
+    "integer": _INTEGER,
+    "real": _REAL,
+    "vector": rf"(?:{_INTEGER}|{_REAL})\[\d*\]",
+    "point": r"GEOMETRY(?:\(.*\))?",
+    "boolean": "BOOLEAN",
+    "time": r"DATE|INTERVAL|TIME[A-Z_ ]*",
+    "text": r"VARCHAR(?: COLLATE .*)?",
+    "enum": r"ENUM\(.*\)",
+}
+NUMBERS = ("integer", "real")
+SEQUENCES = ("vector", "point")
+CATEGORIES = ("text", "enum")
+
+
+class SourceColumn(NamedTuple):
+    """type: as DuckDB writes it. kind: a key of `_KINDS`, or "other"."""
+
+    name: str
+    type: str
+    kind: str
+    position: int
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[SourceColumn, ...]
+
+    @classmethod
+    def of(cls, names_and_types: Iterable[Sequence[str]]) -> "Schema":
+        columns = enumerate(names_and_types)
+        return cls(tuple(SourceColumn(name, type_, _kind(type_), place) for place, (name, type_) in columns))
+
+    def get(self, name: str) -> SourceColumn | None:
+        """An exact match, or else one in another letter case."""
+        matches = [column for column in self.columns if column.name.lower() == name.lower()]
+        return min(matches, key=lambda column: column.name != name, default=None)
+
+    def find(self, name: str, option: str) -> SourceColumn:
+        column = self.get(name)
+        if column is None and len(name) > 2 and name[0] == name[-1] == '"':
+            column = self.get(name[1:-1].replace('""', '"'))
+        if column is not None:
+            return column
+        names = [column.name for column in self.columns]
+        pieces = [piece.strip() for piece in name.split(",")]
+        if all(map(self.get, pieces)):
+            advice = f"Did you mean {option} := {show(pieces if len(pieces) > 1 else pieces[0])}?"
+        elif close := difflib.get_close_matches(name, names, 1):
+            advice = f"Did you mean {show(close[0])}?"
+        else:
+            advice = f"It has {show(names[:30])}{' and more' * (len(names) > 30)}."
+        raise ArgumentError(f"{option} names {show(name)}, but the source has no such column. {advice}")
+
+
+def _kind(type_: str) -> str:
+    return next((kind for kind, form in _KINDS.items() if re.fullmatch(form, type_, re.DOTALL)), "other")

@@ -1,0 +1,18 @@
+from dbclust.declarations import Output, Report
+
+FUNCTION = Report(
+    name="cluster_features",
+    summary="Says of each column whether a method would use it as a feature, and why.",
+    outputs=(
+        Output("column_name", "VARCHAR", "The source column."),
+        Output("column_type", "VARCHAR", "Its type."),
+        Output("used", "BOOLEAN", "Whether it is a feature."),
+        Output("reason", "VARCHAR", "Why. Where a method would refuse to guess, that refusal."),
+        Output("missing_rows", "BIGINT", "Rows with NULL there or, in a feature, NaN or infinity."),
+        Output("variance_share", "DOUBLE", "A feature's share of the variance, after scaling."),
+    ),
+    run="dbclust.features.report:describe_features",
+    plan="dbclust.planning.feature_report:plan",
+    refuses_guesses=False,
+    example={},
+)

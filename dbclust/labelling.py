@@ -1,0 +1,120 @@
+"""Running a method on a source's rows, on any engine."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dbclust import runtime
+from dbclust.algorithms.numbering import number_by_size
+from dbclust.algorithms.points import NOISE, Clustering, Floats, Points
+from dbclust.algorithms.sorting import distinct_points
+from dbclust.call import Call, show
+from dbclust.declarations import Method, load
+from dbclust.errors import ArgumentError
+from dbclust.features.dataset import Dataset, prepare
+from dbclust.features.rows import SourceRows
+from dbclust.request import Request
+
+# A larger group keeps all threads busy by itself, and may need the whole memory budget.
+_SMALL_GROUP = 2_000
+
+
+def label_rows(request: Request, rows: SourceRows) -> dict[str, NDArray[Any]]:
+    """`cluster` and the method's columns for every source row. NULL is masked, or NaN."""
+    dataset = prepare(request.call, request.selection, rows)
+    return spread(request.call, dataset, cluster(request.call, dataset))
+
+
+def cluster(call: Call, dataset: Dataset) -> Clustering:
+    """The call's method on every group, with final numbers."""
+    method, points = call.function, dataset.points
+    assert isinstance(method, Method)
+    if not dataset.group_count:
+        return Clustering(np.empty(0, np.int32), {output.name: np.empty(0) for output in method.outputs})
+    if method.distinct:
+        distinct = distinct_points(points)
+        found = _run(method, distinct.points, method_options(call, dataset), call)
+        columns = {name: column[distinct.of_row] for name, column in found.columns.items()}
+        found = Clustering(found.labels[distinct.of_row], columns, found.numbered)
+    else:
+        found = _run(method, points, method_options(call, dataset), call)
+    if found.numbered:
+        return found
+    # Two stops at one place can differ only in their times.
+    members = np.column_stack([dataset.raw, *dataset.sides.values()]) if dataset.sides else dataset.raw
+    labels = number_by_size(found.labels.astype(np.int32, copy=False), members, points.weights, points.bounds)
+    return Clustering(labels, found.columns, numbered=True)
+
+
+def method_options(call: Call, dataset: Dataset) -> dict[str, Any]:
+    """The method's own options, with columns' values for their names and points moved to where the rows are."""
+    options = {option.name: call[option.name] for option in call.function.options}
+    for name, kind in call.kinds.items():
+        if kind.in_feature_space:
+            options[name] = _embed_given_points(name, options[name], dataset)
+    return options | dict(dataset.sides)
+
+
+def _embed_given_points(option: str, given: Any, dataset: Dataset) -> Floats:
+    """(groups, points, dimensions)."""
+    names = dataset.encoding.feature_names()
+    for point in given:
+        if len(point) != len(names):
+            raise ArgumentError(
+                f"{option} has a point with {len(point)} values, but there are {len(names)} features: "
+                f"{show(names[:12])}. Give each point one value for each."
+            )
+    values = np.tile(np.array(given, np.float64), (dataset.group_count, 1))
+    if dataset.space.metric == "haversine" and np.abs(values[:, 0]).max() > 90:
+        raise ArgumentError(f"{option} has a latitude outside ±90. Give each point as [latitude, longitude].")
+    embedded = dataset.space.embed(values, np.arange(dataset.group_count + 1) * len(given))
+    if not np.isfinite(embedded).all():
+        raise ArgumentError(f"{option} has a zero vector, which has no direction. Give another point.")
+    return embedded.reshape(dataset.group_count, len(given), -1)
+
+
+def _run(method: Method, points: Points, options: Mapping[str, Any], call: Call) -> Clustering:
+    run = load(method.run)
+    sizes = np.diff(points.bounds)
+    if method.grouped or len(sizes) == 1:
+        whole: Clustering = run(points, **options)
+        return whole
+    per_group = {name for name, kind in call.kinds.items() if kind.in_feature_space}
+    per_point = {name for name, value in options.items() if isinstance(value, np.ndarray)} - per_group
+    found: list[Any] = [None] * len(sizes)
+
+    with runtime.stage("groups", len(points.values)) as advance:
+
+        def run_group(group: int) -> None:
+            rows = slice(points.bounds[group], points.bounds[group + 1])
+            own = {name: options[name][rows] for name in per_point}
+            own |= {name: options[name][group : group + 1] for name in per_group}
+            found[group] = run(points.group(group), **{**options, **own})
+            advance(int(sizes[group]))
+
+        for group in np.flatnonzero(sizes > _SMALL_GROUP).tolist():
+            run_group(group)
+        runtime.run_each(run_group, np.flatnonzero(sizes <= _SMALL_GROUP).tolist())
+
+    columns = {name: np.concatenate([part.columns[name] for part in found]) for name in found[0].columns}
+    return Clustering(np.concatenate([part.labels for part in found]), columns, found[0].numbered)
+
+
+def spread(call: Call, dataset: Dataset, found: Clustering) -> dict[str, NDArray[Any]]:
+    """From a value for each point to one for each source row."""
+    columns = {"cluster": found.labels, **found.columns}
+    if dataset.positions is None:
+        return columns
+    left_out = np.ones(dataset.source_count, np.bool_)
+    left_out[dataset.positions] = False
+    for name, column in columns.items():
+        whole = np.zeros(dataset.source_count, column.dtype)
+        whole[dataset.positions] = column
+        columns[name] = np.ma.masked_array(whole, left_out.copy())
+    columns["cluster"][dataset.weightless] = NOISE
+    for output in call.function.outputs:
+        if "noise" in output.choices:
+            columns[output.name][dataset.weightless] = output.choices.index("noise")
+    return columns

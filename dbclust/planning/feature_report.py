@@ -1,0 +1,18 @@
+"""The plan of `cluster_features`."""
+
+from dbclust.planning.inputs import alias, answer_steps
+from dbclust.planning.templates import literal, render
+from dbclust.request import Request
+
+
+def plan(request: Request) -> str:
+    selection, columns = request.selection, request.schemas["source"].columns
+    why_used = "numeric" if selection.by_default else "named by columns"
+    reasons = dict(selection.left_out) | {d.column: d.message for d in selection.doubts if d.column}
+    rows = [(c.position, c.name, c.type, c in selection.features, reasons.get(c, why_used)) for c in columns]
+    return render(
+        "cluster_features",
+        steps=answer_steps(request),
+        columns=", ".join(map(literal, rows)),
+        value_counts=", ".join(f"count({alias(column)})" for column in columns),
+    )

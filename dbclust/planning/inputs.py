@@ -1,0 +1,109 @@
+"""The steps that every plan starts with: number the rows, and send their features to the function's UDF."""
+
+from collections.abc import Sequence
+
+from dbclust.call import show
+from dbclust.declarations import Output
+from dbclust.features.choice import SideColumn
+from dbclust.features.schema import CATEGORIES, SourceColumn
+from dbclust.planning.planner import relation_name
+from dbclust.planning.templates import literal, render
+from dbclust.request import Request
+
+# Types whose every value is a DOUBLE too, so that they can be ordered as they are.
+_EXACT_AS_DOUBLE = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER", "FLOAT", "DOUBLE")
+
+
+def alias(column: SourceColumn) -> str:
+    """Inside a plan, source columns go by position, so that no name of the user's meets one of ours."""
+    return f"c{column.position}"
+
+
+def numbered_step(request: Request) -> str:
+    aliases = ", ".join(map(alias, request.schemas["source"].columns))
+    return render("numbered", source=relation_name("source"), aliases=aliases)
+
+
+def answer_steps(request: Request) -> str:
+    """The CTEs `numbered` and `answer`, and those between."""
+    inputs, joins = udf_inputs(request)
+    return render(
+        "answer",
+        numbered=numbered_step(request),
+        request=literal(request.text),
+        text_samples=text_samples(request),
+        udf=f"_dbclust_{request.call.function.name}",
+        inputs="".join(f", {expression}" for expression in inputs),
+        joins=joins,
+    )
+
+
+def udf_inputs(request: Request) -> tuple[list[str], str]:
+    """The columns of a `RowCollector`'s batch as expressions over `numbered`, and the joins that they need."""
+    selection = request.selection
+    inputs = [_part(request, part) for part in selection.parts]
+    joins = []
+    for option, side in selection.sides.items():
+        if (expression := _side(side)) is None:
+            expression = f"{option}_codes.code::DOUBLE"
+            code = f"row_number() OVER (ORDER BY {alias(side.column)})"
+            code = f"CASE WHEN {alias(side.column)} IS NOT NULL THEN {code} END"
+            joins.append(_join_codes(f"{option}_codes", [side.column], code))
+        inputs.append(expression)
+    if selection.partition:
+        inputs.append("group_codes.code")
+        joins.append(_join_codes("group_codes", selection.partition, "min(row_no)"))
+    return inputs, "\n".join(joins)
+
+
+def text_samples(request: Request) -> str:
+    lists = ", ".join(f"list(left({alias(column)}, 40))" for column in request.selection.sampled_text)
+    return render("text_samples", lists=lists) if lists else "[]"
+
+
+def output_value(output: Output, value: str) -> str:
+    """A UDF's value for a declared column, as the user sees it."""
+    return f"{literal(list(output.choices))}[{value} + 1]" if output.choices else value
+
+
+def _part(request: Request, part: Sequence[SourceColumn]) -> str:
+    column, name = part[0], alias(part[0])
+    if column.kind in CATEGORIES:
+        return f"{name}::VARCHAR"
+    if column.kind == "vector":
+        return name if column.type.startswith(("FLOAT", "DOUBLE")) else f"{name}::DOUBLE[]"
+    if column.kind == "point":
+        x, y, z = (f"vertex_extract({name}, '{axis}')" for axis in "xyz")
+        flat = f"CASE WHEN {z} IS NULL THEN [{x}, {y}] ELSE [{x}, {y}, {z}] END"
+        message = (
+            f"{request.call.function.name}: {show(column.name)} holds a geometry that is not a point. "
+            "Take its centroid, or keep only the points, in a query as the source."
+        )
+        coordinates = f"[{y}, {x}]" if request.call.metric == "haversine" else flat
+        return render("point", geometry=name, x=x, coordinates=coordinates, message=literal(message))
+    return (
+        "["
+        + ", ".join(f"epoch({alias(c)})" if c.kind == "time" else f"{alias(c)}::DOUBLE" for c in part)
+        + "]"
+    )
+
+
+def _side(side: SideColumn) -> str | None:
+    """None where only SQL can compare the values, so that they must go as codes."""
+    column, name = side.column, alias(side.column)
+    if side.reading == "time" and column.kind == "time":
+        return f"epoch_us({name})::DOUBLE"
+    if side.reading in ("number", "time") or column.type in _EXACT_AS_DOUBLE:
+        return f"{name}::DOUBLE"
+    return None
+
+
+def _join_codes(name: str, keys: Sequence[SourceColumn], code: str) -> str:
+    return render(
+        "codes",
+        name=name,
+        code=code,
+        keys=", ".join(f"{alias(key)} AS key{key.position}" for key in keys),
+        grouping=", ".join(map(alias, keys)),
+        same_keys=" AND ".join(f"{alias(key)} IS NOT DISTINCT FROM {name}.key{key.position}" for key in keys),
+    )

@@ -1,0 +1,28 @@
+"""The plan of a method: every source row, then its labels."""
+
+from dbclust.declarations import Method
+from dbclust.features.names import kept_names
+from dbclust.planning.inputs import alias, answer_steps, output_value
+from dbclust.planning.templates import identifier, render
+from dbclust.request import Request
+
+
+def plan(request: Request) -> str:
+    keeps_order = request.settings["preserve_insertion_order"]
+    return render(
+        "labels",
+        steps=answer_steps(request),
+        columns=result_columns(request),
+        ordering="" if keeps_order else "ORDER BY row_no",
+    )
+
+
+def result_columns(request: Request) -> str:
+    """The select list over `numbered` and `answer`."""
+    method, source = request.call.function, request.schemas["source"].columns
+    assert isinstance(method, Method)
+    added = method.added_names(request.call["output"])
+    names = kept_names([column.name for column in source], added) + added
+    values = [f"numbered.{alias(column)}" for column in source] + ["answer.cluster"]
+    values += [output_value(output, f"answer.{identifier(output.name)}") for output in method.outputs]
+    return ", ".join(f"{value} AS {identifier(name)}" for value, name in zip(values, names, strict=True))

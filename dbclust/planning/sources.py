@@ -1,0 +1,38 @@
+"""What the text given as a source means: a query, a name or a file."""
+
+import re
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from dbclust.planning.templates import identifier, literal
+
+_QUERY = re.compile(
+    r"""(\s|\(|--[^\n]*\n|/\*.*?\*/)*+((select|from)[\s(*'"]|with\s.*\bas\b.*\(|values\s*\()""",
+    re.IGNORECASE | re.DOTALL,
+)
+_READER = re.compile(r"\s*read_\w+\s*\(", re.IGNORECASE)
+
+
+def is_query(source: str) -> bool:
+    return bool(_QUERY.match(source) or _READER.match(source))
+
+
+def relation_sql(source: str) -> str:
+    """What to write after FROM. A query goes in as a literal, and DuckDB takes nothing but one SELECT there."""
+    if is_query(source):
+        return f"query({literal(f'FROM {source}' if _READER.match(source) else source)})"
+    return ".".join(map(identifier, name_parts(source)))
+
+
+def name_parts(source: str) -> list[str]:
+    """Text that is no SQL name is taken whole. DuckDB reads a name that no table has as a file's path."""
+    try:
+        table = exp.to_table(source, dialect="duckdb")
+    except (SqlglotError, ValueError):
+        return [source]
+    parts = table.parts
+    is_name = all(isinstance(part, exp.Identifier) for part in parts) and len(parts) <= 3
+    if is_name and ".".join(part.sql("duckdb", comments=False) for part in parts) == source.strip():
+        return [part.name for part in parts]
+    return [source]

@@ -1,0 +1,31 @@
+"""The UDFs that DuckDB folds while it binds a statement, on the caller's thread."""
+
+import threading
+
+from dbclust import interrupts
+from dbclust.planning import planner
+
+# The columns that `describe` has seen, until `plan`, the very next thing bound, takes them.
+_described = threading.local()
+
+
+def bind(call_json: str) -> str:
+    return planner.bind_relations(call_json)
+
+
+def describe(option: str, structs: list[str], types: list[str]) -> str:
+    names = [_field_name(struct, type_) for struct, type_ in zip(structs, types, strict=True)]
+    if option == "source":
+        vars(_described).clear()
+    setattr(_described, option, list(zip(names, types, strict=True)))
+    return "seen"
+
+
+def plan(call_json: str) -> str:
+    return planner.write_plan(call_json, vars(_described), interruptible=interrupts.watch())
+
+
+def _field_name(struct: str, type_: str) -> str:
+    """The name in `STRUCT(name type)`."""
+    name = struct[len("STRUCT(") : -len(f" {type_})")]
+    return name[1:-1].replace('""', '"') if name.startswith('"') else name

@@ -1,0 +1,21 @@
+"""The resources that DuckDB's settings allow a call."""
+
+from dbclust import interrupts
+from dbclust.progress import Progress
+from dbclust.request import Request
+from dbclust.runtime import Job
+
+_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")
+
+
+def memory_budget(request: Request) -> int:
+    """Half of `memory_limit`: DuckDB needs room too, and does not count what we hold."""
+    amount, unit = request.settings["memory_limit"].split()
+    return int(float(amount) * 1024 ** _UNITS.index(unit)) // 2
+
+
+def start_job(request: Request) -> Job:
+    cancelled = interrupts.pressed_since_now() if request.settings["interruptible"] else bool
+    return Job(
+        request.settings["threads"], memory_budget(request), cancelled, Progress(request.call.function.name)
+    )
