@@ -1,0 +1,1 @@
+"""Times dbclust beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,149 @@
+"""One workload, timed: our whole statement against each peer's whole job on the same DuckDB table."""
+
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from unittest import mock
+
+import duckdb
+import numpy as np
+import psutil
+import pyarrow as pa
+
+import dbclust
+from benchmarks import data
+from benchmarks.workload import Peer, PeerAbsent, all_workloads
+from dbclust import labelling
+from dbclust.call import show
+
+# Once a peer has used this much time, it takes no further turn.
+PEER_SECONDS = 10
+
+
+@dataclass
+class Timings:
+    whole: list[float] = field(default_factory=list)
+    fit: list[float] = field(default_factory=list)
+    labels: Any = None
+
+    def add(self, whole: float, fit: float) -> None:
+        self.whole.append(whole)
+        self.fit.append(fit)
+
+    def medians(self) -> tuple[float, float]:
+        """The first turn warms up, and counts only if there is no other."""
+        return statistics.median(self.whole[1:] or self.whole), statistics.median(self.fit[1:] or self.fit)
+
+
+def peak_growth(work: Callable[[], Any]) -> int:
+    """By how many bytes the process grows, at most, during `work`."""
+    process = psutil.Process()
+    before = peak = process.memory_info().rss
+    done = threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.002):
+            peak = max(peak, process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        done.set()
+        watcher.join()
+    return peak - before
+
+
+def run_ours(con: duckdb.DuckDBPyConnection, call: str, timings: Timings) -> None:
+    fit_seconds = []
+    cluster = labelling.cluster
+
+    def timed_cluster(*arguments: Any) -> Any:
+        started = time.perf_counter()
+        found = cluster(*arguments)
+        fit_seconds.append(time.perf_counter() - started)
+        return found
+
+    con.execute("DROP TABLE IF EXISTS ours").fetchall()
+    with mock.patch.object(labelling, "cluster", timed_cluster):
+        started = time.perf_counter()
+        con.execute(f"CREATE TABLE ours AS FROM {call}").fetchall()
+        whole = time.perf_counter() - started
+    timings.add(whole, sum(fit_seconds) or whole)
+
+
+def run_peer(con: duckdb.DuckDBPyConnection, peer: Peer, timings: Timings) -> None:
+    con.execute("DROP TABLE IF EXISTS theirs").fetchall()
+    started = time.perf_counter()
+    rows = con.sql("FROM t")
+    features = rows.df() if peer.dtype is None else data.matrix(rows.to_arrow_table(), peer.dtype)
+    fetched = time.perf_counter()
+    labels = peer.fit(features)
+    fitted = time.perf_counter()
+    timings.labels, fit = labels if isinstance(labels, tuple) else (labels, fitted - fetched)
+    con.register("labels", pa.table({"cluster": np.asarray(timings.labels, np.int32)}))
+    con.execute("CREATE TABLE theirs AS FROM t POSITIONAL JOIN labels").fetchall()
+    timings.add(fetched - started + fit + time.perf_counter() - fitted, fit)
+
+
+def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) -> str:
+    """A row of the results table."""
+    workload = all_workloads()[name]
+    source = workload.data(int(workload.rows * size), shape)
+    arguments = workload.arguments(source)
+    options = "".join(f', "{option}" := {show(value)}' for option, value in arguments.items())
+    call = f"{workload.function}('t'{options})"
+    con = dbclust.connect()
+    con.from_arrow(source).to_table("t")
+
+    # Load the kernels on part of the table, so that the memory they take is not counted as the run's.
+    con.sql(
+        f"WITH t AS (FROM memory.t LIMIT {min(len(source), 1000)}) SELECT max(cluster) FROM {call}"
+    ).fetchall()
+    ours = Timings()
+    memory = peak_growth(lambda: run_ours(con, call, ours))
+
+    peers = {peer: Timings() for peer in workload.peers(arguments) if with_peers}
+    notes = []
+    for turn in range(turns + 1):
+        if turn:
+            run_ours(con, call, ours)
+        for peer, timings in list(peers.items()):
+            try:
+                if sum(timings.whole) < PEER_SECONDS:
+                    run_peer(con, peer, timings)
+            except (PeerAbsent, ImportError):
+                notes.append(f"{peer.name} is absent")
+                del peers[peer]
+
+    fastest = min(peers, key=lambda peer: peers[peer].medians(), default=None)
+    peer_labels = peers[fastest].labels if fastest else None
+    notes.insert(0, workload.check(con.table("ours").to_arrow_table(), arguments, peer_labels) or "")
+    whole, fit = ours.medians()
+    comparison = ["", "", "", ""]
+    if fastest:
+        peer_whole, peer_fit = peers[fastest].medians()
+        comparison = [
+            fastest.name,
+            f"{peer_whole:.3g}",
+            f"{peer_whole / whole:.1f}×",
+            f"{peer_fit / fit:.1f}×",
+        ]
+    cells = [workload.name, f"{len(source):,}", f"{whole:.3g}", f"{fit:.3g}", *comparison]
+    return (
+        "| "
+        + " | ".join([*cells, f"{workload.target:g}×", f"{memory / 1e6:.0f}", "; ".join(filter(None, notes))])
+        + " |"
+    )
+
+
+HEADER = (
+    "| workload | rows | ours, s | our fit, s | fastest peer | its s | ratio | fit ratio | target | peak MB | notes |\n"
+    + "|---" * 11
+    + "|"
+)
