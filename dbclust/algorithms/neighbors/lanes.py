@@ -42,12 +42,17 @@ def _define(operation: Any, result: Any, emit: Callable[..., Any], operands: int
     lower_builtin(operation, *[_LanesType] * operands)(lambda _, builder, __, values: emit(builder, *values))
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(symbol, left, right), ir.IntType(WIDTH))
-        return builder.zext(bits, _INTEGER)
+def _mask(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), _INTEGER)
 
-    return emit
+
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, _INTEGER(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, left, right: _mask(builder, builder.fcmp_ordered(symbol, left, right))
 
 
 def _absolute(builder: Any, lanes: Any) -> Any:
@@ -73,14 +78,20 @@ def _address(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> 
     indices = cgutils.unpack_tuple(builder, index) if isinstance(index_kind, types.BaseTuple) else [index]
     view = context.make_array(array_kind)(context, builder, array)
     element = cgutils.get_item_pointer(context, builder, array_kind, view, indices)
-    return builder.bitcast(element, _VECTOR.as_pointer())
+    return builder.bitcast(
+        element, ir.VectorType(context.get_data_type(array_kind.dtype), WIDTH).as_pointer()
+    )
+
+
+def _read(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    return builder.load(_address(context, builder, kinds, array, index), align=kinds[0].dtype.bitwidth // 8)
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
     """`load(array, index)`: the eight values from there on, all of which must lie inside the array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args, *values), align=8, typ=_VECTOR)
+        return _read(context, builder, signature.args, *values)
 
     return (_lanes(array, index), emit) if array.dtype == types.float64 else None
 
@@ -96,12 +107,7 @@ def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 def _spread(_: Any, value: Any) -> Any:
     """`spread(value)`: the value in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), values[0], _INTEGER(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
-
-    return _lanes(types.float64), emit
+    return _lanes(types.float64), lambda _, builder, __, values: _repeat(builder, values[0])
 
 
 def _choose(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
@@ -117,6 +123,29 @@ def _choose(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 def _lane(_: Any, lanes: Any, index: Any) -> Any:
     """`lane(lanes, index)`: one of the values."""
     return types.float64(_lanes, types.int64), lambda _, builder, __, values: builder.extract_element(*values)
+
+
+def _test_integers(symbol: str) -> Callable[..., Any]:
+    """`(array, index, value)`: the mask of the eight int64 from there on that compare so with the value."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        held = _read(context, builder, signature.args, *values[:2])
+        return _mask(builder, builder.icmp_signed(symbol, held, _repeat(builder, values[2])))
+
+    def test(_: Any, array: Any, index: Any, value: Any) -> Any:
+        return (types.int64(array, index, types.int64), emit) if array.dtype == types.int64 else None
+
+    return test
+
+
+def _lanes_below_zero(_: Any, array: Any, index: Any) -> Any:
+    """`lanes_below_zero(array, index)`: the mask of the negative ones among eight float32 from there on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        held = _read(context, builder, signature.args, *values)
+        return _mask(builder, builder.fcmp_ordered("<", held, held.type(None)))
+
+    return types.int64(array, index), emit
 
 
 def _first_lanes(_: Any, count: Any) -> Any:
@@ -145,6 +174,9 @@ store = intrinsic(_store)
 spread = intrinsic(_spread)
 choose = intrinsic(_choose)
 lane = intrinsic(_lane)
+lanes_equal = intrinsic(_test_integers("=="))
+lanes_below = intrinsic(_test_integers("<"))
+lanes_below_zero = intrinsic(_lanes_below_zero)
 first_lanes = intrinsic(_first_lanes)
 count_lanes = intrinsic(_count_lanes)
 lowest_lane = intrinsic(_lowest_lane)

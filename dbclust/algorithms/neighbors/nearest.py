@@ -19,6 +19,7 @@ from dbclust.algorithms.neighbors.tree import (
     Tree,
     box_distance,
     build_tree,
+    group_at,
     inner_kernel,
     lane_box_distances,
     lane_distances,
@@ -101,18 +102,6 @@ def _leaves_a_call(tree: Tree, k: int) -> int:
     return max(1, min(256, 10**7 // (points_seen * (width + k // 8))))
 
 
-@inner_kernel
-def _group_of(tree: Tree, node: int) -> int:
-    group, beyond = 0, len(tree.roots)
-    while beyond - group > 1:
-        middle = (group + beyond) // 2
-        if tree.roots[middle] <= node:
-            group = middle
-        else:
-            beyond = middle
-    return group
-
-
 @kernel
 def _search_leaves(
     first: int, last: int, tree: Tree, queries: Tree, positions: Ints, limit: float, found: Neighbors
@@ -128,7 +117,7 @@ def _search_leaves(
             for rank in range(k):
                 store(best, (rank, 0), choose(used, spread(limit), spread(-1.0)))
                 store(best_rows, (rank, 0), spread(no_row))
-            stack[0] = tree.roots[_group_of(queries, leaf)]
+            stack[0] = tree.roots[group_at(queries, packet)]
             _search_packet(tree, queries.columns, packet, best, best_rows, stack, bounds)
             for lane in range(count_lanes(used)):
                 for rank in range(k):
@@ -181,7 +170,7 @@ def _weigh_leaves(first: int, last: int, tree: Tree, min_weight: float, limit: f
     for index in range(first, last):
         leaf = tree.leaves[index]
         for i in range(tree.start[leaf], tree.stop[leaf]):
-            stack[0] = tree.roots[_group_of(tree, leaf)]
+            stack[0] = tree.roots[group_at(tree, i)]
             size, held, weight, reach = 1, 0, 0.0, np.inf
             while size:
                 size -= 1

@@ -84,6 +84,18 @@ def boxes_distance(tree: Tree, node: int, other: int) -> float:
     return reduced
 
 
+@inner_kernel
+def group_at(tree: Tree, position: int) -> int:
+    group, beyond = 0, len(tree.roots)
+    while beyond - group > 1:
+        middle = (group + beyond) // 2
+        if tree.start[tree.roots[middle]] <= position:
+            group = middle
+        else:
+            beyond = middle
+    return group
+
+
 def build_tree(points: Points, leaf_size: int = 32) -> Tree:
     """O(n log n) time. A leaf holds from 1 to `leaf_size` points; that of an empty group holds none."""
     count, width = points.values.shape

@@ -1,0 +1,48 @@
+"""The clusters so far, as a union-find forest that all threads grow at once (Anderson and Woll 1991).
+
+`parent[i]` is NOISE for a point that is not core. A root is linked under a smaller one, so each cluster ends
+with its least position as root however the threads ran. Only that link needs to be atomic: any ancestor will
+do as the parent of a point that is not a root.
+"""
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.atomics import compare_and_swap
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.lanes import WIDTH
+from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.points import NOISE, Flags, Ints
+
+
+def plant(core: Flags) -> Ints:
+    """Each core point alone in its cluster. The array is padded for loading into lanes."""
+    parent = np.empty(len(core) + WIDTH, np.int64)
+    parent[len(core) :] = NOISE
+    runtime.run_chunks(_plant, len(core), core, parent, chunk=1 << 18)
+    return parent
+
+
+@kernel(_nrt=False)
+def _plant(start: int, stop: int, core: Flags, parent: Ints) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        parent[i] = np.int64(i) if core[i] else NOISE
+
+
+@inner_kernel
+def find(parent: Ints, i: int) -> int:
+    root = parent[np.uint64(i)]
+    while parent[np.uint64(root)] != root:
+        root = parent[np.uint64(parent[np.uint64(root)])]
+        parent[np.uint64(i)] = root
+    return root  # type: ignore[no-any-return]
+
+
+@inner_kernel
+def unite(parent: Ints, i: int, j: int) -> int:
+    """Returns the root of both."""
+    while True:
+        one, other = find(parent, i), find(parent, j)
+        root, child = min(one, other), max(one, other)
+        if root == child or compare_and_swap(parent, child, child, root):
+            return root

@@ -1,0 +1,96 @@
+"""DBSCAN (Ester, Kriegel, Sander and Xu 1996), and ST-DBSCAN's limit in time (Birant and Kut 2007).
+
+A point is core if its neighbours, itself included, weigh `min_pts`. Core points that are neighbours share a
+cluster. Any other point joins its nearest core neighbour, or is noise. No list of neighbours is kept, so memory
+is linear in the rows whatever `eps` is.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dbclust import runtime
+from dbclust.algorithms.dbscan import steps
+from dbclust.algorithms.dbscan.forest import find, plant
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.index import Reach, batches, build_index, with_reach
+from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.sorting import distinct_points
+
+Roles = NDArray[np.int8]
+
+CORE_ROLE, BORDER_ROLE, NOISE_ROLE = range(3)
+
+
+def run(
+    points: Points, eps: float, min_pts: int, time: Floats | None = None, max_gap: float | None = None
+) -> Clustering:
+    points, reach = with_reach(points, eps, time, max_gap)
+    labels, roles = np.empty(len(points.values), np.int32), np.empty(len(points.values), np.int8)
+    for rows, batch in batches(points):
+        _label(batch, reach, min_pts, labels[rows], roles[rows])
+    return Clustering(labels, {"role": roles})
+
+
+def _label(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> None:
+    if not points.weights.all():
+        return _label_with_weightless(points, reach, min_pts, labels, roles)
+    index = build_index(points, reach)
+    core, accompanied = steps.find_core(index, points.weights, min_pts)
+    parent = steps.connect(index, core)
+    nearest = steps.attach(index, parent, accompanied)
+    arguments = (points.bounds, index.rows, parent, accompanied, nearest, labels, roles)
+    runtime.run_chunks(_write_rows, len(core), *arguments, chunk=1 << 17, name="labelling")
+
+
+@kernel(_nrt=False)
+def _write_rows(
+    start: int, stop: int, bounds: Ints, rows: Ints, parent: Ints, accompanied: Flags, nearest: Ints,
+    labels: Labels, roles: Roles,
+) -> None:  # fmt: skip
+    """A cluster's label is its root's position within the group."""
+    group = 0
+    for position in range(start, stop):
+        while bounds[group + 1] <= position:
+            group += 1
+        row = np.uint64(rows[position])
+        if parent[position] != NOISE:
+            labels[row], roles[row] = find(parent, position) - bounds[group], CORE_ROLE
+        elif accompanied[position] and nearest[position] != NOISE:
+            labels[row], roles[row] = find(parent, nearest[position]) - bounds[group], BORDER_ROLE
+        else:
+            labels[row], roles[row] = NOISE, NOISE_ROLE
+
+
+def _label_with_weightless(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> None:
+    """Cluster the rows that have weight; the others then join as border points do."""
+    weighty = points.weights > 0
+    rows = np.flatnonzero(weighty)
+    own_labels, own_roles = labels[rows], roles[rows]
+    _label(_take(points, rows), reach, min_pts, own_labels, own_roles)
+    labels[rows], roles[rows] = own_labels, own_roles
+
+    is_core = weighty & (roles == CORE_ROLE)
+    rows = np.flatnonzero(is_core | ~weighty)
+    nearest = nearest_core(_take(points, rows), is_core[rows], reach)[~weighty[rows]]
+    labels[~weighty] = np.where(nearest == NOISE, NOISE, labels[rows[nearest]])
+    roles[~weighty] = np.where(nearest == NOISE, NOISE_ROLE, BORDER_ROLE)
+
+
+def _take(points: Points, rows: Ints) -> Points:
+    bounds = np.unique(np.searchsorted(rows, points.bounds))
+    return Points(points.values.take(rows, axis=0), points.weights[rows], points.metric, bounds)
+
+
+def nearest_core(points: Points, is_core: Flags, reach: Reach) -> Ints:
+    """For each row, the row of its nearest core neighbour, or NOISE.
+
+    Equal rows are searched as one, since here any number of them may tie.
+    """
+    distinct = distinct_points(points)
+    core_row = np.full(len(distinct.first_row), NOISE)
+    core_row[distinct.of_row[is_core]] = np.flatnonzero(is_core)
+    index = build_index(distinct.points, reach)
+    by_position = np.append(core_row[index.rows], NOISE)
+    wanted = by_position[:-1] == NOISE
+    core_row[index.rows[wanted]] = by_position[steps.attach(index, plant(~wanted), wanted)[wanted]]
+    return core_row[distinct.of_row]

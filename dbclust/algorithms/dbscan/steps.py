@@ -1,0 +1,44 @@
+"""DBSCAN's steps, each callable alone, on any index. Arrays are by position: `index.rows` has each one's row."""
+
+import numpy as np
+
+from dbclust.algorithms.dbscan import tiles, walks
+from dbclust.algorithms.dbscan.forest import plant
+from dbclust.algorithms.neighbors.index import Index
+from dbclust.algorithms.neighbors.products import Blocks
+from dbclust.algorithms.points import Flags, Floats, Ints
+
+
+def find_core(index: Index, row_weights: Floats, min_weight: float) -> tuple[Flags, Flags]:
+    """Which points are core, and which of the rest have a neighbour. Every weight must be above 0."""
+    if isinstance(index, Blocks):
+        weights = row_weights.take(index.rows)
+        totals = tiles.weigh(index, weights, float(min_weight))
+        return totals >= min_weight, (weights < totals) & (totals < min_weight)
+    weights = np.empty(0) if (row_weights == 1).all() else row_weights.take(index.rows)
+    core, accompanied = np.empty((2, len(index.rows)), np.bool_)
+    index.sweep(walks.weigh, weights, float(min_weight), core, accompanied, name="finding core points")
+    return core, accompanied
+
+
+def connect(index: Index, core: Flags) -> Ints:
+    """The forest (see `forest`) in which core points that are neighbours have one root."""
+    parent = plant(core)
+    if isinstance(index, Blocks):
+        tiles.connect(index, parent)
+    else:
+        index.sweep(walks.connect, parent, np.zeros(len(core), np.int64), name="connecting")
+    return parent
+
+
+def attach(index: Index, parent: Ints, wanted: Flags) -> Ints:
+    """For each wanted point, its nearest neighbour in the forest, or NOISE. Other entries are not set.
+
+    Of equally near ones it is the least by values, then by time.
+    """
+    nearest = np.empty(len(wanted), np.int64)
+    if isinstance(index, Blocks):
+        tiles.attach(index, parent, wanted, nearest)
+    else:
+        index.sweep(walks.attach, parent, wanted, nearest, name="attaching border points")
+    return nearest

@@ -1,0 +1,202 @@
+"""DBSCAN's three steps on a grid or a tree. Arrays are by position, and eight points walk together."""
+
+from dbclust.algorithms.dbscan.forest import find, unite
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.lanes import (
+    WIDTH,
+    count_lanes,
+    first_lanes,
+    lane,
+    lanes_equal,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
+from dbclust.algorithms.neighbors.space import Space, comes_before, distances_from
+from dbclust.algorithms.neighbors.tree import LEAF, inner_kernel
+from dbclust.algorithms.neighbors.walk import (
+    NODE,
+    START,
+    STOP,
+    Layout,
+    Walk,
+    lanes_near,
+    split_part,
+    start_walk,
+)
+from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
+
+_WORK_A_CALL = 1 << 24  # points scanned times features: under 0.1 s
+_MIXED = -2
+_WORTH_REMEMBERING = 64
+
+
+@kernel(_nrt=False)
+def weigh(
+    packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
+    weights: Floats, enough: float, core: Flags, accompanied: Flags,
+) -> int:  # fmt: skip
+    """Add up each point's neighbours, until they weigh enough. With no `weights`, each weighs 1."""
+    work = 0
+    while packet < last and work < _WORK_A_CALL:
+        first, stop = packets[packet], packets[packet + 1]
+        wanting, totals = first_lanes(stop - first), walk.notes
+        store(totals, 0, spread(0.0))
+        size = start_walk(layout, walk, first, stop, False)
+        while size and wanting:
+            size -= 1
+            lanes = wanting & lanes_near(layout, space, walk, size, first, spread(space.limit))
+            if lanes and walk.parts[size, NODE] != LEAF:
+                size = split_part(layout, walk, size, first, stop)
+                continue
+            start, end = walk.parts[size, START], walk.parts[size, STOP]
+            while lanes:
+                at = lowest_lane(lanes)
+                lanes &= lanes - 1
+                totals[at] += _weight_within(space, first + at, start, end, weights, enough - totals[at])
+                wanting ^= (totals[at] >= enough) << at
+                work += (end - start) * len(space.columns)
+        for i in range(first, stop):
+            core[i] = totals[i - first] >= enough
+            accompanied[i] = (not core[i]) & (totals[i - first] > (weights[i] if len(weights) else 1.0))
+        packet += 1
+    return packet
+
+
+@inner_kernel
+def _weight_within(space: Space, i: int, start: int, end: int, weights: Floats, needed: float) -> float:
+    count, weight = 0, 0.0
+    for block in range(start, end, WIDTH):
+        near = (distances_from(space, i, block) <= spread(space.limit)) & first_lanes(end - block)
+        if len(weights):
+            while near:
+                weight += weights[block + lowest_lane(near)]
+                near &= near - 1
+        count += count_lanes(near)
+        if block - start >= 3 * WIDTH and count + weight >= needed:
+            break
+    return count + weight
+
+
+@kernel(_nrt=False)
+def connect(
+    packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
+    parent: Ints, joined_until: Ints,
+) -> int:  # fmt: skip
+    """Unite each core point with the earlier ones in reach, passing over ranges already in its cluster."""
+    work = 0
+    while packet < last and work < _WORK_A_CALL:
+        first, stop = packets[packet], packets[packet + 1]
+        core = _core_lanes(parent, first, stop)
+        size = start_walk(layout, walk, first, stop, True) if core else 0
+        while size:
+            size -= 1
+            lanes = core & lanes_near(layout, space, walk, size, first, spread(space.limit))
+            if not lanes:
+                continue
+            start, end = walk.parts[size, START], walk.parts[size, STOP]
+            root = _common_root(parent, joined_until, start, end)
+            if root == NOISE:
+                continue
+            lanes &= ~lanes_equal(parent, first, root)
+            if lanes and walk.parts[size, NODE] != LEAF:
+                size = split_part(layout, walk, size, first, stop)
+                continue
+            while lanes:
+                _unite_within(space, first + lowest_lane(lanes), start, end, parent)
+                lanes &= lanes - 1
+                work += (end - start) * len(space.columns)
+        packet += 1
+    return packet
+
+
+@inner_kernel
+def _core_lanes(parent: Ints, first: int, stop: int) -> int:
+    return ~lanes_equal(parent, first, NOISE) & first_lanes(stop - first)  # type: ignore[no-any-return]
+
+
+@inner_kernel
+def _common_root(parent: Ints, joined_until: Ints, start: int, end: int) -> int:
+    """The cluster of all the range's core points: NOISE if there are none, _MIXED if not yet one.
+
+    Clusters only grow, so it stays true that the core points in `i:joined_until[i]` are in i's.
+    """
+    while start < end and not _core_lanes(parent, start, end):
+        start += WIDTH
+    if start >= end:
+        return NOISE
+    start += lowest_lane(_core_lanes(parent, start, end))
+    root = find(parent, start)
+    remembered = end - start > _WORTH_REMEMBERING
+    block = max(start, joined_until[start]) if remembered else start
+    while block < end:
+        others = _core_lanes(parent, block, end) & ~lanes_equal(parent, block, root)
+        while others:
+            if find(parent, block + lowest_lane(others)) != root:
+                if remembered:
+                    joined_until[start] = block
+                return _MIXED
+            others &= others - 1
+        block += WIDTH
+    if remembered and end > joined_until[start]:
+        joined_until[start] = end
+    return root
+
+
+@inner_kernel
+def _unite_within(space: Space, i: int, start: int, end: int, parent: Ints) -> None:
+    root = find(parent, i)
+    for block in range(start, end, WIDTH):
+        near = _core_lanes(parent, block, end) & ~lanes_equal(parent, block, root)
+        near &= distances_from(space, i, block) <= spread(space.limit)
+        while near:
+            root = unite(parent, i, block + lowest_lane(near))
+            near &= (near - 1) & ~lanes_equal(parent, block, root)
+
+
+@kernel(_nrt=False)
+def attach(
+    packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
+    parent: Ints, wanted: Flags, nearest: Ints,
+) -> int:  # fmt: skip
+    """Find each wanted point's nearest core neighbour. Each one found narrows the search."""
+    work = 0
+    while packet < last and work < _WORK_A_CALL:
+        first, stop = packets[packet], packets[packet + 1]
+        wanting, least = 0, walk.notes
+        store(least, 0, spread(space.limit))
+        for i in range(first, stop):
+            wanting |= wanted[i] << (i - first)
+        for i in range(first, stop if wanting else first):
+            nearest[i] = NOISE
+        size = start_walk(layout, walk, first, stop, False) if wanting else 0
+        while size:
+            size -= 1
+            lanes = wanting & lanes_near(layout, space, walk, size, first, load(least, 0))
+            if lanes and walk.parts[size, NODE] != LEAF:
+                size = split_part(layout, walk, size, first, stop)
+                continue
+            start, end = walk.parts[size, START], walk.parts[size, STOP]
+            while lanes:
+                at = lowest_lane(lanes)
+                lanes &= lanes - 1
+                least[at] = _nearest_within(space, first + at, start, end, parent, nearest, least[at])
+                work += (end - start) * len(space.columns)
+        packet += 1
+    return packet
+
+
+@inner_kernel
+def _nearest_within(
+    space: Space, i: int, start: int, end: int, parent: Ints, nearest: Ints, least: float
+) -> float:
+    for block in range(start, end, WIDTH):
+        distances = distances_from(space, i, block)
+        near = _core_lanes(parent, block, end) & (distances <= spread(least))
+        while near:
+            j, reduced = block + lowest_lane(near), lane(distances, lowest_lane(near))
+            if reduced < least or nearest[i] == NOISE or comes_before(space, j, nearest[i]):
+                nearest[i], least = j, reduced
+            near &= (near - 1) & (distances <= spread(least))
+    return least

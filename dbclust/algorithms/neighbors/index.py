@@ -1,0 +1,143 @@
+"""The index for a search of fixed radius. The data picks the kind; every kind gives the same neighbours."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import reduced_radius
+from dbclust.algorithms.neighbors.grid import Grid, build_grid, mean_candidates
+from dbclust.algorithms.neighbors.lanes import WIDTH
+from dbclust.algorithms.neighbors.products import Blocks, build_blocks
+from dbclust.algorithms.neighbors.space import Space, is_squared, span_of
+from dbclust.algorithms.neighbors.tree import build_tree
+from dbclust.algorithms.neighbors.walk import Layout, new_walk
+from dbclust.algorithms.points import Floats, Ints, Points
+
+_GRID_MOST_WIDTH = 4
+_GRID_LEAST_ROWS = 10_000
+_GRID_MOST_CANDIDATES = 8_000
+_PRODUCTS_LEAST_WIDTH = 28
+_PRODUCTS_LEAST_ROWS = 1_000
+_LARGEST = 1e280
+
+_NO_TIMES = np.empty(0)
+
+
+class Reach(NamedTuple):
+    """Neighbours are within the reduced distance `limit`. With a `max_gap`, the points' last column is no
+    feature but a time, and neighbours' times differ by no more than that."""
+
+    limit: float
+    max_gap: float | None = None
+
+
+class Walkable(NamedTuple):
+    """A grid or a tree, with its points."""
+
+    layout: Layout
+    space: Space
+    packets: Ints  # packet p is the positions packets[p]:packets[p + 1]
+
+    @property
+    def rows(self) -> Ints:
+        return self.layout.rows
+
+    def sweep(self, step: Callable[..., int], *arguments: Any, name: str) -> None:
+        """Run a kernel over all packets. It may stop at any packet, which it returns, to let Ctrl-C in."""
+
+        def run(start: int, stop: int) -> None:
+            walk = new_walk()
+            while start < stop:
+                runtime.checkpoint()
+                start = step(start, stop, self.layout, self.space, self.packets, walk, *arguments)
+
+        width = len(self.space.columns)
+        chunk = 8192 if width <= _GRID_MOST_WIDTH else max(64, 32768 // width**2)
+        runtime.run_chunks(run, len(self.packets) - 1, chunk=chunk, name=name)
+
+
+Index = Walkable | Blocks
+
+
+def with_reach(
+    points: Points, eps: float, time: Floats | None, max_gap: float | None
+) -> tuple[Points, Reach]:
+    """Time becomes a last column, scaled by a power of two (so exactly) to make `max_gap` about `eps` long."""
+    limit = reduced_radius(points.metric, float(eps))
+    if time is None or max_gap is None:
+        return points, Reach(limit)
+    if max_gap == 0:
+        time, max_gap = np.unique_inverse(time).inverse_indices.astype(np.float64), 0.5
+    span, latest = min(span_of(points.metric, limit), _LARGEST), max(-time.min(), time.max())
+    room = max(0, math.frexp(_LARGEST)[1] - math.frexp(latest)[1])
+    power = min(math.frexp(span)[1] - math.frexp(max_gap)[1], room)
+    values = np.column_stack([points.values, np.ldexp(time, power)])
+    return points._replace(values=values), Reach(limit, math.ldexp(max_gap, power))
+
+
+def batches(points: Points) -> Iterator[tuple[slice, Points]]:
+    """The groups to index together: a large one alone, and the small ones between as one tree."""
+    large = np.flatnonzero(np.diff(points.bounds) >= _least_rows_alone(points))
+    for first, last in itertools.pairwise(sorted({0, *large, *large + 1, len(points.bounds) - 1})):
+        rows = slice(points.bounds[first], points.bounds[last])
+        bounds = points.bounds[first : last + 1] - rows.start
+        yield rows, Points(points.values[rows], points.weights[rows], points.metric, bounds)
+
+
+def _least_rows_alone(points: Points) -> int:
+    return _GRID_LEAST_ROWS if points.values.shape[1] < _PRODUCTS_LEAST_WIDTH else _PRODUCTS_LEAST_ROWS
+
+
+def build_index(points: Points, reach: Reach) -> Index:
+    """A grid in few dimensions unless it would be crowded, products in many, and otherwise a tree."""
+    count, width = points.values.shape
+    if len(points.bounds) == 2 and count >= _least_rows_alone(points) and reach.limit < _LARGEST:
+        if width <= _GRID_MOST_WIDTH:
+            grid = grid_index(points, reach)
+            if mean_candidates(cast(Grid, grid.layout)) <= _GRID_MOST_CANDIDATES:
+                return grid
+        elif width >= _PRODUCTS_LEAST_WIDTH and reach.max_gap is None and is_squared(points.metric):
+            return build_blocks(points, reach.limit)
+    return tree_index(points, reach)
+
+
+def _radii(points: Points, reach: Reach) -> Floats:
+    radii = np.full(points.values.shape[1], span_of(points.metric, reach.limit))
+    if reach.max_gap is not None:
+        radii[-1] = reach.max_gap
+    return radii
+
+
+def grid_index(points: Points, reach: Reach) -> Walkable:
+    grid = build_grid(points.values, _radii(points, reach))
+    count, width = points.values.shape
+    columns = np.empty((width, count + WIDTH))
+    columns[:, count:] = 0
+    runtime.run_chunks(_gather, count, points.values, grid.rows, columns, chunk=1 << 16, name="indexing")
+    packets = np.append(np.arange(0, count, WIDTH), count)
+    return Walkable(grid, _space(columns, points.metric, reach), packets)
+
+
+@kernel(_nrt=False)
+def _gather(start: int, stop: int, values: Floats, rows: Ints, columns: Floats) -> None:
+    for position in range(np.uint64(start), np.uint64(stop)):
+        for feature in range(len(columns)):
+            columns[feature, position] = values[np.uint64(rows[position]), feature]
+
+
+def tree_index(points: Points, reach: Reach) -> Walkable:
+    tree = build_tree(points)
+    starts = tree.start[tree.leaves, None] + np.arange(0, 32, WIDTH)
+    packets = np.append(starts[starts < tree.stop[tree.leaves, None]], len(tree.rows))
+    return Walkable(tree, _space(tree.columns, points.metric, reach), packets)
+
+
+def _space(columns: Floats, metric: int, reach: Reach) -> Space:
+    if reach.max_gap is None:
+        return Space(columns, _NO_TIMES, metric, reach.limit, math.inf)
+    return Space(columns[:-1], columns[-1], metric, reach.limit, reach.max_gap)

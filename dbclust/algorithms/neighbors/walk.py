@@ -1,0 +1,138 @@
+"""One way to look around a *packet* of up to eight consecutive points, on a grid or a tree alike.
+
+A walk is a stack of ranges of positions, the most promising on top, which together hold every neighbour once:
+
+    size = start_walk(layout, walk, first, stop, earlier_only)
+    while size:
+        size -= 1
+        lanes = lanes_near(layout, space, walk, size, first, limits)  # who may have neighbours there
+        if lanes and walk.parts[size, NODE] != LEAF:
+            size = split_part(layout, walk, size, first, stop)
+        elif lanes:
+            ...  # scan walk.parts[size, START]:walk.parts[size, STOP]
+
+The caller may drop a range unsplit, or stop early. One walk serves many packets, in order of position.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.grid import Grid, strip_range
+from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
+from dbclust.algorithms.neighbors.space import Space
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    STACK_SIZE,
+    Tree,
+    group_at,
+    inner_kernel,
+    lane_box_distances,
+)
+from dbclust.algorithms.points import Floats, Ints
+
+START, STOP, NODE = range(3)
+
+Layout = Grid | Tree
+
+
+class Walk(NamedTuple):
+    parts: Ints  # the stack: START, STOP, and the NODE to split or else LEAF
+    cursors: Ints  # the grid's, one pair a strip
+    notes: Floats  # the caller's, one a lane
+
+
+def new_walk() -> Walk:
+    return Walk(np.empty((STACK_SIZE, 4), np.int64), np.zeros((STACK_SIZE, 2), np.int64), np.empty(WIDTH))
+
+
+@kernel(inline="always")
+def _put(walk: Walk, place: int, start: int, stop: int, node: int) -> None:
+    walk.parts[place, START], walk.parts[place, STOP], walk.parts[place, NODE] = start, stop, node
+
+
+def _start_on_grid(layout: Any, walk: Walk, first: int, stop: int, earlier_only: bool) -> int:
+    """The points just beside the packet often settle a question, so the strips are found only if needed."""
+    if earlier_only:
+        size, before = len(layout.strips), max(0, first - WIDTH)
+        _put(walk, size, before, stop, LEAF)
+        for strip in range(size):
+            start, end = strip_range(layout, first, stop, -layout.strips[strip], walk.cursors, strip)
+            _put(walk, size - 1 - strip, start, min(end, before), LEAF)
+            before = min(start, before)
+        return size + 1
+    _put(walk, 0, 0, len(layout.rows), 0)
+    _put(walk, 1, max(0, first - WIDTH), min(len(layout.rows), stop + WIDTH), LEAF)
+    return 2
+
+
+def _near_on_grid(layout: Any, space: Space, walk: Walk, place: int, first: int, limits: Lanes) -> int:
+    return -1 if walk.parts[place, START] < walk.parts[place, STOP] else 0
+
+
+def _split_on_grid(layout: Any, walk: Walk, place: int, first: int, stop: int) -> int:
+    """Outwards from the packet's own strip. Where two strips' ranges overlap, the outer one gives way."""
+    size, before, after = 2 * len(layout.strips), max(0, first - WIDTH), stop + WIDTH
+    for strip in range(len(layout.strips)):
+        start, end = strip_range(layout, first, stop, -layout.strips[strip], walk.cursors, 2 * strip)
+        _put(walk, size - 1 - 2 * strip, start, min(end, before), LEAF)
+        before = min(start, before)
+        start, end = strip_range(layout, first, stop, layout.strips[strip], walk.cursors, 2 * strip + 1)
+        _put(walk, size - 2 - 2 * strip, max(start, after), end, LEAF)
+        after = max(end, after)
+    return size
+
+
+@inner_kernel
+def _put_node(tree: Tree, walk: Walk, place: int, node: int) -> None:
+    walk.parts[place, 3] = node
+    _put(walk, place, tree.start[node], tree.stop[node], tree.right[node])
+
+
+def _start_on_tree(layout: Any, walk: Walk, first: int, stop: int, earlier_only: bool) -> int:
+    """The packet's own leaf, on top of the branches that the way down to it passed by."""
+    size, node = 0, layout.roots[group_at(layout, first)]
+    while layout.right[node] != LEAF:
+        left, right = node + 1, layout.right[node]
+        goes_right = first >= layout.start[right]
+        _put_node(layout, walk, size, left if goes_right else right)
+        size += goes_right | (not earlier_only)
+        node = right if goes_right else left
+    _put_node(layout, walk, size, node)
+    return size + 1
+
+
+def _near_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int, limits: Lanes) -> int:
+    node = walk.parts[place, 3]
+    lanes: int = lane_box_distances(layout, node, space.columns, first) <= limits
+    if len(space.times):
+        times = load(space.times, first)
+        gaps = max(spread(layout.low[node, -1]) - times, times - spread(layout.high[node, -1]))
+        lanes &= gaps <= spread(space.max_gap)
+    return lanes
+
+
+def _split_on_tree(layout: Any, walk: Walk, place: int, first: int, stop: int) -> int:
+    node = walk.parts[place, 3]
+    right_on_top = layout.start[node] < first
+    _put_node(layout, walk, place + 1 - right_on_top, node + 1)
+    _put_node(layout, walk, place + right_on_top, layout.right[node])
+    return place + 2
+
+
+def _by_layout(on_grid: Any, on_tree: Any) -> Any:
+    """A function for kernels that is one or the other, by the type of its first argument."""
+
+    def either(*arguments: Any) -> Any:
+        return (on_grid if isinstance(arguments[0], Grid) else on_tree)(*arguments)
+
+    choose = overload(either, jit_options={"_nrt": False, "forceinline": True}, strict=False)
+    choose(lambda *kinds: on_grid if kinds[0].instance_class is Grid else on_tree)
+    return either
+
+
+start_walk = _by_layout(_start_on_grid, _start_on_tree)
+lanes_near = _by_layout(_near_on_grid, _near_on_tree)
+split_part = _by_layout(_split_on_grid, _split_on_tree)

@@ -1,0 +1,38 @@
+from collections.abc import Mapping
+from typing import Any
+
+from dbclust.declarations import Method, Option, Output
+from dbclust.errors import ArgumentError
+from dbclust.options import Column, Distance, Duration, Whole
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    if (options["time"] is None) != (options["max_gap"] is None):
+        raise ArgumentError(
+            "time and max_gap go together. Give both, as in time := 'ts', max_gap := INTERVAL 10 MINUTE."
+        )
+
+
+FUNCTION = Method(
+    name="dbscan",
+    summary="Finds dense clusters of any shape, and leaves the rest as noise.",
+    options=(
+        Option("eps", Distance(), "Rows at most this far apart are neighbours.", required=True),
+        Option("min_pts", Whole(), "A core row has at least this many neighbours, itself included.", 5),
+        Option("time", Column(reading="time"), "A column of times, in which neighbours must be close too."),
+        Option("max_gap", Duration(), "Neighbours' times differ by at most this much."),
+    ),
+    outputs=(
+        Output(
+            "role",
+            "VARCHAR",
+            "core; border, for a row that joins its nearest core neighbour; or noise.",
+            choices=("core", "border", "noise"),
+        ),
+    ),
+    run="dbclust.algorithms.dbscan.method:run",
+    check=_check,
+    distinct=False,
+    grouped=True,
+    example={"eps": 0.2, "min_pts": 5},
+)
