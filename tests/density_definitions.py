@@ -5,6 +5,7 @@ import numpy as np
 from dbclust.algorithms import metrics
 from dbclust.algorithms.points import Points
 from dbclust.algorithms.sorting import distinct_points
+from tests.helpers import blobs
 
 
 def reduced_matrix(points):
@@ -18,7 +19,7 @@ def reduced_matrix(points):
     return reduced
 
 
-def distance_matrix(points):
+def true_matrix(points):
     reduced = reduced_matrix(points)
     return metrics.true_distances(points.metric, reduced.ravel()).reshape(reduced.shape)
 
@@ -56,3 +57,29 @@ def partition(labels):
     """Labels numbered by first appearance, with noise left as it is."""
     numbers = {-1: -1}
     return [numbers.setdefault(label, len(numbers) - 1) for label in np.asarray(labels).tolist()]
+
+
+def check_groups_are_apart(method, **options):
+    """One call on all groups gives what a call on each does. A tiny weight sends them all another way."""
+    groups = [Points.of(blobs(rows, seed=rows).round(2)) for rows in (300, 1, 3, 120, 40)]
+    groups[3].weights[:30], groups[3].weights[30] = 0, 1 / 64
+    groups = [distinct_points(group).points for group in groups]
+    points = in_groups(groups)
+    together = method(points, **options)
+    for group, start, stop in zip(groups, points.bounds, points.bounds[1:], strict=False):
+        alone = method(group, **options)
+        assert together.labels[start:stop].max() < stop - start
+        assert partition(together.labels[start:stop]) == partition(alone.labels)
+        for name, column in alone.columns.items():
+            assert np.array_equal(together.columns[name][start:stop], column, equal_nan=True)
+
+
+def check_weightless_rows_have_no_pull(method, **options):
+    points = distinct_points(Points.of(blobs(900), np.arange(900) % 3)).points
+    kept = points.weights > 0
+    found = method(points, **options)
+    without = method(Points.of(points.values[kept], points.weights[kept]), **options)
+    assert partition(found.labels[kept]) == partition(without.labels)
+    assert {-1} < {-1, *found.labels[~kept]} <= {-1, *found.labels[kept]}
+    for name in without.columns.keys() - {"order"}:
+        assert np.array_equal(found.columns[name][kept], without.columns[name], equal_nan=True)

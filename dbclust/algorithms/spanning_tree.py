@@ -14,21 +14,23 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.neighbors.lanes import WIDTH, choose, count_lanes, load, spread, store
-from dbclust.algorithms.neighbors.nearest import Neighbors, k_nearest
+from dbclust.algorithms.neighbors.lanes import WIDTH, choose, load, spread, store
+from dbclust.algorithms.neighbors.nearest import Neighbors, core_distances, core_distances_among, k_nearest
+from dbclust.algorithms.neighbors.packets import least_in_nodes, push_children
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     STACK_SIZE,
     Tree,
     build_tree,
+    group_at,
     inner_kernel,
-    lane_box_distances,
     lane_distances,
 )
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _UNKNOWN, _PAST_LIST = -1, -2  # in place of a partner; after _PAST_LIST the listed neighbours are no help
 _MIXED = -1
+_LONGEST_LIST = 64
 
 # What a packet holds for each of its lanes.
 _POINT, _COMPONENT, _CORE, _HEIGHT, _LENGTH, _PARTNER, _FLOOR = range(7)
@@ -60,6 +62,28 @@ def spanning_tree(points: Points) -> Edges:
     return Edges(tree.rows[edges.first], tree.rows[edges.second], edges.heights)
 
 
+def core_neighbors(tree: Tree, min_pts: int, limit: float = math.inf) -> tuple[Neighbors, Floats]:
+    """Lists for `reachability_forest` and core distances, from one search where `min_pts` is small."""
+    k = core_list_length(tree.weights, min_pts)
+    listed = k_nearest(tree, max(k, list_length(tree.values.shape[1])), limit=limit)
+    if k:
+        return listed, core_distances_among(listed, tree.weights, float(min_pts))
+    return listed, core_distances(tree, min_pts, limit)
+
+
+def core_list_length(weights: Floats, min_pts: int) -> int:
+    """How many neighbours surely weigh `min_pts`, or 0 if they are too many to list."""
+    lightest = float(weights.min(initial=np.inf, where=weights > 0))
+    return math.ceil(min_pts / lightest) if min_pts <= lightest * _LONGEST_LIST else 0
+
+
+def forest_bytes(points: Points, min_pts: int) -> int:
+    """The peak memory of the k-d tree, the lists and the rounds."""
+    count, width = points.values.shape
+    listed = max(core_list_length(points.weights, min_pts), list_length(width))
+    return count * (28 * width + 16 * listed + 150)
+
+
 def reachability_forest(tree: Tree, listed: Neighbors, core: Floats, limit: float = math.inf) -> Edges:
     """The minimum trees' edges up to the height `limit`, between positions.
 
@@ -74,9 +98,8 @@ def reachability_forest(tree: Tree, listed: Neighbors, core: Floats, limit: floa
         lengths=np.empty(count),
         ceilings=np.empty(count),
         node_component=np.empty(len(tree.right), np.int64),
-        node_core=np.empty(len(tree.right)),
+        node_core=least_in_nodes(tree, core),
     )
-    _least_cores(tree, core, forest.node_core)
     edges, scratch = Edges.empty(count), np.empty((3, count), np.int64)
     chunk = max(WIDTH, min(1 << 14, 10**9 // (width * min(count + 1, 64 << min(width, 40)))))
     made = 0
@@ -95,18 +118,6 @@ def reachability_forest(tree: Tree, listed: Neighbors, core: Floats, limit: floa
             made += added
             advance(added)
     return edges.take(slice(made))
-
-
-@kernel(_nrt=False)
-def _least_cores(tree: Tree, core: Floats, node_core: Floats) -> None:
-    for node in range(len(node_core) - 1, -1, -1):
-        least = np.inf
-        if tree.right[node] == LEAF:
-            for i in range(tree.start[node], tree.stop[node]):
-                least = min(least, core[i])
-        else:
-            least = min(node_core[node + 1], node_core[tree.right[node]])
-        node_core[node] = least
 
 
 @kernel(_nrt=False)
@@ -155,11 +166,10 @@ def _search(start: int, stop: int, tree: Tree, forest: _Forest) -> None:
     """Ask the tree for every point that may hold its component's least edge out, eight points at a time."""
     columns, packet = np.zeros((tree.values.shape[1], WIDTH)), np.zeros((_FLOOR + 1, WIDTH))
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
-    i, group = start, 0
+    i = start
     while i < stop:
-        while tree.stop[tree.roots[group]] <= i:
-            group += 1
-        used, end = 0, min(stop, tree.stop[tree.roots[group]])
+        root = tree.roots[group_at(tree, i)]
+        used, end = 0, min(stop, tree.stop[root])
         store(packet, (_HEIGHT, 0), spread(-1.0))
         while i < end and used < WIDTH:
             ceiling = forest.ceilings[forest.component[i]]
@@ -171,7 +181,7 @@ def _search(start: int, stop: int, tree: Tree, forest: _Forest) -> None:
                 used += 1
             i += 1
         if used:
-            stack[0] = tree.roots[group]
+            stack[0] = root
             _search_packet(tree, forest, columns, packet, stack, gaps)
         for lane in range(used):
             point, height = int(packet[_POINT, lane]), packet[_HEIGHT, lane]
@@ -204,14 +214,7 @@ def _search_packet(
         if not wanted:
             floor = choose(outside, min(floor, least), floor)
         elif tree.right[node] != LEAF:
-            near, far = node + 1, tree.right[node]
-            to_near = lane_box_distances(tree, near, columns, 0)
-            to_far = lane_box_distances(tree, far, columns, 0)
-            if 2 * count_lanes(wanted & (to_far < to_near)) > count_lanes(wanted):
-                near, far, to_near, to_far = far, near, to_far, to_near
-            stack[size], stack[size + 1] = far, near
-            store(gaps, (size, 0), to_far)
-            store(gaps, (size + 1, 0), to_near)
+            push_children(tree, columns, 0, wanted, stack, gaps, size)
             size += 2
         else:
             for j in range(np.uint64(tree.start[node]), np.uint64(tree.stop[node])):
