@@ -1,0 +1,105 @@
+"""OPTICS: the cluster order of the source rows, and clusters from it at a cut or by steepness."""
+
+import math
+
+import numpy as np
+
+from dbclust.algorithms.dbscan import method as dbscan
+from dbclust.algorithms.metrics import reduced_radius, true_distances
+from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.reachability import Ordering, cluster_ordering
+from dbclust.algorithms.sorting import distinct_points, value_order
+from dbclust.algorithms.steep_areas import Plot, steep_clusters
+from dbclust.algorithms.subsets import group_starts, within_groups
+
+DEFAULT_XI = 0.05
+
+
+def optics(
+    points: Points,
+    eps: float | None = None,
+    min_pts: int = 5,
+    cut: float | None = None,
+    xi: float | None = None,
+    min_cluster_size: int | None = None,
+) -> Clustering:
+    """`points` are the rows as they come, in any number of groups."""
+    distinct, of_row, _ = distinct_points(points)
+    limit = math.inf if eps is None else reduced_radius(points.metric, eps)
+    found = cluster_ordering(distinct, min_pts, limit)
+    found = found._replace(
+        reachability=true_distances(points.metric, found.reachability),
+        core=true_distances(points.metric, found.core),
+    )
+    radius = eps if cut is None else cut
+    if xi is None and radius is not None:
+        labels = _cut(distinct, radius, min_pts, min_cluster_size)
+    else:
+        clusters = _steep_clusters(
+            found, distinct.weights, xi or DEFAULT_XI, min_pts, min_cluster_size or min_pts
+        )
+        labels = within_groups(clusters, distinct.bounds)
+
+    places = np.empty(len(found.order), np.int64)
+    places[found.order] = np.arange(len(places))
+    places, reachability, core = places[of_row], found.reachability[of_row], found.core[of_row]
+    if len(found.order) < len(of_row):
+        places, is_copy = _spread_copies(places, points.weights)
+        np.minimum(reachability, core, out=reachability, where=is_copy)
+    for distances in (reachability, core):
+        distances[np.isinf(distances)] = np.nan
+    places -= group_starts(points.bounds)
+    return Clustering(labels[of_row], {"order": places, "reachability": reachability, "core_distance": core})
+
+
+def _cut(points: Points, radius: float, min_pts: int, min_size: int | None) -> Labels:
+    """DBSCAN itself: the order alone misses border points that it visits before their cluster."""
+    labels = dbscan.run(points, radius, min_pts).labels
+    if min_size is None:
+        return labels
+    clusters = np.where(labels == NOISE, 0, labels + group_starts(points.bounds) + 1)
+    return np.where(np.bincount(clusters, points.weights)[clusters] < min_size, np.int32(NOISE), labels)
+
+
+def _steep_clusters(found: Ordering, weights: Floats, xi: float, min_pts: int, min_size: int) -> Labels:
+    """A point is one bar of the plot, and its copies, which follow it at once, are a second."""
+    rows = found.order[weights[found.order] > 0]
+    has_copies = weights[rows] > 1
+    bars = np.arange(len(rows)) + np.cumsum(has_copies) - has_copies
+    count = len(rows) + int(has_copies.sum())
+    bar_of_row = np.full(len(weights) + 1, -1)
+    bar_of_row[rows] = bars
+    heights, sizes, predecessors = np.full(count + 1, np.inf), np.zeros(count + 1), np.empty(count, np.int64)
+    heights[bars], sizes[bars + 1] = found.reachability[rows], np.minimum(weights[rows], 1)
+    predecessors[bars] = bar_of_row[found.predecessors[rows]]
+
+    copied, seconds = rows[has_copies], bars[has_copies] + 1
+    closer = found.core[copied] < found.reachability[copied]
+    heights[seconds] = np.where(closer, found.core[copied], found.reachability[copied])
+    sizes[seconds + 1] = weights[copied] - 1
+    predecessors[seconds] = np.where(closer, seconds - 1, predecessors[seconds - 1])
+
+    plot = Plot(heights, np.cumsum(sizes), predecessors)
+    of_bar = steep_clusters(plot, xi, float(min_pts), float(min_size))
+    clusters = np.full(len(weights), NOISE, np.int32)
+    clusters[rows] = of_bar[bars]
+    clusters[copied] = np.where(of_bar[seconds] == NOISE, of_bar[seconds - 1], of_bar[seconds])
+
+    # A weightless row joins its predecessor if it is as reachable as a member past the first.
+    extra = np.flatnonzero((weights == 0) & (found.predecessors >= 0))
+    if len(extra):
+        rims = np.zeros(count + 1)
+        inner = np.flatnonzero(of_bar[1:] == of_bar[:-1]) + 1
+        np.maximum.at(rims, of_bar[inner], heights[inner])
+        joined = clusters[found.predecessors[extra]]
+        clusters[extra] = np.where(found.reachability[extra] <= rims[joined], joined, NOISE)
+    return clusters
+
+
+def _spread_copies(places: Ints, weights: Floats) -> tuple[Ints, Flags]:
+    """Give equal rows successive places, heaviest first, and flag all but the first of them."""
+    order = value_order(np.column_stack((places, -weights)), np.array([0, len(places)]))
+    spread, is_copy = np.empty_like(places), np.zeros(len(places), np.bool_)
+    spread[order] = np.arange(len(places))
+    is_copy[order[1:]] = np.diff(places[order]) == 0
+    return spread, is_copy

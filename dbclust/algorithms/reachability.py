@@ -1,0 +1,289 @@
+"""The OPTICS order (Ankerst, Breunig, Kriegel and Sander, 1999), at a cost that does not grow with `eps`.
+
+Each step takes the unvisited q with the least max(core(p), d(p, q)) over visited p. Few pairs can attain that.
+If d(p, q) is under either core distance, one point is among the other's nearest. If not, d(p, q) is their
+mutual reachability, and its minimum spanning tree leaves the visited points by an edge that is no higher.
+So the walk needs only those neighbours and that tree: O(n · min_pts) pairs. All distances are reduced ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import reduced_distance
+from dbclust.algorithms.neighbors.nearest import Neighbors, nearest_rows
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    STACK_SIZE,
+    Tree,
+    box_distance,
+    build_tree,
+    group_at,
+    inner_kernel,
+)
+from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.spanning_tree import (
+    core_list_length,
+    core_neighbors,
+    forest_bytes,
+    reachability_forest,
+)
+from dbclust.algorithms.subsets import group_starts, subset
+
+_PAIR_BYTES = 50
+_PAIRS_A_CALL = 1 << 22
+_UNSEEN, _VISITED = -1, -2  # in place of a slot in the heap
+
+
+class _Pairs(NamedTuple):
+    points: Ints
+    neighbors: Ints
+    reduced: Floats
+
+
+class Ordering(NamedTuple):
+    """`order` lists the rows, group after group. The rest is by row; an undefined distance is infinite."""
+
+    order: Ints
+    reachability: Floats
+    core: Floats
+    predecessors: Ints  # the row from which each was reached, or -1
+
+
+class _Graph(NamedTuple):
+    """Point p reaches `targets[bounds[p]:bounds[p + 1]]`."""
+
+    bounds: Ints
+    targets: Ints
+    reachability: Floats
+
+
+class _Seeds(NamedTuple):
+    """A binary heap of points by reachability, then by row, that knows where each point is."""
+
+    points: Ints
+    keys: Floats
+    slots: Ints
+    rows: Ints
+
+
+def cluster_ordering(points: Points, min_pts: int, limit: float) -> Ordering:
+    """`points` are distinct. Where nothing is in reach, the walk starts again from the first core row left."""
+    count = len(points.values)
+    need = forest_bytes(points, min_pts) + 100 * count
+    _require_memory(need + _PAIR_BYTES * count * core_list_length(points.weights, min_pts), count, min_pts)
+    weighted, rows = subset(points, points.weights > 0)
+    tree = build_tree(weighted)
+    listed, core = core_neighbors(tree, min_pts, limit)
+    pairs = [_Pairs(*reachability_forest(tree, listed, core, limit))]
+    if core_list_length(tree.weights, min_pts):
+        pairs.append(_listed_pairs(listed, core))
+    else:
+        pairs.append(_searched_pairs(tree, core, limit, need, min_pts))
+    del listed
+
+    # The walk numbers the points by position, so that neighbours lie together in memory.
+    rows = rows[tree.rows]
+    if len(rows) < count:
+        rows = np.concatenate((rows, np.flatnonzero(points.weights == 0)))
+        core = np.concatenate((core, np.full(count - len(core), np.inf)))
+    numbers = np.full(count + 1, -1)
+    numbers[rows] = np.arange(count)
+    core_by_row = core[numbers[:-1]]
+    is_core = core_by_row < np.inf
+    if len(tree.rows) < count:
+        pairs.append(_weightless_pairs(points, core_by_row, numbers, limit))
+    starts = numbers[np.argsort(2 * group_starts(points.bounds) + ~is_core, kind="stable")]
+    order, reachability, predecessors = _walk(_graph_of(pairs, core), starts, rows)
+    predecessors = np.append(rows, -1)[predecessors]
+    return Ordering(rows[order], reachability[numbers[:-1]], core_by_row, predecessors[numbers[:-1]])
+
+
+def _require_memory(need: int, count: int, min_pts: int) -> None:
+    work = f"optics on {count:,} distinct rows with min_pts := {min_pts}"
+    runtime.require_memory(need, work, "lower min_pts, use dbscan or partition_by, or order a sample")
+
+
+def _listed_pairs(listed: Neighbors, core: Floats) -> _Pairs:
+    """Each point's neighbours inside its core distance, and the first at that distance."""
+    kept = np.zeros(listed.positions.shape, np.bool_)
+    np.less(listed.reduced[:, :-1], core[:, None], out=kept[:, 1:])
+    kept &= listed.positions >= 0
+    places = np.flatnonzero(kept)
+    return _Pairs(
+        places // listed.reduced.shape[1], listed.positions.take(places), listed.reduced.take(places)
+    )
+
+
+def _searched_pairs(tree: Tree, core: Floats, limit: float, need: int, min_pts: int) -> _Pairs:
+    """`_listed_pairs` where the lists are too short: one search to count, and one to fill."""
+    count, width = tree.values.shape
+    bounds = np.zeros(count + 1, np.int64)
+    chunk = max(1, min(4096, 10**8 // (width * min(count, min_pts << min(width, 40)))))
+    arguments = (tree, core, float(limit), bounds)
+    runtime.run_chunks(_search_cores, count, *arguments, bounds[:0], core[:0], chunk=chunk, name="counting")
+    sizes = bounds[1:].copy()
+    np.cumsum(sizes, out=bounds[1:])
+    _require_memory(need + _PAIR_BYTES * int(bounds[-1]), count, min_pts)
+    neighbors, reduced = np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
+    if len(neighbors):
+        runtime.run_chunks(_search_cores, count, *arguments, neighbors, reduced, chunk=chunk, name="listing")
+    return _Pairs(np.repeat(np.arange(count), sizes), neighbors, reduced)
+
+
+@kernel
+def _search_cores(
+    start: int,
+    stop: int,
+    tree: Tree,
+    core: Floats,
+    limit: float,
+    bounds: Ints,
+    neighbors: Ints,
+    reduced: Floats,
+) -> None:
+    """With no room in `neighbors`, count point i's into `bounds[i + 1]`."""
+    stack, filling = np.empty(STACK_SIZE, np.int64), len(neighbors) > 0
+    for i in range(start, stop):
+        stack[0], size, radius = tree.roots[group_at(tree, i)], 1, min(core[i], limit)
+        place, at_core = bounds[i] if filling else 0, -1
+        while size:
+            size -= 1
+            node = stack[size]
+            if box_distance(tree, node, tree.values, i) > radius:
+                continue
+            if tree.right[node] != LEAF:
+                stack[size], stack[size + 1] = tree.right[node], node + 1
+                size += 2
+                continue
+            for j in range(tree.start[node], tree.stop[node]):
+                distance = reduced_distance(tree.metric, tree.values, i, tree.values, j)
+                if distance == core[i]:
+                    at_core = j if at_core < 0 or tree.rows[j] < tree.rows[at_core] else at_core
+                elif distance <= radius:
+                    if filling:
+                        neighbors[place], reduced[place] = j, distance
+                    place += 1
+        if not filling:
+            bounds[i + 1] = place + (at_core >= 0)
+        elif at_core >= 0:
+            neighbors[place], reduced[place] = at_core, core[i]
+
+
+def _weightless_pairs(points: Points, core: Floats, numbers: Ints, limit: float) -> _Pairs:
+    """A weightless row is reached from its nearest core row, and reaches none."""
+    cores, core_rows = subset(points, core < np.inf)
+    weightless, rows = subset(points, points.weights == 0)
+    nearest, reduced = nearest_rows(build_tree(cores), weightless, limit)
+    found = nearest >= 0
+    anchors = core_rows[nearest[found]]
+    return _Pairs(numbers[anchors], numbers[rows[found]], reduced[found])
+
+
+def _graph_of(pairs: list[_Pairs], core: Floats) -> _Graph:
+    graph = _Graph(np.zeros(len(core) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+    for filling in (False, True):
+        if filling:
+            ends = np.cumsum(graph.bounds)
+            graph = _Graph(ends, np.empty(ends[-1], np.int64), np.empty(ends[-1]))
+        for some in pairs:
+            for start in range(0, len(some.points), _PAIRS_A_CALL):
+                runtime.checkpoint()
+                _add_arcs(start, min(start + _PAIRS_A_CALL, len(some.points)), some, core, graph, filling)
+    return graph
+
+
+@kernel(_nrt=False)
+def _add_arcs(start: int, stop: int, pairs: _Pairs, core: Floats, graph: _Graph, filling: bool) -> None:
+    """Count each point's arcs into `bounds`, or fill them in backwards from their ends there."""
+    for pair in range(start, stop):
+        p, q, distance = pairs.points[pair], pairs.neighbors[pair], pairs.reduced[pair]
+        # Inside its own core distance, q has listed p itself.
+        for source, target, needed in ((p, q, core[p] < np.inf), (q, p, core[q] <= distance)):
+            if not filling:
+                graph.bounds[source] += needed
+            elif needed:
+                arc = graph.bounds[source] = graph.bounds[source] - 1
+                graph.targets[arc], graph.reachability[arc] = target, max(distance, core[source])
+
+
+def _walk(graph: _Graph, starts: Ints, rows: Ints) -> tuple[Ints, Floats, Ints]:
+    count = len(rows)
+    seeds = _Seeds(np.empty(count, np.int64), np.empty(count), np.full(count, _UNSEEN), rows)
+    order, reachability, predecessors = np.empty(count, np.int64), np.full(count, np.inf), np.full(count, -1)
+    steps = max(1, 2**22 * count // (len(graph.targets) + 16 * count))
+    size = next_start = 0
+    with runtime.stage("ordering", count) as advance:
+        for done in range(0, count, steps):
+            part = order[done : done + steps]
+            size, next_start = _visit(
+                graph, seeds, size, starts, next_start, part, reachability, predecessors
+            )
+            advance(len(part))
+    return order, reachability, predecessors
+
+
+@kernel(_nrt=False)
+def _visit(
+    graph: _Graph,
+    seeds: _Seeds,
+    size: int,
+    starts: Ints,
+    next_start: int,
+    order: Ints,
+    reachability: Floats,
+    predecessors: Ints,
+) -> tuple[int, int]:
+    """Fill `order` with the next points. Returns the heap's size and the place in `starts` to go on from."""
+    for step in range(len(order)):
+        if size:
+            p = seeds.points[0]
+            size -= 1
+            _fill_top(seeds, size)
+        else:
+            while seeds.slots[starts[next_start]] == _VISITED:
+                next_start += 1
+            p = starts[next_start]
+        order[step], seeds.slots[p] = p, _VISITED
+        for arc in range(graph.bounds[p], graph.bounds[p + 1]):
+            q, reach = graph.targets[arc], graph.reachability[arc]
+            slot = seeds.slots[q]
+            if (slot != _VISITED) & (reach < reachability[q]):
+                reachability[q], predecessors[q] = reach, p
+                _rise(seeds, size if slot == _UNSEEN else slot, q, reach)
+                size += slot == _UNSEEN
+    return size, next_start
+
+
+@inner_kernel
+def _precedes(seeds: _Seeds, point: int, key: float, slot: int) -> bool:
+    if key == seeds.keys[slot]:
+        return bool(seeds.rows[point] < seeds.rows[seeds.points[slot]])
+    return bool(key < seeds.keys[slot])
+
+
+@inner_kernel
+def _place(seeds: _Seeds, slot: int, point: int, key: float) -> None:
+    seeds.points[slot], seeds.keys[slot], seeds.slots[point] = point, key, slot
+
+
+@inner_kernel
+def _rise(seeds: _Seeds, slot: int, point: int, key: float) -> None:
+    while slot and _precedes(seeds, point, key, (slot - 1) >> 1):
+        parent = (slot - 1) >> 1
+        _place(seeds, slot, seeds.points[parent], seeds.keys[parent])
+        slot = parent
+    _place(seeds, slot, point, key)
+
+
+@inner_kernel
+def _fill_top(seeds: _Seeds, last: int) -> None:
+    """Sink the hole at the top to the bottom, and put the last entry there: it seldom has far to rise."""
+    slot, child = 0, 1
+    while child < last:
+        child += _precedes(seeds, seeds.points[child + 1], seeds.keys[child + 1], child) & (child + 1 < last)
+        _place(seeds, slot, seeds.points[child], seeds.keys[child])
+        slot, child = child, 2 * child + 1
+    _rise(seeds, slot, seeds.points[last], seeds.keys[last])
