@@ -24,7 +24,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Output:
-    """A column of the result. With `choices` it is text, and the algorithm gives positions among them."""
+    """A column of the result. With `choices` it is an enum of them, and the algorithm gives positions among them."""
 
     name: str
     type: str

@@ -1,6 +1,7 @@
 """Holds what a statement has streamed so far, and lets go of it if the statement dies on the way."""
 
 import itertools
+import os
 import threading
 import time
 from dataclasses import dataclass
@@ -9,17 +10,18 @@ from typing import Any
 from dbclust.errors import DbclustError
 
 # Nothing tells a UDF that its statement has failed. But rows stream from a finished CTE without a pause,
-# so an inbox that has begun to fill and then sees no batch for this many looks is abandoned.
-IDLE_LOOKS = 30
+# so an inbox that is filling and sees no batch for a while is abandoned. Before its first batch and after
+# its last, it may wait behind the statement's other work. Waits are counted in looks, not by the clock,
+# so that a suspended process loses nothing.
+LOOKS_WHILE_FILLING = 30
+LOOKS_WHILE_WAITING = 6 * 3600
 SECONDS_BETWEEN_LOOKS = 1.0
-# An inbox with no batch yet is tiny, and may wait behind other work for any time.
-_MOST_WAITING = 1000
 
 
 @dataclass
 class _Entry:
     inbox: Any
-    idle_looks: int | None = None
+    looks_left: int = LOOKS_WHILE_WAITING
 
 
 _entries: dict[int, _Entry] = {}
@@ -28,14 +30,22 @@ _lock = threading.Lock()
 _sweeper: threading.Thread | None = None
 
 
+def _forget_parent() -> None:
+    global _lock, _sweeper
+    _entries.clear()
+    _lock, _sweeper = threading.Lock(), None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
+
+
 def add(inbox: Any) -> int:
     global _sweeper
     with _lock:
         ticket = next(_tickets)
         _entries[ticket] = _Entry(inbox)
-        if len(_entries) > _MOST_WAITING:
-            del _entries[next(ticket for ticket, entry in _entries.items() if entry.idle_looks is None)]
-        if _sweeper is None or not _sweeper.is_alive():
+        if _sweeper is None:
             _sweeper = threading.Thread(target=_sweep, name="dbclust-sweeper", daemon=True)
             _sweeper.start()
     return ticket
@@ -47,8 +57,12 @@ def get(ticket: int) -> Any:
         raise DbclustError(
             "dbclust: the statement stood still for so long that its rows were dropped. Run it again."
         )
-    entry.idle_looks = 0
+    entry.looks_left = LOOKS_WHILE_FILLING
     return entry.inbox
+
+
+def mark_full(ticket: int) -> None:
+    _entries[ticket].looks_left = LOOKS_WHILE_WAITING
 
 
 def remove(ticket: int) -> None:
@@ -61,15 +75,10 @@ def _sweep() -> None:
     while True:
         time.sleep(SECONDS_BETWEEN_LOOKS)
         with _lock:
-            _drop_idle()
+            for ticket in list(_entries):
+                _entries[ticket].looks_left -= 1
+                if _entries[ticket].looks_left < 0:
+                    del _entries[ticket]
             if not _entries:
                 _sweeper = None
                 return
-
-
-def _drop_idle() -> None:
-    for ticket, entry in list(_entries.items()):
-        if entry.idle_looks is not None:
-            entry.idle_looks += 1
-            if entry.idle_looks > IDLE_LOOKS:
-                del _entries[ticket]

@@ -24,8 +24,11 @@ def all_udfs() -> dict[str, Udf]:
         ),
         "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False),
         "_dbclust_open": Udf(streaming.open_inbox, ["VARCHAR", "BIGINT", "VARCHAR[][]"], "BIGINT"),
+        "_dbclust_receive": Udf(streaming.receive, None, "BOOLEAN"),
         **{
-            f"_dbclust_{name}": Udf(streaming.receive, None, streaming.return_type(function))
+            f"_dbclust_{name}": Udf(
+                streaming.run_function, ["BIGINT", "BIGINT"], streaming.return_type(function)
+            )
             for name, function in all_functions().items()
         },
         # Last, since it is the sign that a database has them all.

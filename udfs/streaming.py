@@ -1,4 +1,4 @@
-"""The UDFs of `sql/answer.sql`: rows stream in, and the last batch gets the answer."""
+"""The UDFs of `sql/answer.sql`: open an inbox, stream the rows into it, run the function."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.answers import answer, answer_types, arrow_type, to_arrow
+from dbclust.answers import answer, answer_types, to_arrow
 from dbclust.call import speaking_for
 from dbclust.declarations import Function
 from dbclust.features.rows import RowCollector
-from dbclust.functions import all_functions
 from dbclust.planning.templates import identifier
 from dbclust.request import Request, read_request
 
@@ -28,7 +27,7 @@ class _Inbox(NamedTuple):
 
 def return_type(function: Function) -> str:
     fields = ", ".join(f"{identifier(name)} {type_}" for name, type_ in answer_types(function).items())
-    return f"STRUCT(answer_no BIGINT, {fields})[]"
+    return f"STRUCT(answer_no INTEGER, {fields})[]"
 
 
 def open_inbox(requests: Any, counts: Any, text_samples: Any) -> Any:
@@ -47,32 +46,31 @@ def receive(*batch: Any) -> Any:
     tickets, row_numbers, *columns = (column.chunk(0) for column in batch)
     ticket = tickets[0].as_py()
     inbox: _Inbox = inboxes.get(ticket)
-    name = inbox.request.call.function.name
     try:
-        with runtime.running(inbox.job), speaking_for(name):
-            if not inbox.collector.add(row_numbers.to_numpy(), columns):
-                return _empty_lists(name, len(tickets))
-            inboxes.remove(ticket)
-            return _in_last_list(
-                answer(inbox.request, inbox.collector.rows(inbox.text_samples)), len(tickets)
-            )
+        with runtime.running(inbox.job), speaking_for(inbox.request.call.function.name):
+            if inbox.collector.add(row_numbers.to_numpy(), columns):
+                inboxes.mark_full(ticket)
     except BaseException:
         inboxes.remove(ticket)
         raise
+    return _receipts(len(tickets))
 
 
-@lru_cache(maxsize=64)
-def _empty_lists(function_name: str, count: int) -> Any:
-    types = answer_types(all_functions()[function_name])
-    return _in_last_list({name: pa.nulls(0, arrow_type(type_)) for name, type_ in types.items()}, count)
+@lru_cache(maxsize=16)
+def _receipts(count: int) -> Any:
+    return pa.nulls(count).is_null()
 
 
-def _in_last_list(columns: dict[str, Any], list_count: int) -> Any:
+def run_function(tickets: Any, row_counts: Any) -> Any:
+    ticket = tickets[0].as_py()
+    inbox: _Inbox = inboxes.get(ticket)
+    inboxes.remove(ticket)
+    rows = inbox.collector.rows(inbox.text_samples)
+    assert rows.count == row_counts[0].as_py(), "some rows never arrived"
+    with runtime.running(inbox.job):
+        columns = answer(inbox.request, rows)
     size = len(next(iter(columns.values())))
-    columns = to_arrow({"answer_no": np.arange(size)}, {"answer_no": "BIGINT"}) | columns
-    offsets = np.zeros(list_count + 1, np.int32)
-    offsets[-1] = size
-    rows = pa.StructArray.from_arrays(list(columns.values()), list(columns))
-    return pa.Array.from_buffers(
-        pa.list_(rows.type), list_count, [None, pa.py_buffer(offsets)], children=[rows]
-    )
+    columns = to_arrow({"answer_no": np.arange(size, dtype=np.int32)}, {"answer_no": "INTEGER"}) | columns
+    offsets = pa.py_buffer(np.array([0, size], np.int32))
+    entries = pa.StructArray.from_arrays(list(columns.values()), list(columns))
+    return pa.Array.from_buffers(pa.list_(entries.type), 1, [None, offsets], children=[entries])

@@ -50,7 +50,7 @@ def require_room(count: int, width: int) -> None:
 class RowCollector:
     """Copies each batch straight to its place, so that the features are copied once. Thread-safe.
 
-    A batch's columns are the selection's parts (lists of floats, or text), then its sides, then the group.
+    A batch's columns are the selection's parts (lists or structs of floats, or text), then its sides, then the group.
     """
 
     def __init__(self, selection: Selection, count: int) -> None:
@@ -94,20 +94,31 @@ class _MatrixStore:
         self._matrix: Floats | None = None
         self._gaps: list[slice | Ints] = []
 
-    def add(self, places: slice | Ints, lists: Any) -> None:
+    def add(self, places: slice | Ints, batch: Any) -> None:
+        if isinstance(batch, pa.StructArray):
+            matrix = self._allocated(batch.type.num_fields)
+            for feature in range(matrix.shape[1]):
+                matrix[places, feature] = batch.field(feature).to_numpy(zero_copy_only=False)
+        else:
+            self._add_lists(places, batch)
+
+    def _allocated(self, width: int) -> Floats:
+        if self._matrix is None:
+            require_room(self._count, width)
+            self._matrix = np.empty((self._count, width))
+        return self._matrix
+
+    def _add_lists(self, places: slice | Ints, lists: Any) -> None:
         values = lists.flatten().to_numpy(zero_copy_only=False) if lists.null_count else _values(lists)
         if not len(values):
             self._gaps.append(places)
             return
         lengths = _lengths(lists)
-        if self._matrix is None:
-            width = int(lengths.max())
-            require_room(self._count, width)
-            self._matrix = np.empty((self._count, width))
-        width = self._matrix.shape[1]
+        matrix = self._allocated(int(lengths.max()))
+        width = matrix.shape[1]
         is_whole = lengths == width
         if is_whole.all():
-            self._matrix[places] = values.reshape(-1, width)
+            matrix[places] = values.reshape(-1, width)
             return
         if len(odd := lengths[~is_whole & (lengths > 0)]):
             low, high = sorted((width, int(odd[0])))
@@ -117,7 +128,7 @@ class _MatrixStore:
             )
         block = np.full((len(lists), width), np.nan)
         block[is_whole] = values.reshape(-1, width)
-        self._matrix[places] = block
+        matrix[places] = block
 
     def whole(self) -> Floats:
         if self._matrix is None:

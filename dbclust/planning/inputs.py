@@ -7,11 +7,15 @@ from dbclust.declarations import Output
 from dbclust.features.choice import SideColumn
 from dbclust.features.schema import CATEGORIES, SourceColumn
 from dbclust.planning.planner import relation_name
+from dbclust.planning.sources import relation_sql
 from dbclust.planning.templates import literal, render
 from dbclust.request import Request
 
 # Types whose every value is a DOUBLE too, so that they can be ordered as they are.
 _EXACT_AS_DOUBLE = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER", "FLOAT", "DOUBLE")
+
+# A struct costs DuckDB nothing to build and Python a copy for each field; a list is the other way round.
+_MOST_IN_A_STRUCT = 4
 
 
 def alias(column: SourceColumn) -> str:
@@ -21,7 +25,11 @@ def alias(column: SourceColumn) -> str:
 
 def numbered_step(request: Request) -> str:
     aliases = ", ".join(map(alias, request.schemas["source"].columns))
-    return render("numbered", source=relation_name("source"), aliases=aliases)
+    # DuckDB numbers a table's rows on all threads only if it is named right here. Anything else is read
+    # through the CTE, since binding it again may mean sniffing a file again.
+    source = request.call["source"]
+    source = relation_sql(source) if source.isidentifier() else relation_name("source")
+    return render("numbered", source=source, aliases=aliases)
 
 
 def answer_steps(request: Request) -> str:
@@ -63,7 +71,10 @@ def text_samples(request: Request) -> str:
 
 def output_value(output: Output, value: str) -> str:
     """A UDF's value for a declared column, as the user sees it."""
-    return f"{literal(list(output.choices))}[{value} + 1]" if output.choices else value
+    if not output.choices:
+        return value
+    words = ", ".join(map(literal, output.choices))
+    return f"([{words}]::ENUM({words})[])[{value} + 1]"
 
 
 def _part(request: Request, part: Sequence[SourceColumn]) -> str:
@@ -81,11 +92,10 @@ def _part(request: Request, part: Sequence[SourceColumn]) -> str:
         )
         coordinates = f"[{y}, {x}]" if request.call.metric == "haversine" else flat
         return render("point", geometry=name, x=x, coordinates=coordinates, message=literal(message))
-    return (
-        "["
-        + ", ".join(f"epoch({alias(c)})" if c.kind == "time" else f"{alias(c)}::DOUBLE" for c in part)
-        + "]"
-    )
+    values = [f"epoch({alias(c)})" if c.kind == "time" else f"{alias(c)}::DOUBLE" for c in part]
+    if len(part) > _MOST_IN_A_STRUCT:
+        return f"[{', '.join(values)}]"
+    return "{" + ", ".join(f"{alias(c)}: {value}" for c, value in zip(part, values, strict=True)) + "}"
 
 
 def _side(side: SideColumn) -> str | None:
