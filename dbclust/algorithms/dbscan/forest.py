@@ -46,3 +46,10 @@ def unite(parent: Ints, i: int, j: int) -> int:
         root, child = min(one, other), max(one, other)
         if root == child or compare_and_swap(parent, child, child, root):
             return root
+
+
+@inner_kernel
+def adopt(parent: Ints, i: int, later: int) -> None:
+    """`unite`, when the later point is most likely still alone."""
+    if not compare_and_swap(parent, later, later, i):
+        unite(parent, i, later)

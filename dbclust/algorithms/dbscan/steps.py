@@ -27,7 +27,7 @@ def connect(index: Index, core: Flags) -> Ints:
     if isinstance(index, Blocks):
         tiles.connect(index, parent)
     else:
-        index.sweep(walks.connect, parent, np.zeros(len(core), np.int64), name="connecting")
+        index.sweep(walks.connect, parent, np.zeros(len(core) // 8 + 1, np.int64), name="connecting")
     return parent
 
 

@@ -1,9 +1,12 @@
 """DBSCAN's three steps on a grid or a tree. Arrays are by position, and eight points walk together."""
 
-from dbclust.algorithms.dbscan.forest import find, unite
+import numpy as np
+
+from dbclust.algorithms.dbscan.forest import adopt, find, unite
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.lanes import (
     WIDTH,
+    choose,
     count_lanes,
     first_lanes,
     lane,
@@ -51,6 +54,10 @@ def weigh(
                 size = split_part(layout, walk, size, first, stop)
                 continue
             start, end = walk.parts[size, START], walk.parts[size, STOP]
+            if count_lanes(lanes) * (end - start + 24) >= WIDTH * (end - start) > 0:
+                wanting = _weigh_together(space, first, wanting, start, end, weights, enough, totals)
+                work += WIDTH * (end - start) * len(space.columns)
+                continue
             while lanes:
                 at = lowest_lane(lanes)
                 lanes &= lanes - 1
@@ -62,6 +69,21 @@ def weigh(
             accompanied[i] = (not core[i]) & (totals[i - first] > (weights[i] if len(weights) else 1.0))
         packet += 1
     return packet
+
+
+@inner_kernel
+def _weigh_together(
+    space: Space, first: int, wanting: int, start: int, end: int, weights: Floats, enough: float, totals: Floats
+) -> int:
+    """The whole packet against one point at a time. Returns the lanes still wanting."""
+    total = load(totals, 0)
+    for j in range(start, end):
+        near = distances_from(space, j, first) <= spread(space.limit)
+        total = choose(near, total + spread(weights[np.uint64(j)] if len(weights) else 1.0), total)
+        if (j - start) & 15 == 15 and not wanting & (total < spread(enough)):
+            break
+    store(totals, 0, total)
+    return wanting & (total < spread(enough))
 
 
 @inner_kernel
@@ -89,6 +111,7 @@ def connect(
     while packet < last and work < _WORK_A_CALL:
         first, stop = packets[packet], packets[packet + 1]
         core = _core_lanes(parent, first, stop)
+        _unite_packet(space, first, core, parent)
         size = start_walk(layout, walk, first, stop, True) if core else 0
         while size:
             size -= 1
@@ -104,9 +127,11 @@ def connect(
                 size = split_part(layout, walk, size, first, stop)
                 continue
             while lanes:
-                _unite_within(space, first + lowest_lane(lanes), start, end, parent)
+                i = first + lowest_lane(lanes)
                 lanes &= lanes - 1
-                work += (end - start) * len(space.columns)
+                if root == _MIXED or find(parent, i) != find(parent, root):
+                    _unite_within(space, i, start, end, parent, root != _MIXED)
+                    work += (end - start) * len(space.columns)
         packet += 1
     return packet
 
@@ -117,41 +142,58 @@ def _core_lanes(parent: Ints, first: int, stop: int) -> int:
 
 
 @inner_kernel
+def _unite_packet(space: Space, first: int, core: int, parent: Ints) -> None:
+    """Who reaches whom among eight points is a 64-bit matrix, which Warshall's algorithm closes without a branch."""
+    reaches = 0
+    for at in range(WIDTH if core & (core - 1) else 0):
+        near = (distances_from(space, first + at, first) <= spread(space.limit)) & core
+        reaches |= (near & -(core >> at & 1)) << (WIDTH * at)
+    for at in range(WIDTH):
+        reaches |= (reaches >> at & 0x0101010101010101) * (reaches >> (WIDTH * at) & 0xFF)
+    for at in range(1, WIDTH):
+        leader = lowest_lane(reaches >> (WIDTH * at) & 0xFF | 1 << at)
+        if leader != at:
+            adopt(parent, first + leader, first + at)
+
+
+@inner_kernel
 def _common_root(parent: Ints, joined_until: Ints, start: int, end: int) -> int:
     """The cluster of all the range's core points: NOISE if there are none, _MIXED if not yet one.
 
-    Clusters only grow, so it stays true that the core points in `i:joined_until[i]` are in i's.
+    Clusters only grow, so it stays true that the core points in `WIDTH * b : joined_until[b]` are in one.
     """
-    while start < end and not _core_lanes(parent, start, end):
-        start += WIDTH
-    if start >= end:
-        return NOISE
-    start += lowest_lane(_core_lanes(parent, start, end))
-    root = find(parent, start)
-    remembered = end - start > _WORTH_REMEMBERING
-    block = max(start, joined_until[start]) if remembered else start
+    root, block = NOISE, start
     while block < end:
-        others = _core_lanes(parent, block, end) & ~lanes_equal(parent, block, root)
-        while others:
-            if find(parent, block + lowest_lane(others)) != root:
-                if remembered:
-                    joined_until[start] = block
-                return _MIXED
+        core = _core_lanes(parent, block, end)
+        if core and root == NOISE:
+            root = find(parent, block + lowest_lane(core))
+        others = core & ~lanes_equal(parent, block, root)
+        while others and find(parent, block + lowest_lane(others)) == root:
             others &= others - 1
-        block += WIDTH
-    if remembered and end > joined_until[start]:
-        joined_until[start] = end
+        if others:
+            root = _MIXED
+            break
+        if end - start > _WORTH_REMEMBERING and block % WIDTH == 0:
+            known = joined_until[block // WIDTH]
+            if core and known > block + WIDTH:
+                block = known - WIDTH
+        block = (block | WIDTH - 1) + 1
+    if end - start > _WORTH_REMEMBERING:
+        for index in range((start + WIDTH - 1) // WIDTH, start // WIDTH + 5):
+            joined_until[index] = max(joined_until[index], min(block, end))
     return root
 
 
 @inner_kernel
-def _unite_within(space: Space, i: int, start: int, end: int, parent: Ints) -> None:
+def _unite_within(space: Space, i: int, start: int, end: int, parent: Ints, one_cluster: bool) -> None:
     root = find(parent, i)
     for block in range(start, end, WIDTH):
         near = _core_lanes(parent, block, end) & ~lanes_equal(parent, block, root)
         near &= distances_from(space, i, block) <= spread(space.limit)
         while near:
             root = unite(parent, i, block + lowest_lane(near))
+            if one_cluster:
+                return
             near &= (near - 1) & ~lanes_equal(parent, block, root)
 
 

@@ -14,7 +14,7 @@ from dbclust.algorithms.neighbors.grid import Grid, build_grid, mean_candidates
 from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.products import Blocks, build_blocks
 from dbclust.algorithms.neighbors.space import Space, is_squared, span_of
-from dbclust.algorithms.neighbors.tree import build_tree
+from dbclust.algorithms.neighbors.tree import build_tree, gather_columns
 from dbclust.algorithms.neighbors.walk import Layout, new_walk
 from dbclust.algorithms.points import Floats, Ints, Points
 
@@ -118,16 +118,9 @@ def grid_index(points: Points, reach: Reach) -> Walkable:
     count, width = points.values.shape
     columns = np.empty((width, count + WIDTH))
     columns[:, count:] = 0
-    runtime.run_chunks(_gather, count, points.values, grid.rows, columns, chunk=1 << 16, name="indexing")
+    runtime.run_chunks(gather_columns, count, points.values, grid.rows, columns, chunk=1 << 16, name="indexing")
     packets = np.append(np.arange(0, count, WIDTH), count)
     return Walkable(grid, _space(columns, points.metric, reach), packets)
-
-
-@kernel(_nrt=False)
-def _gather(start: int, stop: int, values: Floats, rows: Ints, columns: Floats) -> None:
-    for position in range(np.uint64(start), np.uint64(stop)):
-        for feature in range(len(columns)):
-            columns[feature, position] = values[np.uint64(rows[position]), feature]
 
 
 def tree_index(points: Points, reach: Reach) -> Walkable:
@@ -139,5 +132,5 @@ def tree_index(points: Points, reach: Reach) -> Walkable:
 
 def _space(columns: Floats, metric: int, reach: Reach) -> Space:
     if reach.max_gap is None:
-        return Space(columns, _NO_TIMES, metric, reach.limit, math.inf)
-    return Space(columns[:-1], columns[-1], metric, reach.limit, reach.max_gap)
+        return Space(columns, _NO_TIMES, metric, reach.limit, math.inf, len(columns) * is_squared(metric))
+    return Space(columns[:-1], columns[-1], metric, reach.limit, reach.max_gap, 0)

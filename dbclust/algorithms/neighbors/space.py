@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.metrics import CHEBYSHEV, MANHATTAN
+from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, accumulate
+from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.lanes import Lanes, choose, load, spread
-from dbclust.algorithms.neighbors.tree import inner_kernel, lane_distances
+from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats
 
 
@@ -19,6 +20,7 @@ class Space(NamedTuple):
     metric: int
     limit: float  # a reduced distance
     max_gap: float
+    plain_width: int  # d, if there are no times and the metric sums squares; else 0
 
 
 def is_squared(metric: int) -> bool:
@@ -30,10 +32,25 @@ def span_of(metric: int, limit: float) -> float:
     return math.sqrt(limit) if is_squared(metric) else limit
 
 
+@kernel(inline="always")
+def _reduced(columns: Floats, i: int, first: int, metric: int, width: int) -> Lanes:
+    reduced = spread(0.0)
+    for feature in range(width):
+        difference = load(columns, (feature, first)) - spread(columns[feature, np.uint64(i)])
+        reduced = accumulate(metric, reduced, difference)
+    return reduced
+
+
 @inner_kernel
 def distances_from(space: Space, i: int, first: int) -> Lanes:
     """From position i to the eight from `first` on; NaN, which is within no limit, if too far off in time."""
-    reduced = lane_distances(space.metric, space.columns, first, space.columns.T, i)
+    if space.plain_width == 2:  # with constants, the loop over features is unrolled
+        return _reduced(space.columns, i, first, EUCLIDEAN, 2)
+    if space.plain_width == 3:
+        return _reduced(space.columns, i, first, EUCLIDEAN, 3)
+    if space.plain_width:
+        return _reduced(space.columns, i, first, EUCLIDEAN, space.plain_width)
+    reduced = _reduced(space.columns, i, first, space.metric, len(space.columns))
     if len(space.times):
         gaps = abs(load(space.times, first) - spread(space.times[i]))
         reduced = choose(gaps <= spread(space.max_gap), reduced, spread(np.nan))

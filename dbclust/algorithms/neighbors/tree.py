@@ -223,20 +223,28 @@ def _number_nodes(
 
 @kernel(_nrt=False)
 def _fill_leaves(first: int, last: int, tree: Tree, values: Floats, weights: Floats) -> None:
-    for position in range(tree.start[tree.leaves[first]], tree.stop[tree.leaves[last - 1]]):
-        row = tree.rows[position]
-        tree.weights[position] = weights[row]
-        for feature in range(values.shape[1]):
-            tree.values[position, feature] = values[row, feature]
+    start, stop = tree.start[tree.leaves[first]], tree.stop[tree.leaves[last - 1]]
+    gather_columns(start, stop, values, tree.rows, tree.columns)
+    for position in range(np.uint64(start), np.uint64(stop)):
+        tree.weights[position] = weights[np.uint64(tree.rows[position])]
     for index in range(first, last):
         leaf = tree.leaves[index]
         for feature in range(values.shape[1]):
             least, most = np.inf, -np.inf
-            for position in range(tree.start[leaf], tree.stop[leaf]):
-                value = tree.columns[feature, position] = tree.values[position, feature]
+            for position in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
+                value = tree.values[position, feature] = tree.columns[feature, position]
                 least = value if value < least else least
                 most = value if value > most else most
             tree.low[leaf, feature], tree.high[leaf, feature] = least, most
+
+
+@kernel(_nrt=False)
+def gather_columns(start: int, stop: int, values: Floats, rows: Ints, columns: Floats) -> None:
+    """A feature at a time: a loop this short has many cache misses under way at once."""
+    for first in range(start, stop, 256):
+        for feature in range(len(columns)):
+            for position in range(np.uint64(first), np.uint64(min(first + 256, stop))):
+                columns[feature, position] = values[np.uint64(rows[position]), feature]
 
 
 @kernel(_nrt=False)

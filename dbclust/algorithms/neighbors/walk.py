@@ -57,7 +57,7 @@ def _start_on_grid(layout: Any, walk: Walk, first: int, stop: int, earlier_only:
     """The points just beside the packet often settle a question, so the strips are found only if needed."""
     if earlier_only:
         size, before = len(layout.strips), max(0, first - WIDTH)
-        _put(walk, size, before, stop, LEAF)
+        _put(walk, size, before, first, LEAF)
         for strip in range(size):
             start, end = strip_range(layout, first, stop, -layout.strips[strip], walk.cursors, strip)
             _put(walk, size - 1 - strip, start, min(end, before), LEAF)
@@ -101,6 +101,8 @@ def _start_on_tree(layout: Any, walk: Walk, first: int, stop: int, earlier_only:
         size += goes_right | (not earlier_only)
         node = right if goes_right else left
     _put_node(layout, walk, size, node)
+    if earlier_only:
+        walk.parts[size, STOP] = first
     return size + 1
 
 
