@@ -96,7 +96,12 @@ def check(ours: pa.Table, options: Options, peer_labels: Any) -> str:
 
 
 def on_blobs(
-    name: str, rows: int, dimensions: int, neighbors: int, peers: Sequence[Callable[[Options], Peer]], target: float
+    name: str,
+    rows: int,
+    dimensions: int,
+    neighbors: int,
+    peers: Sequence[Callable[[Options], Peer]],
+    target: float,
 ) -> Workload:
     return Workload(
         name=name,

@@ -12,7 +12,7 @@ from dbclust.algorithms.atomics import compare_and_swap
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.tree import inner_kernel
-from dbclust.algorithms.points import NOISE, Flags, Ints
+from dbclust.algorithms.points import NOISE, Flags, Ints, Labels
 
 
 def plant(core: Flags) -> Ints:
@@ -53,3 +53,19 @@ def adopt(parent: Ints, i: int, later: int) -> None:
     """`unite`, when the later point is most likely still alone."""
     if not compare_and_swap(parent, later, later, i):
         unite(parent, i, later)
+
+
+def number_roots(parent: Ints, bounds: Ints) -> Labels:
+    """At each root, its cluster's number, counting from 0 in each group. Other entries mean nothing."""
+    numbers = np.empty(len(parent), np.int32)
+    _number_roots(parent, bounds, numbers)
+    return numbers
+
+
+@kernel(_nrt=False)
+def _number_roots(parent: Ints, bounds: Ints, numbers: Labels) -> None:
+    for group in range(len(bounds) - 1):
+        count = 0
+        for i in range(np.uint64(bounds[group]), np.uint64(bounds[group + 1])):
+            numbers[i] = count
+            count += parent[i] == np.int64(i)

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from dbclust import runtime
 from dbclust.algorithms.dbscan import steps
-from dbclust.algorithms.dbscan.forest import find, plant
+from dbclust.algorithms.dbscan.forest import find, number_roots, plant
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.index import Reach, batches, build_index, with_reach
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.sorting import distinct_points
+from dbclust.algorithms.subsets import subset
 
 Roles = NDArray[np.int8]
 
@@ -38,47 +39,39 @@ def _label(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Ro
     core, accompanied = steps.find_core(index, points.weights, min_pts)
     parent = steps.connect(index, core)
     nearest = steps.attach(index, parent, accompanied)
-    arguments = (points.bounds, index.rows, parent, accompanied, nearest, labels, roles)
+    numbers = number_roots(parent, points.bounds)
+    arguments = (index.rows, parent, numbers, accompanied, nearest, labels, roles)
     runtime.run_chunks(_write_rows, len(core), *arguments, chunk=1 << 17, name="labelling")
 
 
 @kernel(_nrt=False)
 def _write_rows(
-    start: int, stop: int, bounds: Ints, rows: Ints, parent: Ints, accompanied: Flags, nearest: Ints,
+    start: int, stop: int, rows: Ints, parent: Ints, numbers: Labels, accompanied: Flags, nearest: Ints,
     labels: Labels, roles: Roles,
 ) -> None:  # fmt: skip
-    """A cluster's label is its root's position within the group."""
-    group = 0
     for position in range(start, stop):
-        while bounds[group + 1] <= position:
-            group += 1
         row = np.uint64(rows[position])
         if parent[position] != NOISE:
-            labels[row], roles[row] = find(parent, position) - bounds[group], CORE_ROLE
+            labels[row], roles[row] = numbers[find(parent, position)], CORE_ROLE
         elif accompanied[position] and nearest[position] != NOISE:
-            labels[row], roles[row] = find(parent, nearest[position]) - bounds[group], BORDER_ROLE
+            labels[row], roles[row] = numbers[find(parent, nearest[position])], BORDER_ROLE
         else:
             labels[row], roles[row] = NOISE, NOISE_ROLE
 
 
 def _label_with_weightless(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> None:
     """Cluster the rows that have weight; the others then join as border points do."""
-    weighty = points.weights > 0
-    rows = np.flatnonzero(weighty)
+    weightless = points.weights == 0
+    weighty, rows = subset(points, ~weightless)
     own_labels, own_roles = labels[rows], roles[rows]
-    _label(_take(points, rows), reach, min_pts, own_labels, own_roles)
+    _label(weighty, reach, min_pts, own_labels, own_roles)
     labels[rows], roles[rows] = own_labels, own_roles
 
-    is_core = weighty & (roles == CORE_ROLE)
-    rows = np.flatnonzero(is_core | ~weighty)
-    nearest = nearest_core(_take(points, rows), is_core[rows], reach)[~weighty[rows]]
-    labels[~weighty] = np.where(nearest == NOISE, NOISE, labels[rows[nearest]])
-    roles[~weighty] = np.where(nearest == NOISE, NOISE_ROLE, BORDER_ROLE)
-
-
-def _take(points: Points, rows: Ints) -> Points:
-    bounds = np.unique(np.searchsorted(rows, points.bounds))
-    return Points(points.values.take(rows, axis=0), points.weights[rows], points.metric, bounds)
+    is_core = ~weightless & (roles == CORE_ROLE)
+    searched, rows = subset(points, is_core | weightless)
+    nearest = nearest_core(searched, is_core[rows], reach)[weightless[rows]]
+    labels[weightless] = np.where(nearest == NOISE, NOISE, labels[rows[nearest]])
+    roles[weightless] = np.where(nearest == NOISE, NOISE_ROLE, BORDER_ROLE)
 
 
 def nearest_core(points: Points, is_core: Flags, reach: Reach) -> Ints:
@@ -86,7 +79,7 @@ def nearest_core(points: Points, is_core: Flags, reach: Reach) -> Ints:
 
     Equal rows are searched as one, since here any number of them may tie.
     """
-    distinct = distinct_points(points)
+    distinct = distinct_points(points._replace(bounds=np.unique(points.bounds)))
     core_row = np.full(len(distinct.first_row), NOISE)
     core_row[distinct.of_row[is_core]] = np.flatnonzero(is_core)
     index = build_index(distinct.points, reach)

@@ -73,7 +73,14 @@ def weigh(
 
 @inner_kernel
 def _weigh_together(
-    space: Space, first: int, wanting: int, start: int, end: int, weights: Floats, enough: float, totals: Floats
+    space: Space,
+    first: int,
+    wanting: int,
+    start: int,
+    end: int,
+    weights: Floats,
+    enough: float,
+    totals: Floats,
 ) -> int:
     """The whole packet against one point at a time. Returns the lanes still wanting."""
     total = load(totals, 0)
@@ -83,7 +90,7 @@ def _weigh_together(
         if (j - start) & 15 == 15 and not wanting & (total < spread(enough)):
             break
     store(totals, 0, total)
-    return wanting & (total < spread(enough))
+    return int(wanting & (total < spread(enough)))
 
 
 @inner_kernel

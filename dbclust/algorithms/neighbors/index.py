@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_radius
 from dbclust.algorithms.neighbors.grid import Grid, build_grid, mean_candidates
 from dbclust.algorithms.neighbors.lanes import WIDTH
@@ -118,7 +117,9 @@ def grid_index(points: Points, reach: Reach) -> Walkable:
     count, width = points.values.shape
     columns = np.empty((width, count + WIDTH))
     columns[:, count:] = 0
-    runtime.run_chunks(gather_columns, count, points.values, grid.rows, columns, chunk=1 << 16, name="indexing")
+    runtime.run_chunks(
+        gather_columns, count, points.values, grid.rows, columns, chunk=1 << 16, name="indexing"
+    )
     packets = np.append(np.arange(0, count, WIDTH), count)
     return Walkable(grid, _space(columns, points.metric, reach), packets)
 

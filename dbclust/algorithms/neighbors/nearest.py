@@ -13,6 +13,7 @@ from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, count_lanes, first_lanes, load, spread, store
+from dbclust.algorithms.neighbors.packets import push_children
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     STACK_SIZE,
@@ -21,7 +22,6 @@ from dbclust.algorithms.neighbors.tree import (
     build_tree,
     group_at,
     inner_kernel,
-    lane_box_distances,
     lane_distances,
 )
 from dbclust.algorithms.points import Floats, Ints, Points
@@ -140,14 +140,7 @@ def _search_packet(
         if not wanted:
             continue
         if tree.right[node] != LEAF:
-            near, far = node + 1, tree.right[node]
-            to_near = lane_box_distances(tree, near, columns, packet)
-            to_far = lane_box_distances(tree, far, columns, packet)
-            if 2 * count_lanes(wanted & (to_far < to_near)) > count_lanes(wanted):
-                near, far, to_near, to_far = far, near, to_far, to_near
-            stack[size], stack[size + 1] = far, near
-            store(bounds, (size, 0), to_far)
-            store(bounds, (size + 1, 0), to_near)
+            push_children(tree, columns, packet, wanted, stack, bounds, size)
             size += 2
             continue
         for position in range(tree.start[node], tree.stop[node]):

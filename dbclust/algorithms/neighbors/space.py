@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, accumulate
 from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, accumulate
 from dbclust.algorithms.neighbors.lanes import Lanes, choose, load, spread
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats
