@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from dbclust import runtime
-from dbclust.algorithms.neighbors.nearest import k_nearest
-from dbclust.algorithms.neighbors.tree import build_tree
+from dbclust.algorithms.neighbors import products, wide
 from dbclust.algorithms.points import Points
-from dbclust.algorithms.spanning_tree import reachability_forest, spanning_tree
+from dbclust.algorithms.sorting import distinct_points
+from dbclust.algorithms.spanning_tree import neighborhoods, reachability_forest, spanning_tree
 from tests.density_definitions import awkward_points, core_distances, in_groups, reduced_matrix
 
 
@@ -33,16 +33,38 @@ def test_the_tree_is_kruskals_with_ties_by_row(seed):
     assert as_set(*spanning_tree(points)) == kruskal(reduced_matrix(points), np.zeros(len(points.values)))
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_core_distances_and_a_limit(seed):
-    points = awkward_points(seed)
+def check_forest(points, min_pts, limited):
     lengths = reduced_matrix(points)
-    core = core_distances(lengths, points.weights, 2 + seed % 11)
-    limit = np.quantile(lengths, 0.1, method="lower") if seed % 2 else np.inf
-    tree = build_tree(points, leaf_size=4)
-    edges = reachability_forest(tree, k_nearest(tree, 1 + seed % 7, limit=limit), core[tree.rows], limit)
-    found = as_set(tree.rows[edges.first], tree.rows[edges.second], edges.heights)
-    assert found == kruskal(lengths, core, limit)
+    limit = np.quantile(lengths, 0.1, method="lower") if limited else np.inf
+    core = core_distances(lengths, points.weights, min_pts)
+    around = neighborhoods(points, min_pts, limit)
+    rows, edges = around.tree.rows, reachability_forest(around)
+    assert np.array_equal(around.core, np.where(core <= limit, core, np.inf)[rows])
+    assert as_set(rows[edges.first], rows[edges.second], edges.heights) == kruskal(lengths, core, limit)
+    return around
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_core_distances_and_a_limit(seed):
+    check_forest(awkward_points(seed), (2, 3, 5, 11, 40, 70, 100, 4, 65, 7, 20)[seed % 11], seed % 2)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_products_give_the_same_edges(seed, monkeypatch):
+    monkeypatch.setattr(wide, "_LEAST_ROWS", 1)
+    monkeypatch.setattr(products, "_BLOCK", 40)
+    monkeypatch.setattr(products, "_ROWS_A_PIVOT", 30)
+    random = np.random.default_rng(seed)
+    centers = random.integers(0, 2, (8, 48))[random.integers(0, 8, 300)]
+    values = [
+        centers + 0.1 * random.normal(size=centers.shape) + 1e9,
+        centers ^ (random.random(centers.shape) < 0.05),
+        random.standard_cauchy(centers.shape) ** 5,
+    ][seed % 3]
+    points = distinct_points(Points.of(values)).points
+    assert check_forest(points, (1, 5, 25, 130)[seed % 4], seed >= 12).wide
+    twice = spanning_tree(in_groups([points, points]))
+    assert sorted(twice.heights) == sorted([*spanning_tree(points).heights] * 2)
 
 
 def test_each_group_has_its_own_tree():

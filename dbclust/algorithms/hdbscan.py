@@ -7,9 +7,9 @@ from dbclust.algorithms.condensed_tree import CondensedTree, condense, most_stab
 from dbclust.algorithms.merge_tree import by_height, merges_of
 from dbclust.algorithms.metrics import true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
-from dbclust.algorithms.neighbors.tree import Tree, build_tree
+from dbclust.algorithms.neighbors.tree import Tree
 from dbclust.algorithms.points import NOISE, Clustering, Points
-from dbclust.algorithms.spanning_tree import core_neighbors, forest_bytes, reachability_forest
+from dbclust.algorithms.spanning_tree import forest_bytes, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import subset, within_groups
 
 
@@ -23,8 +23,7 @@ def hdbscan(points: Points, min_cluster_size: int = 5, min_pts: int | None = Non
         "use dbscan or partition_by, or cluster a sample",
     )
     weighted, rows = subset(points, points.weights > 0)
-    tree = build_tree(weighted)
-    condensed = _hierarchy(tree, min_pts, min_cluster_size)
+    tree, condensed = _hierarchy(weighted, min_pts, min_cluster_size)
     chosen = most_stable(condensed)[condensed.last_cluster]
 
     clusters, exits = np.empty(count, np.int32), np.empty(count)
@@ -52,13 +51,13 @@ def hdbscan(points: Points, min_cluster_size: int = 5, min_pts: int | None = Non
     return Clustering(labels, {"strength": strength})
 
 
-def _hierarchy(tree: Tree, min_pts: int, min_cluster_size: int) -> CondensedTree:
+def _hierarchy(points: Points, min_pts: int, min_cluster_size: int) -> tuple[Tree, CondensedTree]:
     """Single linkage under mutual reachability, condensed. Its points are the tree's positions."""
-    listed, core = core_neighbors(tree, min_pts)
-    edges = reachability_forest(tree, listed, core)
-    del listed
+    around = neighborhoods(points, min_pts)
+    tree, core, edges = around.tree, around.core, reachability_forest(around)
+    del around
     edges = by_height(edges._replace(heights=true_distances(tree.metric, edges.heights)))
     runtime.checkpoint()
     merges = merges_of(edges, tree.weights)
     runtime.checkpoint()
-    return condense(merges, tree.weights, true_distances(tree.metric, core), float(min_cluster_size))
+    return tree, condense(merges, tree.weights, true_distances(tree.metric, core), float(min_cluster_size))

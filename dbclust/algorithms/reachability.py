@@ -12,7 +12,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_distance
+from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lane, lowest_lane, spread
 from dbclust.algorithms.neighbors.nearest import Neighbors, nearest_rows
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
@@ -22,14 +22,10 @@ from dbclust.algorithms.neighbors.tree import (
     build_tree,
     group_at,
     inner_kernel,
+    lane_distances,
 )
 from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.spanning_tree import (
-    core_list_length,
-    core_neighbors,
-    forest_bytes,
-    reachability_forest,
-)
+from dbclust.algorithms.spanning_tree import forest_bytes, list_length, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import group_starts, subset
 
 _PAIR_BYTES = 50
@@ -73,16 +69,16 @@ def cluster_ordering(points: Points, min_pts: int, limit: float) -> Ordering:
     """`points` are distinct. Where nothing is in reach, the walk starts again from the first core row left."""
     count = len(points.values)
     need = forest_bytes(points, min_pts) + 100 * count
-    _require_memory(need + _PAIR_BYTES * count * core_list_length(points.weights, min_pts), count, min_pts)
+    _require_memory(need + _PAIR_BYTES * count * list_length(points, min_pts)[0], count, min_pts)
     weighted, rows = subset(points, points.weights > 0)
-    tree = build_tree(weighted)
-    listed, core = core_neighbors(tree, min_pts, limit)
-    pairs = [_Pairs(*reachability_forest(tree, listed, core, limit))]
-    if core_list_length(tree.weights, min_pts):
-        pairs.append(_listed_pairs(listed, core))
+    around = neighborhoods(weighted, min_pts, limit)
+    tree, core = around.tree, around.core
+    pairs = [_Pairs(*reachability_forest(around))]
+    if around.lists_reach_core:
+        pairs.append(_listed_pairs(around.listed, core))
     else:
         pairs.append(_searched_pairs(tree, core, limit, need, min_pts))
-    del listed
+    del around
 
     # The walk numbers the points by position, so that neighbours lie together in memory.
     rows = rows[tree.rows]
@@ -158,11 +154,15 @@ def _search_cores(
                 stack[size], stack[size + 1] = tree.right[node], node + 1
                 size += 2
                 continue
-            for j in range(tree.start[node], tree.stop[node]):
-                distance = reduced_distance(tree.metric, tree.values, i, tree.values, j)
-                if distance == core[i]:
-                    at_core = j if at_core < 0 or tree.rows[j] < tree.rows[at_core] else at_core
-                elif distance <= radius:
+            for first in range(tree.start[node], tree.stop[node], WIDTH):
+                distances = lane_distances(tree.metric, tree.columns, first, tree.values, i)
+                within = first_lanes(tree.stop[node] - first) & (distances <= spread(radius))
+                while within:
+                    j, distance = first + lowest_lane(within), lane(distances, lowest_lane(within))
+                    within &= within - 1
+                    if distance == core[i]:
+                        at_core = j if at_core < 0 or tree.rows[j] < tree.rows[at_core] else at_core
+                        continue
                     if filling:
                         neighbors[place], reduced[place] = j, distance
                     place += 1
