@@ -21,6 +21,7 @@ from dbclust.call import show
 
 # Once a peer has used this much time, it takes no further turn.
 PEER_SECONDS = 10
+FIRST_ROWS = 1000
 
 
 @dataclass
@@ -77,10 +78,10 @@ def run_ours(con: duckdb.DuckDBPyConnection, call: str, timings: Timings) -> Non
     timings.add(whole, sum(fit_seconds) or whole)
 
 
-def run_peer(con: duckdb.DuckDBPyConnection, peer: Peer, timings: Timings) -> None:
+def run_peer(con: duckdb.DuckDBPyConnection, peer: Peer, timings: Timings, limit: int | None = None) -> None:
     con.execute("DROP TABLE IF EXISTS theirs").fetchall()
     started = time.perf_counter()
-    rows = con.sql("FROM t")
+    rows = con.sql("FROM t" if limit is None else f"FROM t LIMIT {limit}")
     features = rows.df() if peer.dtype is None else data.matrix(rows.to_arrow_table(), peer.dtype)
     fetched = time.perf_counter()
     labels = peer.fit(features)
@@ -102,9 +103,7 @@ def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) ->
     con.from_arrow(source).to_table("t")
 
     # Load the kernels on part of the table, so that the memory they take is not counted as the run's.
-    con.sql(
-        f"WITH t AS (FROM memory.t LIMIT {min(len(source), 1000)}) SELECT max(cluster) FROM {call}"
-    ).fetchall()
+    con.sql(f"WITH t AS (FROM memory.t LIMIT {FIRST_ROWS}) SELECT max(cluster) FROM {call}").fetchall()
     ours = Timings()
     memory = peak_growth(lambda: run_ours(con, call, ours))
 
@@ -115,6 +114,8 @@ def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) ->
             run_ours(con, call, ours)
         for peer, timings in list(peers.items()):
             try:
+                if not turn:
+                    run_peer(con, peer, Timings(), FIRST_ROWS)  # it may compile on its first call
                 if sum(timings.whole) < PEER_SECONDS:
                     run_peer(con, peer, timings)
             except (PeerAbsent, ImportError):
