@@ -1,0 +1,5 @@
+"""The `dbclust` command."""
+
+from dbclust.cli.commands import main
+
+__all__ = ["main"]

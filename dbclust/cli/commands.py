@@ -1,0 +1,116 @@
+"""The commands. Each declared function has one, made from its declaration."""
+
+import errno
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import duckdb
+
+from dbclust.cli.flags import as_flag, flags_of
+from dbclust.cli.inputs import CSV_FLAGS, MEMORY_FLAG, THREADS_FLAG, opened, readable
+from dbclust.cli.results import RESULT_FLAGS, Destination
+from dbclust.declarations import Function
+from dbclust.errors import ArgumentError, DbclustError
+from dbclust.functions import all_functions
+from dbclust.statements import call_sql, own_errors
+
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+_DB_FLAG = click.Option(
+    ["--db"], type=click.Path(dir_okay=False, path_type=Path), help="A DuckDB database whose tables to use."
+)
+_QUERY_FLAGS = [_DB_FLAG, *RESULT_FLAGS, MEMORY_FLAG, THREADS_FLAG]
+
+
+class _Program(click.Group):
+    """Ends a user's mistake with a message and an exit code."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, cmd_name.replace("-", "_"))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with own_errors():
+                return super().invoke(ctx)
+        except (KeyboardInterrupt, duckdb.InterruptException):
+            message, code = "interrupted", INTERRUPTED
+        except (
+            ArgumentError,
+            duckdb.ParserException,
+            duckdb.BinderException,
+            duckdb.CatalogException,
+        ) as error:
+            message, code = str(error), MISUSED
+        except (DbclustError, duckdb.Error, OSError) as error:
+            if isinstance(error, OSError) and error.errno == errno.EPIPE:
+                raise  # the reader has seen enough, and click ends quietly
+            message, code = str(error), FAILED
+        click.echo(f"Error: {message}", err=True)
+        sys.exit(code)
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="dbclust")
+def main() -> None:
+    """Cluster the rows of a file or of a DuckDB table."""
+
+
+@main.command(params=[click.Argument(["query"]), *_QUERY_FLAGS])
+def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | None, **result: Any) -> None:
+    """Run SQL that may call the clustering functions.
+
+    QUERY is one or more statements, or - for standard input. The result is the last one's.
+    """
+    destination = Destination.of(db=db, **result)
+    query = sys.stdin.read() if query == "-" else query
+    statements = duckdb.extract_statements(query)
+    if not statements:
+        raise ArgumentError("the query is empty. Try \"SELECT * FROM dbscan('points.csv', 0.5, 5)\".")
+    is_select = [statement.type == duckdb.StatementType.SELECT for statement in statements]
+    if not is_select[-1] and (destination.out or destination.plot):
+        raise ArgumentError("the last statement gives no rows to write or draw. End with a SELECT.")
+    with opened(db, all(is_select), memory_limit, threads) as connection:
+        if (rows := connection.sql(query)) is not None:
+            destination.write(connection, rows)
+
+
+@main.command()
+@click.argument("functions", nargs=-1, metavar="[FUNCTION]...", type=click.Choice(list(all_functions())))
+def warmup(functions: tuple[str, ...]) -> None:
+    """Compile the kernels now, so that no later call waits for that.
+
+    By default, those of every function.
+    """
+    from dbclust.cli.warmup import warm_up
+
+    for name in warm_up(list(functions or all_functions())):
+        click.echo(f"{name} is ready", err=True)
+
+
+def _run_function(function: Function, source: str, db: Path | None, **flags: Any) -> None:
+    destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
+    options = {option.name: flags[option.name] for option in function.all_options[1:]}
+    csv_options = {flag.name: flags[flag.name] for flag in CSV_FLAGS}
+    with (
+        own_errors(as_flag),
+        opened(db, True, flags["memory_limit"], flags["threads"]) as connection,
+        readable(source, db is not None, csv_options) as source,
+    ):
+        rows = connection.sql(f"FROM {call_sql(function, {'source': source, **options})}")
+        destination.write(connection, rows)
+
+
+for _function in all_functions().values():
+    main.add_command(
+        click.Command(
+            _function.name,
+            callback=partial(_run_function, _function),
+            params=[click.Argument(["source"]), *flags_of(_function), *_QUERY_FLAGS, *CSV_FLAGS],
+            short_help=_function.summary,
+            help=f"{_function.summary}\n\nSOURCE is a file, a glob, a query, a table of --db, or - for CSV on "
+            "standard input.",
+        )
+    )

@@ -1,0 +1,118 @@
+"""Where a command's result goes. A file is replaced only by a finished one."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+import duckdb
+
+from dbclust.errors import ArgumentError
+from dbclust.planning.templates import literal
+
+_COPY_OPTIONS = {
+    "csv": "FORMAT csv",
+    "tsv": "FORMAT csv, DELIMITER '\t'",
+    "parquet": "FORMAT parquet",
+    "json": "FORMAT json, ARRAY true",
+    "jsonl": "FORMAT json",
+}
+_COMPRESSED = (".gz", ".zst")
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+RESULT_FLAGS: list[click.Parameter] = [
+    click.Option(["-o", "--out"], type=_FILE, help="Write the result here, not to standard output."),
+    click.Option(
+        ["--format", "layout"],
+        type=click.Choice([*_COPY_OPTIONS, "table"]),
+        help="By default, by the file's ending; a table in a terminal; CSV in a pipe.",
+    ),
+    click.Option(["--plot"], type=_FILE, help="Draw the result into this picture, such as out.png."),
+]
+
+
+@dataclass(frozen=True)
+class Destination:
+    out: Path | None
+    layout: str
+    plot: Path | None
+
+    @classmethod
+    def of(cls, out: Path | None, layout: str | None, plot: Path | None, db: Path | None) -> "Destination":
+        """Refuses, before any work is done, what could not be written."""
+        out = None if out == Path("-") else out
+        for path in filter(None, (out, plot)):
+            if not path.resolve().parent.is_dir():
+                raise ArgumentError(
+                    f"cannot write {path}: there is no folder {path.parent}. Create it first."
+                )
+            if db is not None and path.resolve() == db.resolve():
+                raise ArgumentError(f"{path} is the database. Write the result to another file.")
+        if plot is not None and plot.suffix.lower() not in _PICTURES:
+            raise ArgumentError(f"--plot takes a file that ends in {', '.join(_PICTURES)}, not {plot}.")
+        if plot is not None and out is not None and plot.resolve() == out.resolve():
+            raise ArgumentError(f"--out and --plot both name {out}. Give each a file of its own.")
+        if out is None and layout == "parquet" and sys.stdout.isatty():
+            raise ArgumentError("Parquet cannot be shown in a terminal. Add -o out.parquet.")
+        by_default = "table" if sys.stdout.isatty() else "csv"
+        return cls(out, layout or (by_default if out is None else _layout_of(out)), plot)
+
+    def write(self, connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation) -> None:
+        with ExitStack() as files:
+            draft = files.enter_context(_replacing(self.out))
+            if self.plot is not None:
+                result = _run_once(connection, result)
+                _draw(result, files.enter_context(_replacing(self.plot)))
+            if self.layout == "table":
+                draft.write_text(str(result), encoding="utf-8")
+            else:
+                copy = f"COPY __dbclust_result TO {literal(str(draft))} ({_COPY_OPTIONS[self.layout]})"
+                result.query("__dbclust_result", copy)
+
+
+def _layout_of(path: Path) -> str:
+    name = path.name.lower()
+    ending = Path(name.rpartition(".")[0] if name.endswith(_COMPRESSED) else name).suffix[1:]
+    layout = "jsonl" if ending == "ndjson" else ending
+    if layout not in _COPY_OPTIONS:
+        endings = ", ".join(f".{known}" for known in _COPY_OPTIONS)
+        raise ArgumentError(
+            f"the name {path} does not say what to write. End it in {endings}, or add --format."
+        )
+    return layout
+
+
+def _run_once(
+    connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation
+) -> duckdb.DuckDBPyRelation:
+    result.query("__dbclust_result", "CREATE TEMP TABLE __dbclust_kept AS FROM __dbclust_result")
+    return connection.table("__dbclust_kept")
+
+
+def _draw(result: duckdb.DuckDBPyRelation, path: Path) -> None:
+    raise ArgumentError("--plot is not available.")
+
+
+@contextmanager
+def _replacing(path: Path | None) -> Iterator[Path]:
+    """A draft that takes the file's place if the block succeeds. None stands for standard output."""
+    is_stream = path is None or (path.exists() and not path.is_file())
+    target = Path("result") if path is None else path.resolve()
+    # Beside the target, since only a rename within one file system is atomic.
+    with tempfile.TemporaryDirectory(prefix=".dbclust-", dir=None if is_stream else target.parent) as folder:
+        draft = Path(folder, target.name if path is None else path.name.lower())
+        yield draft
+        if is_stream:
+            with draft.open("rb") as finished, click.open_file(path or "-", "wb") as stream:
+                shutil.copyfileobj(finished, stream)
+                stream.flush()
+        else:
+            if target.exists():
+                shutil.copymode(target, draft)
+            os.replace(draft, target)

@@ -1,0 +1,108 @@
+"""Compiling ahead: small calls that between them take every path through the kernels."""
+
+import multiprocessing
+import os
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import redirect_stderr, suppress
+from io import StringIO
+from typing import Any, NamedTuple
+
+import duckdb
+
+from dbclust.connection import connect
+from dbclust.declarations import Function
+from dbclust.errors import ArgumentError, DataError, TooLargeError
+from dbclust.functions import all_functions
+from dbclust.options import Choice, Column, Either, Kind
+from dbclust.planning.templates import render
+from dbclust.statements import call_sql, own_errors
+
+
+class Shape(NamedTuple):
+    rows: int
+    width: int
+
+
+_SMALL = Shape(300, 2)
+# Kernels are picked by the number of features and of rows: grids, trees, matrix products, samples.
+_SHAPES = (_SMALL, Shape(300, 1), Shape(600, 8), Shape(1_500, 40), Shape(1_500, 160), Shape(12_000, 2))
+
+# Options that no example gives, and that lead to kernels of their own.
+_RARE_OPTIONS: tuple[dict[str, Any], ...] = (
+    {"k": 40},
+    {"k": None},
+    {"k": None, "cut": 0.3},
+    {"eps": None},
+    {"eps": "auto"},
+    {"min_pts": 70},
+    {"min_size": 3},
+    {"time": "step", "max_gap": 50},
+    {"order_by": "step"},
+)
+
+
+def warm_up(names: list[str]) -> Iterator[str]:
+    """Compile the functions on all cores, and yield each name as it is done."""
+    # Numba compiles under one lock, so only processes can share the work.
+    workers = min(os.cpu_count() or 1, len(names))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        try:
+            for done in as_completed([pool.submit(exercise, name) for name in _interleaved(names)]):
+                yield done.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _interleaved(names: list[str]) -> list[str]:
+    """Related functions share kernels, which would be compiled twice if they ran at once."""
+    related = sorted(names, key=lambda name: all_functions()[name].run)
+    return [related[-(turn + 1) // 2 if turn % 2 else turn // 2] for turn in range(len(related))]
+
+
+def exercise(name: str) -> str:
+    function = all_functions()[name]
+    with connect() as connection, redirect_stderr(StringIO()):
+        for shape in _SHAPES:
+            features = _make_table(connection, shape)
+            example = {"source": "t", "columns": features, **function.example}
+            if shape == _SMALL:
+                _run(connection, function, example)
+            for variation in _variations(function, shape):
+                with suppress(ArgumentError, DataError, TooLargeError):  # not all options go together
+                    _run(connection, function, example | variation)
+    return name
+
+
+def _run(connection: duckdb.DuckDBPyConnection, function: Function, arguments: dict[str, Any]) -> None:
+    declared = {option.name for option in function.all_options}
+    call = call_sql(function, {name: value for name, value in arguments.items() if name in declared})
+    with own_errors():
+        connection.execute(f"CREATE OR REPLACE TABLE result AS FROM {call}").fetchall()
+
+
+def _make_table(connection: duckdb.DuckDBPyConnection, shape: Shape) -> list[str]:
+    features = [f"x{axis}" for axis in range(shape.width)]
+    columns = ", ".join(f"coordinate(step, {axis}) AS {name}" for axis, name in enumerate(features))
+    connection.execute(render("warmup", features=columns, rows=shape.rows)).fetchall()
+    return features
+
+
+def _variations(function: Function, shape: Shape) -> Iterator[dict[str, Any]]:
+    declared = {option.name for option in function.all_options}
+    own = [{option.name: word} for option in function.options for word in _words(option.kind)]
+    own += [options for options in _RARE_OPTIONS if options.keys() <= declared]
+    shared: list[dict[str, Any]] = [{"weight": "copies"}, {"partition_by": "part"}, {"metric": "manhattan"}]
+    if shape == _SMALL:
+        own += [{o.name: "cluster"} for o in function.options if isinstance(o.kind, Column)]
+        shared += [{o.name: word} for o in function.shared_options for word in _words(o.kind)]
+        shared += [{"columns": None}, {"columns": ["x0", "gappy", "word"]}, {"columns": "embedding"}]
+        shared += [{"weight": "copies", "partition_by": "part", "scale": "robust"}]
+        shared += [options | {"weight": "copies"} for options in own]
+    yield from [{}, *own, *shared]
+
+
+def _words(kind: Kind) -> list[str]:
+    if isinstance(kind, Either):
+        return [word for each in kind.kinds for word in _words(each)]
+    return list(kind.words) if isinstance(kind, Choice) else []
