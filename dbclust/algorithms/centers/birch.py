@@ -1,0 +1,205 @@
+"""BIRCH: one summary of the rows in a CF tree, k-means on its entries, and each row to its nearest centre.
+
+A CF tree depends on the order of insertion, so rows enter in the order of their hashes, in waves that grow
+eightfold. The first wave is inserted row by row. In the later ones, every row within the threshold of the
+entry that it descends to is added to it at once, and only the others are inserted. So a wave is `summarize`
+on each block, `merge_summaries`, then `advance`, and its result does not depend on the blocks.
+"""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.centers.cf_tree import (
+    Features,
+    Rule,
+    Tree,
+    absorb_all,
+    find_entries,
+    insert,
+    joining_limits,
+)
+from dbclust.algorithms.centers.groups import Centers, join_groups, onto_sphere, rows_per_task
+from dbclust.algorithms.centers.kmeans import MAX_ITER, TOL, fit_kmeans, without_empty
+from dbclust.algorithms.centers.lloyd import Fit, State, lloyd
+from dbclust.algorithms.centers.nearest import nearest_labels, with_distances
+from dbclust.algorithms.centers.sampling import Sample, in_key_order, random_keys, smallest_keys
+from dbclust.algorithms.centers.sums import Sums, means_of, merge_sums, sum_by_label
+from dbclust.algorithms.metrics import EUCLIDEAN, reduced_radius
+from dbclust.algorithms.points import Clustering, Floats, Ints, Points
+
+FIRST_WAVE = 4096
+SEED = 0
+
+_WAVE_GROWTH = 8
+_SMALL_TREE = 2048
+_LARGE_TREE = 65_536
+
+
+class Growth(NamedTuple):
+    """A tree that holds the rows whose keys are at most `reached`; at 1, all of them.
+
+    limit: the threshold as a squared radius. It grows when the tree has over `most_entries`.
+    """
+
+    tree: Tree
+    limit: float
+    most_entries: int
+    reached: float
+
+
+class Summary(NamedTuple):
+    """A wave's rows: sums of those near the entries in `slots`, their squared distances, and the rest."""
+
+    slots: Ints
+    sums: Sums
+    squares: Sums
+    others: Sample
+
+
+def birch(
+    points: Points,
+    k: int | None = None,
+    threshold: float | None = None,
+    branching: int = 32,
+    leaf_size: int = 32,
+    min_size: float = 0.0,
+) -> Clustering:
+    """One group, with rows in any order. O(n d log entries) to build the tree."""
+    fit = fit_birch(points, k, threshold, branching, leaf_size, min_size)
+    return with_distances(points, fit.centers, fit.labels)
+
+
+def fit_birch(
+    points: Points,
+    k: int | None = None,
+    threshold: float | None = None,
+    branching: int = 32,
+    leaf_size: int = 32,
+    min_size: float = 0.0,
+) -> Fit:
+    k = None if k is None else min(k, max(len(points.values), 1))
+    tree = build_tree(points, k, threshold, branching, leaf_size)
+    centers, rounds = global_centers(tree, points.metric, k, min_size)
+    labels = nearest_labels(points, Centers.of(centers))
+    fit = Fit(Centers.of(centers), labels, np.bincount(labels, points.weights, len(centers)).astype(float))
+    if k is not None and not fit.weights.all():
+        fit = lloyd(points, fit.centers, rounds, TOL)
+    return without_empty(points, fit)
+
+
+def build_tree(
+    points: Points, k: int | None, threshold: float | None, branching: int, leaf_size: int
+) -> Tree:
+    """Phase 1."""
+    keys = random_keys(points, SEED)
+    growth = first_wave(smallest_keys(points, keys, FIRST_WAVE), k, threshold, branching, leaf_size)
+    while growth.reached < 1:
+        growth = advance(growth, summarize(points, keys, growth))
+    return growth.tree
+
+
+def first_wave(
+    sample: Sample, k: int | None, threshold: float | None, branching: int, leaf_size: int
+) -> Growth:
+    """From the `smallest_keys` of all rows, of size FIRST_WAVE."""
+    points = sample.points
+    if threshold is None:
+        limit, most_entries = 0.0, max(_SMALL_TREE, 16 * (k or 0))
+    else:
+        limit = reduced_radius(points.metric, threshold)
+        most_entries = sys.maxsize if k is None else max(_LARGE_TREE, 16 * k)
+    reached = float(sample.keys[-1]) if len(sample.keys) > FIRST_WAVE else 1.0
+    growth = Growth(Tree.empty(points.values.shape[1], branching, leaf_size), limit, most_entries, reached)
+    return _insert_rows(growth, points, only_near=False)
+
+
+def _wave_end(growth: Growth) -> float:
+    return min(1.0, growth.reached * _WAVE_GROWTH)
+
+
+def summarize(block: Points, keys: Floats, growth: Growth) -> Summary:
+    rows = np.flatnonzero((keys > growth.reached) & (keys <= _wave_end(growth)) & (block.weights > 0))
+    tree, width = growth.tree, block.values.shape[1]
+
+    def summarize_chunk(start: int, stop: int) -> Summary:
+        own = rows[start:stop]
+        values, weights = block.values.take(own, axis=0), block.weights.take(own)
+        slots, reduced = np.empty(len(own), np.int64), np.empty(len(own))
+        find_entries(0, len(own), tree, values, slots, reduced)
+        far = np.flatnonzero(reduced > growth.limit)
+        slots[far] = len(tree.children)
+        used = np.flatnonzero(np.bincount(slots, minlength=len(tree.children) + 1)[:-1])
+        numbers = np.full(len(tree.children) + 1, -1, np.int32)
+        numbers[used] = np.arange(len(used))
+        labels = numbers.take(slots)
+        sums, squares = (
+            sum_by_label(part, weights, labels, len(used)) for part in (values, reduced[:, None])
+        )
+        return Summary(
+            used, sums, squares, Sample(keys[own[far]], Points.of(values[far], weights[far], block.metric))
+        )
+
+    chunk = rows_per_task(16 * width)
+    return merge_summaries(
+        runtime.run_chunks(summarize_chunk, len(rows), chunk=chunk, name="building the tree")
+    )
+
+
+def merge_summaries(parts: Sequence[Summary]) -> Summary:
+    slots = np.unique(np.concatenate([part.slots for part in parts]))
+    places = [np.searchsorted(slots, part.slots) for part in parts]
+    sums = merge_sums([part.sums for part in parts], places)
+    squares = merge_sums([part.squares for part in parts], places)
+    keys = np.concatenate([part.others.keys for part in parts])
+    others = in_key_order(join_groups([part.others.points for part in parts]), keys, np.arange(len(keys)))
+    return Summary(slots, sums, squares, others)
+
+
+def advance(growth: Growth, summary: Summary) -> Growth:
+    tree = growth.tree.copy()
+    means, weights = means_of(summary.sums, EUCLIDEAN), summary.sums.weights
+    offsets = np.square(means - tree.slots.means[summary.slots]).sum(axis=1)
+    deviations = weights * np.maximum(means_of(summary.squares, EUCLIDEAN)[:, 0] - offsets, 0.0)
+    absorb_all(tree, summary.slots, Features(weights, means, deviations))
+    growth = growth._replace(tree=tree, reached=_wave_end(growth))
+    return _insert_rows(growth, summary.others.points, only_near=True)
+
+
+def _insert_rows(growth: Growth, rows: Points, only_near: bool) -> Growth:
+    """With `only_near`, a row beyond the threshold starts an entry, which the next wave's rows can join."""
+    new, start = Features(rows.weights, rows.values, np.zeros(len(rows.values))), 0
+    tree, limit, most = growth.tree, growth.limit, growth.most_entries
+    while start < len(rows.values):
+        tree, start = insert(tree, new, start, Rule(limit, limit if only_near else math.inf, math.inf), most)
+        while tree.entry_count > most:
+            tree, limit = _rebuilt(tree, limit)
+    return growth._replace(tree=tree, limit=limit)
+
+
+def _rebuilt(tree: Tree, limit: float) -> tuple[Tree, float]:
+    """The entries in a new tree, under a threshold that lets about half of them join a neighbour."""
+    slots = tree.entry_slots()
+    limits = np.empty(len(slots))
+    typical = float(np.median(tree.slots.weights[slots]))
+    joining_limits(tree, slots, typical, limits)
+    limit = max(float(np.median(limits[np.isfinite(limits)])), 1.2 * limit, sys.float_info.min)
+    smaller = Tree.empty(tree.panels.shape[1], tree.branching, tree.leaf_size, len(tree.sizes))
+    slots = slots[np.argsort(-tree.slots.weights[slots], kind="stable")]
+    return insert(smaller, tree.slots.take(slots), 0, Rule(limit, 4 * limit, typical), sys.maxsize)[0], limit
+
+
+def global_centers(tree: Tree, metric: int, k: int | None, min_size: float) -> State:
+    """Phases 2 and 3. If fewer than k of these centres get rows, Lloyd's rounds go on from this state."""
+    entries = tree.entries()
+    keep = entries.weights >= min_size
+    keep[np.argsort(-entries.weights, kind="stable")[: k or 1]] = True
+    means = onto_sphere(metric, entries.means[keep])
+    if k is None:
+        return State(means, 0)
+    centers = fit_kmeans(Points.of(means, entries.weights[keep], metric), k).centers.values
+    return State(np.resize(centers, (k, centers.shape[1])), 0 if len(centers) == k else MAX_ITER)

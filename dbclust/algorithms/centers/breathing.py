@@ -1,0 +1,126 @@
+"""A way out of poor local optima: add centres, let them settle, and remove the least useful ones.
+
+After Fritzke, "Breathing K-Means" (2020), with the new centres placed by k-means++. All groups breathe
+together, each for as long as it gains.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust.algorithms.centers.groups import Centers, onto_sphere, per_row, select_groups, sizes_of
+from dbclust.algorithms.centers.hartigan import hartigan
+from dbclust.algorithms.centers.lloyd import lloyd
+from dbclust.algorithms.centers.nearest import Nearest, nearest_centers
+from dbclust.algorithms.centers.seeding import add_centers, plus_plus, random_rows
+from dbclust.algorithms.points import Flags, Floats, Points
+
+_SMALL_GROUP = 1 << 20
+_FEW_CENTERS = 16
+_ROUNDS = 20
+_TOL = 3e-3
+_LEAST_GAIN = 1e-3
+_MOST_BREATHS = 20
+
+
+class Solution(NamedTuple):
+    """centers: (groups, k, d). errors: each group's total squared error."""
+
+    centers: Floats
+    nearest: Nearest
+    errors: Floats
+
+
+def after_lloyd(points: Points, start: Floats, max_iter: int, tol: float) -> Solution:
+    return _solution(
+        points, lloyd(points, Centers.of(start), max_iter, tol).centers.values.reshape(start.shape)
+    )
+
+
+def settle(points: Points, start: Floats) -> Solution:
+    """A local optimum, roughly. Larger groups get more from Lloyd's bounds and threads than from Hartigan."""
+    _, k, width = start.shape
+    small = sizes_of(points.bounds) * k * width <= _SMALL_GROUP
+    centers = np.empty_like(start)
+    if small.any():
+        means = hartigan(select_groups(points, small), start[small])
+        centers[small] = onto_sphere(points.metric, means.reshape(-1, width)).reshape(-1, k, width)
+    if not small.all():
+        fit = lloyd(select_groups(points, ~small), Centers.of(start[~small]), _ROUNDS, _TOL)
+        centers[~small] = fit.centers.values.reshape(-1, k, width)
+    return _solution(points, centers)
+
+
+def _solution(points: Points, centers: Floats) -> Solution:
+    nearest = nearest_centers(points, Centers.of(centers))
+    return Solution(centers, nearest, np.add.reduceat(points.weights * nearest.first, points.bounds[:-1]))
+
+
+def search(points: Points, k: int, seed: tuple[int, ...]) -> Solution:
+    """A good solution for each group of more than k distinct rows in value order."""
+    best = settle(points, plus_plus(points, k, np.random.default_rng(seed)))
+    # A few centres can lie in wholly different ways, and breathing changes only a part.
+    for attempt, draw in enumerate((random_rows, plus_plus) * 2 if 1 < k <= _FEW_CENTERS else ()):
+        trial = settle(points, draw(points, k, np.random.default_rng((*seed, attempt + 1))))
+        gained = trial.errors < best.errors
+        if gained.any():
+            _overwrite(best, points, gained, _select(trial, points, gained))
+    return _breathe(points, best, seed)
+
+
+def _breathe(points: Points, best: Solution, seed: tuple[int, ...]) -> Solution:
+    for stage, depth in enumerate(_depths(best.centers.shape[1])):
+        gaining = best.errors > 0
+        for breath in range(_MOST_BREATHS):
+            if not gaining.any():
+                break
+            part, current = select_groups(points, gaining), _select(best, points, gaining)
+            random = np.random.default_rng((*seed, stage + 1, breath + 1))
+            grown = settle(part, add_centers(part, current.centers, current.nearest, depth, random))
+            trial = settle(part, _without_least_useful(part, grown, depth))
+            gained = trial.errors < current.errors * (1 - _LEAST_GAIN)
+            gaining[gaining] = gained
+            if gained.any():
+                _overwrite(best, points, gaining, _select(trial, part, gained))
+    return best
+
+
+def _depths(k: int) -> list[int]:
+    """How many centres a breath adds, stage by stage."""
+    deepest = k - 1 if k <= _FEW_CENTERS else max(8, k // 8)
+    depths = [deepest >> halvings for halvings in range(deepest.bit_length())][:4]
+    return [k, k, *depths] if 4 < k <= _FEW_CENTERS else depths
+
+
+def _without_least_useful(points: Points, solution: Solution, count: int) -> Floats:
+    """A centre's use is the error that its loss would add. Its neighbour takes over, and so must stay."""
+    centers, (labels, first, second), _ = solution
+    groups, k, width = centers.shape
+    each = np.arange(groups)
+    positions = per_row(each * k, points.bounds) + labels
+    use = np.bincount(positions, points.weights * (second - first), groups * k).reshape(groups, k)
+    keep = np.ones((groups, k), np.bool_)
+    for _ in range(count):
+        removed = np.where(keep, use, np.inf).argmin(axis=1)
+        keep[each, removed] = False
+        squares = np.square(centers - centers[each, removed, None]).sum(axis=2)
+        use[each, np.where(keep, squares, np.inf).argmin(axis=1)] = np.finfo(np.float64).max
+    kept: Floats = centers[keep].reshape(groups, k - count, width)
+    return kept
+
+
+def _select(solution: Solution, points: Points, groups: Flags) -> Solution:
+    if groups.all():
+        return solution
+    rows = per_row(groups, points.bounds)
+    labels, first, second = solution.nearest
+    return Solution(
+        solution.centers[groups], Nearest(labels[rows], first[rows], second[rows]), solution.errors[groups]
+    )
+
+
+def _overwrite(solution: Solution, points: Points, groups: Flags, better: Solution) -> None:
+    solution.centers[groups], solution.errors[groups] = better.centers, better.errors
+    rows = per_row(groups, points.bounds)
+    labels, first, second = solution.nearest
+    labels[rows], first[rows], second[rows] = better.nearest

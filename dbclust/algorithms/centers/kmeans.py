@@ -1,0 +1,110 @@
+"""k-means: a start found on a sample, then Lloyd's rounds on all rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dbclust.algorithms.centers.breathing import after_lloyd, search
+from dbclust.algorithms.centers.groups import (
+    Centers,
+    bounds_of,
+    kept_bounds,
+    per_row,
+    select_groups,
+    sizes_of,
+)
+from dbclust.algorithms.centers.lloyd import Fit, lloyd
+from dbclust.algorithms.centers.nearest import nearest_labels, with_distances
+from dbclust.algorithms.centers.sampling import representatives
+from dbclust.algorithms.centers.seeding import random_partition, random_rows
+from dbclust.algorithms.points import Clustering, Floats, Points
+
+MAX_ITER = 300
+TOL = 1e-3
+
+
+def sample_size(k: int) -> int:
+    return max(8192, 64 * k)
+
+
+def kmeans(
+    points: Points,
+    k: int,
+    init: str | Floats = "k-means++",
+    n_init: int = 1,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    seed: int = 0,
+) -> Clustering:
+    """Takes all groups at once, with rows in any order. O(nkd) a round at worst, in O(n) memory."""
+    fit = fit_kmeans(points, k, init, n_init, max_iter, tol, seed)
+    return with_distances(points, fit.centers, fit.labels)
+
+
+def fit_kmeans(
+    points: Points,
+    k: int,
+    init: str | Floats = "k-means++",
+    n_init: int = 1,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    seed: int = 0,
+) -> Fit:
+    """`init` is a way of seeding, or centres as (groups, k, d)."""
+    if isinstance(init, str):
+        sample = representatives(points, sample_size(k), k, seed)
+        start = first_centers(sample, k, init, n_init, max_iter, tol, seed)
+    else:
+        start = Centers.of(init)
+    return without_empty(points, lloyd(points, start, max_iter, tol))
+
+
+def first_centers(
+    sample: Points, k: int, init: str, n_init: int, max_iter: int, tol: float, seed: int
+) -> Centers:
+    """Where Lloyd's rounds on all rows begin."""
+    return rows_or_centers(
+        sample, k, lambda groups: _best_start(groups, k, init, n_init, max_iter, tol, seed)
+    )
+
+
+def rows_or_centers(sample: Points, k: int, choose: Callable[[Points], Floats]) -> Centers:
+    """A group of at most k distinct rows gets those as centres. `choose` gives the others (groups, k, d)."""
+    sizes = sizes_of(sample.bounds)
+    open_groups = sizes > k
+    if not open_groups.any():
+        return Centers(sample.values.copy(), sample.bounds)
+    chosen = Centers.of(choose(select_groups(sample, open_groups)))
+    if open_groups.all():
+        return chosen
+    bounds = bounds_of(np.minimum(sizes, k))
+    values = np.empty((bounds[-1], sample.values.shape[1]))
+    values[per_row(~open_groups, bounds)] = sample.values[per_row(~open_groups, sample.bounds)]
+    values[per_row(open_groups, bounds)] = chosen.values
+    return Centers(values, bounds)
+
+
+def _best_start(
+    sample: Points, k: int, init: str, n_init: int, max_iter: int, tol: float, seed: int
+) -> Floats:
+    best = np.zeros((len(sample.bounds) - 1, k, sample.values.shape[1]))
+    least = np.full(len(best), np.inf)
+    for attempt in range(n_init):
+        random = np.random.default_rng((seed, attempt))
+        if init == "k-means++":
+            start, _, errors = search(sample, k, (seed, attempt))
+        else:
+            start = (random_rows if init == "random" else random_partition)(sample, k, random)
+            errors = after_lloyd(sample, start, max_iter, tol).errors if n_init > 1 else least
+        better = (errors < least) | (attempt == 0)
+        best[better], least[better] = start[better], errors[better]
+    return best
+
+
+def without_empty(points: Points, fit: Fit) -> Fit:
+    """Drop the centres that a group has too few distinct rows to fill."""
+    filled = fit.weights > 0
+    if filled.all():
+        return fit
+    centers = Centers(fit.centers.values[filled], kept_bounds(fit.centers.bounds, filled))
+    return Fit(centers, nearest_labels(points, centers), fit.weights[filled])

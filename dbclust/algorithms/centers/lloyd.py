@@ -1,0 +1,313 @@
+"""Lloyd's rounds: rows go to their nearest centres, and centres to the means of their rows.
+
+Over blocks, a round is `summarize` on each block, `merge_summaries`, then `advance`. `lloyd` runs the same
+rounds on rows held in memory, where it can keep bounds from one round to the next. The results are equal.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.centers.assignment import BATCH, Layout, Rows, arrange, reassign
+from dbclust.algorithms.centers.groups import (
+    TASK_WORK,
+    Centers,
+    plain_int,
+    rows_per_task,
+    run_groups,
+    sizes_of,
+)
+from dbclust.algorithms.centers.sums import Sums, merge_sums, span_of, write_means
+from dbclust.algorithms.centers.wide import WideSearch, is_wide
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
+from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.points import Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.sorting import compare_rows
+
+FINISHED = -1
+
+# A group with this much work in a round runs all its rounds in one compiled call.
+_SMALL_ROUND = TASK_WORK // 16
+_MOST_ROUNDS_IN_A_CALL = 1000
+
+
+class State(NamedTuple):
+    """With no rounds left, only empty clusters' centres still move. Then `rounds_left` becomes FINISHED."""
+
+    centers: Floats
+    rounds_left: int
+
+
+class Summary(NamedTuple):
+    """What a round needs of some rows.
+
+    far_rows: for each cluster that is empty among them, one of the distinct rows farthest from their centres.
+    far_distances: those rows' reduced distances, largest first.
+    """
+
+    sums: Sums
+    far_rows: Floats
+    far_distances: Floats
+
+
+class Fit(NamedTuple):
+    """A centre is left without weight only where its group has fewer distinct rows than centres."""
+
+    centers: Centers
+    labels: Labels
+    weights: Floats
+
+
+def summarize(block: Points, centers: Floats) -> Summary:
+    return _Block(block, centers, keep_bounds=False).summarize(centers)
+
+
+def merge_summaries(parts: Sequence[Summary]) -> Summary:
+    sums = merge_sums([part.sums for part in parts])
+    rows = np.concatenate([part.far_rows for part in parts])
+    return _with_far_rows(sums, rows, np.concatenate([part.far_distances for part in parts]))
+
+
+def advance(state: State, summary: Summary, metric: int, tol: float) -> State:
+    """The next state, from the summary of all rows under `state.centers`."""
+    layout = Layout.empty(len(state.centers), state.centers.shape[1], with_neighbors=False)
+    arrange(layout, state.centers, state.centers)
+    return _advance(state, summary, metric, tol, layout)
+
+
+def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
+    """Run every group until its centres move, on average, under `tol` times the way to the next centre."""
+    count, width = points.values.shape
+    fit = Fit(
+        start._replace(values=start.values.copy()), np.full(count, -1, np.int32), np.zeros(len(start.values))
+    )
+    ks = sizes_of(start.bounds)
+    work = (sizes_of(points.bounds) + ks) * (ks * width + 32)
+    done = np.zeros(len(ks), np.bool_)
+    small = work <= _SMALL_ROUND
+    if small.any():
+        k, span = int(ks[small].max()), span_of(points.values, points.weights)
+        rows = Rows(points.values, points.weights, fit.labels, np.zeros(count))
+
+        def run_small(first: int, last: int) -> None:
+            room = _Room(
+                Layout.empty(k, width),
+                span.zeros(k, width),
+                np.empty((k, width)),
+                np.empty(max(k, BATCH), np.int64),
+            )
+            _run_groups(first, last, points, rows, fit, small, done, room, max_iter, tol)
+
+        run_groups(run_small, work * small * 8)
+
+    def run_large(group: int) -> None:
+        own = slice(start.bounds[group], start.bounds[group + 1])
+        labels = fit.labels[points.bounds[group] : points.bounds[group + 1]]
+        state = State(start.values[own], max_iter)
+        fit.centers.values[own], labels[:], fit.weights[own] = _run_block(points.group(group), state, tol)
+
+    if not done.all():
+        runtime.run_each(run_large, np.flatnonzero(~done).tolist())
+    return fit
+
+
+def _run_block(points: Points, state: State, tol: float) -> tuple[Floats, Labels, Floats]:
+    block = _Block(points, state.centers, keep_bounds=True)
+    with runtime.stage("moving centres", state.rounds_left) as report:
+        while state.rounds_left != FINISHED:
+            summary = block.summarize(state.centers)
+            state = _advance(state, summary, points.metric, tol, block.layout)
+            report(state.rounds_left > 0)
+    return state.centers, block.rows.labels, summary.sums.weights
+
+
+class _Block:
+    """Rows that remember their labels, bounds and sums between rounds."""
+
+    def __init__(self, points: Points, centers: Floats, keep_bounds: bool) -> None:
+        (count, width), k = points.values.shape, len(centers)
+        self.rows = Rows(points.values, points.weights, np.full(count, -1, np.int32), np.zeros(count))
+        self.centers = centers
+        self.layout = Layout.empty(k, width, with_neighbors=not is_wide(points, k))
+        self.wide = WideSearch(points, self.rows.labels, centers, keep_bounds) if is_wide(points, k) else None
+        self.chunk = rows_per_task(k * width // (16 if self.wide else 4))
+        self.span = span_of(points.values, points.weights)
+        self.sums = [self.span.zeros(k, width)]
+
+    def summarize(self, centers: Floats) -> Summary:
+        arrange(self.layout, self.centers, centers)
+        if self.wide:
+            self.wide.move_to(self.centers, centers)
+        self.centers = centers
+        idle = self.sums
+
+        def update(start: int, stop: int) -> None:
+            # Sums are exact, so a chunk may book its changes on whichever of them no other thread is using.
+            try:
+                sums = idle.pop()
+            except IndexError:
+                sums = self.span.zeros(*centers.shape)
+            if self.wide:
+                self.wide.reassign(start, stop, sums)
+            else:
+                reassign(start, stop, self.rows, centers, self.layout, sums, np.empty(BATCH, np.int64))
+            idle.append(sums)
+
+        runtime.run_chunks(update, len(self.rows.values), chunk=self.chunk)
+        sums = merge_sums(self.sums)
+        if sums.weights.all():
+            return Summary(sums, centers[:0], np.empty(0))
+
+        def far_rows(start: int, stop: int) -> Ints:
+            _write_distances(start, stop, self.rows, centers, distances)
+            chosen = np.empty(np.count_nonzero(sums.weights == 0), np.int64)
+            return chosen[: _choose_farthest(start, stop, self.rows.values, distances, chosen)]
+
+        distances = np.empty(len(self.rows.values))
+        chosen = np.concatenate(runtime.run_chunks(far_rows, len(distances), chunk=self.chunk))
+        return _with_far_rows(sums, self.rows.values[chosen], distances[chosen])
+
+
+def _with_far_rows(sums: Sums, rows: Floats, distances: Floats) -> Summary:
+    chosen = np.empty(np.count_nonzero(sums.weights == 0), np.int64)
+    chosen = chosen[: _choose_farthest(0, len(rows), rows, distances, chosen)]
+    return Summary(sums, rows[chosen], distances[chosen])
+
+
+def _advance(state: State, summary: Summary, metric: int, tol: float, layout: Layout) -> State:
+    centers, far = state.centers.copy(), summary.far_rows
+    arguments = (summary.sums, far, np.arange(len(far)), layout.reach, metric, state.rounds_left, tol)
+    return State(centers, _move(state.centers, centers, *arguments))
+
+
+@kernel(_nrt=False)
+def _move(
+    old: Floats,
+    new: Floats,
+    sums: Sums,
+    values: Floats,
+    far: Ints,
+    reach: Floats,
+    metric: int,
+    rounds_left: int,
+    tol: float,
+) -> int:
+    """Move the centres in `new`, those of empty clusters to the rows `far`. Returns the rounds left."""
+    if rounds_left > 0:
+        write_means(sums, metric, new)
+    refilled, total, progress = 0, 0.0, 0.0
+    for center in range(len(new)):
+        if sums.weights[center] > 0:
+            move = math.sqrt(reduced_distance(plain_int(EUCLIDEAN), old, center, new, center))
+            progress += sums.weights[center] * move / max(move, reach[center, 1]) if move else 0.0
+            progress += 1e-300 if move else 0.0  # a lone centre has no neighbour to measure by
+            total += sums.weights[center]
+        elif refilled < len(far):
+            for feature in range(new.shape[1]):
+                new[center, feature] = values[far[refilled], feature]
+            refilled += 1
+    if progress == 0 and not refilled:
+        return FINISHED
+    return 0 if progress <= tol * total and not refilled else max(0, rounds_left - 1)
+
+
+@kernel(_nrt=False)
+def _write_distances(start: int, stop: int, rows: Rows, centers: Floats, distances: Floats) -> None:
+    for row in range(start, stop):
+        reduced = reduced_distance(
+            plain_int(EUCLIDEAN), rows.values, row, centers, plain_int(rows.labels[row])
+        )
+        distances[row] = reduced if rows.weights[row] > 0 else 0.0
+
+
+@kernel(_nrt=False)
+def _choose_farthest(start: int, stop: int, values: Floats, distances: Floats, chosen: Ints) -> int:
+    """Fill `chosen` with distinct rows by falling distance, then by value. Returns how many there were."""
+    for place in range(len(chosen)):
+        best = -1
+        for row in range(start, stop):
+            if (
+                distances[row] > 0
+                and (best < 0 or _precedes(values, distances, row, best))
+                and (place == 0 or _precedes(values, distances, chosen[place - 1], row))
+            ):
+                best = row
+        if best < 0:
+            return place
+        chosen[place] = best
+    return len(chosen)
+
+
+@inner_kernel
+def _precedes(values: Floats, distances: Floats, row: int, other: int) -> bool:
+    if distances[row] != distances[other]:
+        return bool(distances[row] > distances[other])
+    return compare_rows(values, row, other) < 0
+
+
+class _Room(NamedTuple):
+    """Working space that one small group after another uses."""
+
+    layout: Layout
+    sums: Sums
+    previous: Floats
+    row_numbers: Ints
+
+
+@kernel(_nrt=False)
+def _run_groups(
+    first: int,
+    last: int,
+    points: Points,
+    rows: Rows,
+    fit: Fit,
+    small: Flags,
+    done: Flags,
+    room: _Room,
+    max_iter: int,
+    tol: float,
+) -> None:
+    layout, sums = room.layout, room.sums
+    digits = sums.digits.flat
+    for group in range(first, last):
+        if not small[group]:
+            continue
+        start, stop, offset = points.bounds[group], points.bounds[group + 1], fit.centers.bounds[group]
+        centers = fit.centers.values[offset : fit.centers.bounds[group + 1]]
+        previous, rounds_left = room.previous[: len(centers)], max_iter
+        for place in range(len(centers) * sums.digits.shape[1] * sums.digits.shape[2]):
+            digits[place] = 0
+        for center in range(len(centers)):
+            sums.weights[center] = 0
+        _copy(centers, previous)
+        for _ in range(_MOST_ROUNDS_IN_A_CALL):
+            arrange(layout, previous, centers)
+            reassign(start, stop, rows, centers, layout, sums, room.row_numbers)
+            empty = 0
+            for center in range(len(centers)):
+                fit.weights[offset + center] = sums.weights[center]
+                empty += sums.weights[center] == 0
+            if empty:
+                _write_distances(start, stop, rows, centers, rows.leads)
+                empty = _choose_farthest(start, stop, rows.values, rows.leads, room.row_numbers[:empty])
+                for row in range(start, stop):
+                    rows.leads[row] = 0
+            _copy(centers, previous)
+            far = room.row_numbers[:empty]
+            rounds_left = _move(
+                previous, centers, sums, rows.values, far, layout.reach, points.metric, rounds_left, tol
+            )
+            if rounds_left == FINISHED:
+                done[group] = True
+                break
+
+
+@inner_kernel
+def _copy(source: Floats, target: Floats) -> None:
+    for row in range(len(source)):
+        for feature in range(source.shape[1]):
+            target[row, feature] = source[row, feature]

@@ -1,0 +1,112 @@
+"""Each row's nearest centre. Of centres equally near, the smallest by value wins, whatever their order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.centers.groups import Centers, plain_int, rows_per_task, sizes_of
+from dbclust.algorithms.centers.panels import fill_panels, panel_count, scan_panels, to_panels
+from dbclust.algorithms.centers.sums import Span
+from dbclust.algorithms.centers.wide import WideSearch, is_wide
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import reduced_distance, true_distance
+from dbclust.algorithms.neighbors.nearest import nearest_rows
+from dbclust.algorithms.neighbors.tree import build_tree
+from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
+from dbclust.algorithms.sorting import compare_rows, distinct_points
+
+# With more centres than this, in up to three dimensions, a k-d tree finds the nearest sooner.
+_MOST_TO_SCAN = 1024
+
+
+class Nearest(NamedTuple):
+    """For each row: its centre, and the reduced distances to that one and to the next nearest."""
+
+    labels: Labels
+    first: Floats
+    second: Floats
+
+
+def label_rows(points: Points, centers: Centers) -> Clustering:
+    """Rows with their nearest centres: the last step of a fit, and all of a prediction."""
+    return with_distances(points, centers, nearest_labels(points, centers))
+
+
+def nearest_labels(points: Points, centers: Centers) -> Labels:
+    k, width = centers.values.shape
+    if len(points.bounds) == 2 and k > _MOST_TO_SCAN * 2 ** max(0, width - 3):
+        distinct = distinct_points(Points.of(centers.values, metric=points.metric))
+        return distinct.first_row[nearest_rows(build_tree(distinct.points), points)[0]].astype(np.int32)
+    if not is_wide(points, k):
+        return nearest_centers(points, centers).labels
+    labels = np.full(len(points.values), -1, np.int32)
+    search, no_sums = WideSearch(points, labels, centers.values, keep_bounds=False), Span(0, 0).zeros(0, 0)
+    runtime.run_chunks(
+        search.reassign, len(labels), no_sums, chunk=rows_per_task(k * width // 16), name="assigning"
+    )
+    return labels
+
+
+def with_distances(points: Points, centers: Centers, labels: Labels) -> Clustering:
+    distances = np.empty(len(labels))
+    chunk = rows_per_task(8 * points.values.shape[1])
+    runtime.run_chunks(_measure, len(labels), points, centers, labels, distances, chunk=chunk)
+    return Clustering(labels, {"distance": distances})
+
+
+def nearest_centers(points: Points, centers: Centers) -> Nearest:
+    count, width = points.values.shape
+    nearest = Nearest(np.empty(count, np.int32), np.empty(count), np.empty(count))
+    k = int(sizes_of(centers.bounds).max())
+
+    def scan(start: int, stop: int) -> None:
+        _scan_rows(start, stop, points, centers, to_panels(centers.values[:k]), nearest)
+
+    runtime.run_chunks(scan, count, chunk=rows_per_task(k * width), name="assigning")
+    return nearest
+
+
+@kernel(_nrt=False)
+def settle_tie(metric: int, values: Floats, row: int, centers: Floats, reduced: float) -> int:
+    """The smallest of the centres at that reduced distance."""
+    winner = -1
+    for center in range(len(centers)):
+        if reduced_distance(metric, values, row, centers, center) == reduced and (
+            winner < 0 or compare_rows(centers, center, winner) < 0
+        ):
+            winner = center
+    return winner
+
+
+@kernel(_nrt=False)
+def group_of(bounds: Ints, row: int) -> int:
+    low, high = 0, len(bounds) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if bounds[middle] <= row else (low, middle)
+    return low
+
+
+@kernel(_nrt=False)
+def _scan_rows(start: int, stop: int, points: Points, centers: Centers, panels: Floats, out: Nearest) -> None:
+    values, _, metric, bounds = points
+    for group in range(group_of(bounds, start), group_of(bounds, stop - 1) + 1):
+        own = centers.values[centers.bounds[group] : centers.bounds[group + 1]]
+        fill_panels(panels, own)
+        for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
+            label, first, second = scan_panels(
+                metric, values, row, panels, plain_int(0), panel_count(len(own))
+            )
+            if first == second:
+                label = settle_tie(metric, values, row, own, first)
+            out.labels[row], out.first[row], out.second[row] = label, first, second
+
+
+@kernel(_nrt=False)
+def _measure(start: int, stop: int, points: Points, centers: Centers, labels: Labels, out: Floats) -> None:
+    values, _, metric, bounds = points
+    for group in range(group_of(bounds, start), group_of(bounds, stop - 1) + 1):
+        for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
+            center = centers.bounds[group] + labels[row]
+            out[row] = true_distance(metric, reduced_distance(metric, values, row, centers.values, center))

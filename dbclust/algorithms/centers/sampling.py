@@ -1,0 +1,194 @@
+"""Weighted samples that depend on the rows' values alone, so not on row order or on blocks.
+
+A row's random number is a hash of its values. A sample is the distinct rows with the smallest keys, and the
+sample of a union is the sample of its parts' samples. There are two passes:
+
+1. `survey` draws distinct rows evenly, and notes where the weight lies.
+2. `draw` favours heavy rows and rows far from the survey's centres, which an even sample would miss
+   (priority sampling: Duffield, Lund and Thorup, 2007). `reweigh` then undoes that favour.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dbclust import runtime
+from dbclust.algorithms.centers.groups import (
+    Centers,
+    join_groups,
+    per_row,
+    rows_per_task,
+    select_groups,
+    select_rows,
+    sizes_of,
+)
+from dbclust.algorithms.centers.nearest import nearest_centers
+from dbclust.algorithms.centers.seeding import plus_plus
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.points import Floats, Points
+from dbclust.algorithms.sorting import distinct_points
+
+_BUCKETS = 1 << 14
+_MOST_GUIDE_CENTERS = 32
+_GUIDE_ROWS = 2048
+
+
+class Sample(NamedTuple):
+    """Distinct rows with weight, by rising key. It holds one more than its size, unless it holds them all."""
+
+    keys: Floats
+    points: Points
+
+
+class Survey(NamedTuple):
+    """bucket_weights: the total weight of the rows that hash to each bucket."""
+
+    sample: Sample
+    bucket_weights: Floats
+
+
+class Guide(NamedTuple):
+    """What tells `draw` how much a row matters."""
+
+    centers: Floats
+    typical_distance: float
+    bucket_weights: Floats
+
+
+def random_keys(block: Points, seed: int) -> Floats:
+    """For each row, a number between 0 and 1 that its values and the seed decide."""
+    count, width = block.values.shape
+    salts = np.random.default_rng(seed).integers(2**64, size=width, dtype=np.uint64)
+    keys = np.empty(count)
+    runtime.run_chunks(_hash_rows, count, block.values, salts, keys, chunk=rows_per_task(8 * width))
+    return keys
+
+
+@inner_kernel
+def _mix(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+
+
+@kernel(_nrt=False)
+def _hash_rows(start: int, stop: int, values: Floats, salts: NDArray[np.uint64], keys: Floats) -> None:
+    for row in range(start, stop):
+        total = np.uint64(0)
+        for feature in range(values.shape[1]):
+            total += _mix(np.float64(values[row, feature] + 0.0).view(np.uint64) ^ salts[feature])
+        keys[row] = (np.int64(_mix(total) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+def smallest_keys(block: Points, keys: Floats, size: int) -> Sample:
+    """The sample of a block whose equal rows have equal keys."""
+    keys = keys if block.weights.all() else np.where(block.weights > 0, keys, np.inf)
+    limit, looked_at = np.finfo(np.float64).max, size + 1
+    while looked_at < len(keys):
+        lowest = np.unique(np.partition(keys, looked_at)[: looked_at + 1])
+        if len(lowest) > size:
+            limit = min(limit, lowest[size])
+            break
+        looked_at = 2 * looked_at * (size + 1) // len(lowest)
+    rows = np.flatnonzero(keys <= limit)
+    sample = in_key_order(block, keys, rows)
+    return Sample(sample.keys[: size + 1], _head(sample.points, size + 1))
+
+
+def in_key_order(block: Points, keys: Floats, rows: NDArray[np.intp]) -> Sample:
+    """Those rows, with equal ones merged."""
+    if len(rows) == 0:
+        return Sample(keys[:0], _head(block, 0))
+    keyed = np.column_stack([keys[rows], block.values.take(rows, axis=0)])
+    merged = distinct_points(Points.of(keyed, block.weights[rows])).points
+    return Sample(merged.values[:, 0].copy(), Points.of(merged.values[:, 1:], merged.weights, block.metric))
+
+
+def _head(points: Points, count: int) -> Points:
+    return Points.of(points.values[:count], points.weights[:count], points.metric)
+
+
+def merge_samples(parts: Sequence[Sample], size: int) -> Sample:
+    keys = np.concatenate([part.keys for part in parts])
+    return smallest_keys(join_groups([part.points for part in parts]), keys, size)
+
+
+def _buckets(keys: Floats) -> NDArray[np.int64]:
+    return (keys * 2.0**52).astype(np.int64) & (_BUCKETS - 1)
+
+
+def survey(block: Points, keys: Floats, size: int) -> Survey:
+    return Survey(
+        smallest_keys(block, keys, size), np.bincount(_buckets(keys), block.weights, _BUCKETS).astype(float)
+    )
+
+
+def merge_surveys(parts: Sequence[Survey], size: int) -> Survey:
+    sample = merge_samples([part.sample for part in parts], size)
+    return Survey(sample, np.sum([part.bucket_weights for part in parts], axis=0))
+
+
+def whole_table(surveyed: Survey, size: int) -> Points | None:
+    """All the distinct rows in value order, if they are few enough that no second pass is needed."""
+    points = surveyed.sample.points
+    return distinct_points(points).points if len(points.values) <= size else None
+
+
+def guide_from(surveyed: Survey, k: int, seed: int) -> Guide:
+    points = _head(surveyed.sample.points, _GUIDE_ROWS)
+    centers = plus_plus(points, min(k, _MOST_GUIDE_CENTERS), np.random.default_rng(seed))[0]
+    typical = float(nearest_centers(points, Centers.of(centers)).first.mean())
+    buckets = surveyed.bucket_weights / surveyed.bucket_weights.mean()
+    # Only a bucket well above the mean shows a heavy row. The rest is chance.
+    return Guide(centers, max(typical, 1e-300), np.maximum(buckets / 4, 1.0))
+
+
+def _importance(block: Points, keys: Floats, guide: Guide) -> Floats:
+    importance = nearest_centers(block, Centers.of(guide.centers)).first
+    importance += guide.typical_distance
+    importance *= guide.bucket_weights[_buckets(keys)]
+    return importance
+
+
+def draw(block: Points, keys: Floats, guide: Guide, size: int) -> Sample:
+    return smallest_keys(block, keys / _importance(block, keys, guide), size)
+
+
+def reweigh(sample: Sample, guide: Guide, seed: int) -> Points:
+    """The sample in value order, each row also carrying the weight of the rows that it stands for."""
+    points = _head(sample.points, len(sample.keys) - 1)
+    chances = np.minimum(1.0, _importance(points, random_keys(points, seed), guide) * sample.keys[-1])
+    weights = points.weights / chances
+    grid = 2.0 ** (np.frexp(weights.sum())[1] - 50)
+    return distinct_points(points._replace(weights=np.ceil(weights / grid) * grid)).points
+
+
+def representatives(points: Points, size: int, k: int, seed: int) -> Points:
+    """For each group, at most `size` distinct rows with weight, in value order: all of them if they fit."""
+    large = sizes_of(points.bounds) > size
+    if not large.any():
+        return _distinct(points)
+    parts = [_sample_group(points.group(group), size, k, seed) for group in np.flatnonzero(large).tolist()]
+    if large.all():
+        return join_groups(parts)
+    joined = join_groups([*parts, _distinct(select_groups(points, ~large))])
+    source = np.concatenate([np.flatnonzero(large), np.flatnonzero(~large)])
+    groups = per_row(source, joined.bounds)
+    order = np.argsort(groups, kind="stable")
+    bounds = np.searchsorted(groups[order], np.arange(len(points.bounds)))
+    return Points(joined.values[order], joined.weights[order], points.metric, bounds)
+
+
+def _distinct(points: Points) -> Points:
+    return distinct_points(select_rows(points, points.weights > 0)).points
+
+
+def _sample_group(points: Points, size: int, k: int, seed: int) -> Points:
+    keys = random_keys(points, seed)
+    surveyed = survey(points, keys, size)
+    if (whole := whole_table(surveyed, size)) is not None:
+        return whole
+    guide = guide_from(surveyed, k, seed)
+    return reweigh(draw(points, keys, guide, size), guide, seed)

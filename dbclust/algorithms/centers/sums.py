@@ -1,0 +1,182 @@
+"""Exact weighted sums of rows, by cluster.
+
+A sum is a long integer in 32-bit digits, each kept in 64 bits so that carries can wait (Kulisch's
+accumulator, cut to the exponents in use). Being exact, it is the same in any order and for any cut into
+blocks, a whole weight equals that many copies, and a row that leaves a cluster can be taken out again.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.centers.groups import plain_int, rows_per_task
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import on_sphere
+from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.points import Floats, Ints, Labels
+
+_DIGIT = (1 << 32) - 1
+_FRACTION = (1 << 52) - 1
+_BIAS = 1075  # a float is its 53-bit integer times 2 ** (its exponent field - _BIAS)
+_LEAST_EXPONENT = 64  # terms under 1e-288 count as zero
+
+
+class Sums(NamedTuple):
+    """digits: (k, d, places), least first. Place p counts units of `2 ** (32 * (lowest + p) - 1075)`."""
+
+    digits: Ints
+    lowest: int
+    weights: Floats
+
+
+class Span(NamedTuple):
+    """The digit places that sums of some rows need."""
+
+    lowest: int
+    places: int
+
+    def zeros(self, k: int, width: int) -> Sums:
+        return Sums(np.zeros((k, width, self.places), np.int64), self.lowest, np.zeros(k))
+
+
+def span_of(values: Floats, weights: Floats) -> Span:
+    low, high = _exponents(values.reshape(-1))
+    if not (weights == 1).all():
+        lightest, heaviest = _exponents(weights)
+        low, high = min(low, low + lightest - _BIAS), max(high, high + heaviest - 1022)
+    low, high = max(low, _LEAST_EXPONENT), max(high, _LEAST_EXPONENT)
+    return Span(low // 32, high // 32 - low // 32 + 4)
+
+
+def _exponents(numbers: Floats) -> tuple[int, int]:
+    found = runtime.run_chunks(_exponent_range, len(numbers), numbers.view(np.int64), chunk=1 << 20)
+    high = max(high for _, high in found)
+    return min(high, *(low for low, _ in found)), high
+
+
+@kernel(_nrt=False)
+def _exponent_range(start: int, stop: int, bits: Ints) -> tuple[int, int]:
+    low, high = 2047, 0
+    part = bits[start:stop]
+    for place in range(len(part)):
+        exponent = (part[place] >> 52) & 2047
+        low = min(low, exponent if exponent else 2047)
+        high = max(high, exponent)
+    return low, high
+
+
+@inner_kernel
+def _add(sums: Sums, cluster: int, feature: int, term: float) -> None:
+    bits = np.float64(term).view(np.int64)
+    exponent = (bits >> 52) & 2047
+    if exponent >= _LEAST_EXPONENT:
+        sign = bits >> 63
+        whole = (((bits & _FRACTION) | (_FRACTION + 1)) ^ sign) - sign
+        shift = exponent & 31
+        upper = whole >> (32 - shift)
+        digits, place = sums.digits[np.uint64(cluster), feature], (exponent >> 5) - sums.lowest
+        digits[np.uint64(place)] += (whole << shift) & _DIGIT
+        digits[np.uint64(place + 1)] += upper & _DIGIT
+        digits[np.uint64(place + 2)] += upper >> 32
+
+
+@inner_kernel
+def _product_error(left: float, right: float) -> float:
+    """What rounding took from `left * right` (Dekker)."""
+    left_high, right_high = left * 134217729.0, right * 134217729.0
+    left_high, right_high = left_high - (left_high - left), right_high - (right_high - right)
+    left_low, right_low = left - left_high, right - right_high
+    error = left_high * right_high - left * right + left_high * right_low + left_low * right_high
+    return error + left_low * right_low
+
+
+@inner_kernel
+def add_row(sums: Sums, cluster: int, values: Floats, row: int, weight: float) -> None:
+    """A negative weight takes the row out."""
+    sums.weights[cluster] += weight
+    for feature in range(values.shape[1]):
+        _add(sums, cluster, feature, weight * values[row, feature])
+        if abs(weight) != 1:
+            _add(sums, cluster, feature, _product_error(weight, values[row, feature]))
+
+
+@kernel(_nrt=False)
+def _add_rows(start: int, stop: int, values: Floats, weights: Floats, labels: Labels, sums: Sums) -> None:
+    for row in range(start, stop):
+        if labels[row] >= 0:
+            add_row(sums, plain_int(labels[row]), values, row, weights[row])
+
+
+def sum_by_label(values: Floats, weights: Floats, labels: Labels, k: int) -> Sums:
+    """Rows with a negative label are left out."""
+    span, width = span_of(values, weights), values.shape[1]
+
+    def sum_chunk(start: int, stop: int) -> Sums:
+        sums = span.zeros(k, width)
+        _add_rows(start, stop, values, weights, labels, sums)
+        return sums
+
+    return merge_sums(runtime.run_chunks(sum_chunk, len(values), chunk=max(rows_per_task(8 * width), 64 * k)))
+
+
+def merge_sums(parts: Sequence[Sums], clusters: Sequence[Ints] | None = None) -> Sums:
+    """`clusters` numbers each part's clusters, in rising order, where the parts do not all have the same."""
+    if len(parts) == 1:
+        return parts[0]
+    lowest = min(part.lowest for part in parts)
+    places = max(part.lowest + part.digits.shape[2] for part in parts) - lowest
+    k = len(parts[0].weights) if clusters is None else 1 + max(own.max(initial=-1) for own in clusters)
+    total = Span(lowest, places).zeros(int(k), parts[0].digits.shape[1])
+    for part, (digits, first, weights) in enumerate(parts):
+        own = slice(None) if clusters is None else clusters[part]
+        total.digits[own, :, first - lowest : first - lowest + digits.shape[2]] += digits
+        total.weights[own] += weights
+    # One carry for each merge keeps a digit within its 64 bits, however many rows there are.
+    carries = total.digits[:, :, :-1] >> 32
+    total.digits[:, :, :-1] &= _DIGIT
+    total.digits[:, :, 1:] += carries
+    return total
+
+
+@kernel(_nrt=False)
+def write_means(sums: Sums, metric: int, means: Floats) -> None:
+    """A cluster with no weight, or on the sphere with no direction, keeps what `means` holds."""
+    for cluster in range(len(means)):
+        if sums.weights[cluster] == 0:
+            continue
+        length = 1.0
+        if on_sphere(metric):
+            squares = 0.0
+            for feature in range(means.shape[1]):
+                squares += _mean(sums, cluster, feature) ** 2
+            # The mean of equal unit vectors must stay equal to them.
+            length = 1.0 if abs(squares - 1) < 1e-14 else math.sqrt(squares)
+        if length > 0:
+            for feature in range(means.shape[1]):
+                means[cluster, feature] = _mean(sums, cluster, feature) / length
+
+
+@kernel(_nrt=False)
+def _mean(sums: Sums, cluster: int, feature: int) -> float:
+    """Digits from -2³¹ to 2³¹ are unique to the sum, so it rounds the same however it was reached."""
+    total, error, carry = 0.0, 0.0, 0
+    unit = np.int64((32 * sums.lowest - 52) << 52).view(np.float64)
+    for place in range(sums.digits.shape[2]):
+        digit = sums.digits[cluster, feature, place] + carry
+        carry = (digit + (1 << 31)) >> 32
+        term = (digit - (carry << 32)) * unit
+        if term != 0:
+            total, error = term + total, error + (total - ((term + total) - term))
+        unit *= 2.0**32
+    weight = sums.weights[cluster]
+    mean = total / weight
+    return float(mean + (total - mean * weight - _product_error(mean, weight) + error) / weight)
+
+
+def means_of(sums: Sums, metric: int, otherwise: Floats | None = None) -> Floats:
+    means = np.zeros(sums.digits.shape[:2]) if otherwise is None else otherwise.copy()
+    write_means(sums, metric, means)
+    return means

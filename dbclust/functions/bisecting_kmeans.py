@@ -1,0 +1,15 @@
+from dbclust.declarations import METRICS_WITH_MEANS, SEED, Method, Option
+from dbclust.functions._centers import DISTANCE, K
+from dbclust.options import Whole
+
+FUNCTION = Method(
+    name="bisecting_kmeans",
+    summary="Make k nested clusters, each time by the split in two that lowers the squared error most.",
+    options=(K, Option("max_iter", Whole(), "The most rounds of Lloyd's algorithm for a split.", 300), SEED),
+    outputs=(DISTANCE,),
+    run="dbclust.algorithms.centers.bisecting:bisecting_kmeans",
+    metrics=METRICS_WITH_MEANS,
+    distinct=False,
+    grouped=True,
+    example={"k": 3},
+)

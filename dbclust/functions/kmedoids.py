@@ -1,0 +1,17 @@
+from dbclust.declarations import SEED, Method, Option, Output
+from dbclust.functions._centers import K
+from dbclust.options import Whole
+
+FUNCTION = Method(
+    name="kmedoids",
+    summary="Choose k rows as centres, with a small total distance from every row to its own.",
+    options=(K, Option("max_iter", Whole(), "The most passes over the rows in search of swaps.", 100), SEED),
+    outputs=(
+        Output("distance", "DOUBLE", "The distance to the cluster's medoid."),
+        Output("role", "VARCHAR", "Whether the row is its cluster's medoid.", ("medoid", "member")),
+    ),
+    run="dbclust.algorithms.centers.kmedoids:kmedoids",
+    distinct=False,
+    grouped=True,
+    example={"k": 3},
+)

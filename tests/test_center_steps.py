@@ -1,0 +1,104 @@
+"""The steps that the centre-based methods share: sums, nearest centres, samples and Lloyd over blocks."""
+
+import numpy as np
+import pytest
+
+from dbclust.algorithms import metrics
+from dbclust.algorithms.centers import lloyd, sampling
+from dbclust.algorithms.centers.groups import Centers
+from dbclust.algorithms.centers.nearest import label_rows
+from dbclust.algorithms.centers.sums import means_of, merge_sums, sum_by_label
+from dbclust.algorithms.points import Points
+from tests.center_definitions import blobs, cut, exact_mean, nearest, plain_lloyd, unit
+
+
+@pytest.mark.parametrize("magnitudes", [(0, 0), (-8, 8), (-140, 140)])
+@pytest.mark.parametrize("offset", [0, -1.7e9])
+def test_means_are_the_exact_ones_rounded(magnitudes, offset):
+    random = np.random.default_rng(1)
+    values = random.normal(size=(200, 3)) * 10 ** random.uniform(*magnitudes, (200, 3)) + offset
+    values[:20], values[20:40] = -values[40:60], 0
+    for weights in (np.ones(200), random.integers(0, 10**6, 200) / 1024):
+        parts = [
+            sum_by_label(block.values, block.weights, np.zeros(len(block.values), np.int32), 1)
+            for block in cut(Points.of(values, weights), 7)
+        ]
+        assert (
+            means_of(merge_sums(parts), metrics.EUCLIDEAN)[0].tolist() == exact_mean(values, weights).tolist()
+        )
+
+
+@pytest.mark.parametrize("metric", [metrics.EUCLIDEAN, metrics.MANHATTAN, metrics.CHEBYSHEV])
+@pytest.mark.parametrize(("width", "k"), [(1, 3), (3, 20), (64, 40)])
+def test_ties_go_to_the_smallest_centre_in_any_order(metric, width, k):
+    random = np.random.default_rng(2)
+    values = random.integers(0, 6, (600, width)).astype(float)
+    centers = random.permutation(np.unique(values, axis=0))[:k]
+    found = label_rows(Points.of(values, metric=metric), Centers.of(centers))
+    assert found.labels.tolist() == nearest(values, centers, metric).tolist()
+
+
+SHAPES = {
+    "blobs": lambda values: values,
+    "lattice": np.round,
+    "offset": lambda values: values + 1e9,
+    "tiny": lambda values: values * 1e-100,
+    "outlier": lambda values: np.vstack([np.full(values.shape[1], 1e40), values]),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("rows", "width", "k"), [(200, 2, 4), (900, 3, 30), (6000, 2, 70), (800, 64, 24)])
+def test_bounds_never_change_what_plain_lloyd_gives(shape, rows, width, k):
+    values = SHAPES[shape](blobs(rows, width))
+    start = values[np.sort(np.unique(values, axis=0, return_index=True)[1])[:k]]
+    fit = lloyd.lloyd(Points.of(values), Centers.of(start), 6, 0.0)
+    centers, labels = plain_lloyd(values, start, 6)
+    assert fit.labels.tolist() == labels.tolist()
+    np.testing.assert_allclose(fit.centers.values, centers, rtol=1e-13)
+
+
+@pytest.mark.parametrize("metric", [metrics.EUCLIDEAN, metrics.COSINE])
+@pytest.mark.parametrize(
+    ("rows", "width", "k"), [(300, 2, 5), (20_000, 3, 40), (1500, 50, 20), (900, 48, 100)]
+)
+def test_lloyd_over_blocks_equals_one_block(metric, rows, width, k):
+    values = blobs(rows, width) if metric == metrics.EUCLIDEAN else unit(blobs(rows, width))
+    points = Points.of(values, np.random.default_rng(3).integers(0, 9, rows) / 4, metric)
+    start = values[:k].copy()
+    start[1:3] = start[0]  # two clusters start empty
+    state, blocks = lloyd.State(start, 12), cut(points, 4)
+    while state.rounds_left != lloyd.FINISHED:
+        summary = lloyd.merge_summaries([lloyd.summarize(block, state.centers) for block in blocks])
+        state = lloyd.advance(state, summary, metric, 1e-3)
+    fit = lloyd.lloyd(points, Centers.of(start), 12, 1e-3)
+    assert fit.centers.values.tolist() == state.centers.tolist()
+    assert fit.weights.all()
+    assert fit.labels.tolist() == label_rows(points, fit.centers).labels.tolist()
+
+
+def test_a_sample_of_blocks_of_copies_equals_that_of_the_weighted_rows():
+    values, weights = blobs(5000, 2), np.random.default_rng(4).integers(0, 4, 5000)
+    blocks = cut(Points.of(values.repeat(weights, axis=0)), 5)
+    keys = [sampling.random_keys(block, 7) for block in blocks]
+    surveyed = sampling.merge_surveys(
+        [sampling.survey(*pair, 300) for pair in zip(blocks, keys, strict=True)], 300
+    )
+    guide = sampling.guide_from(surveyed, 4, 7)
+    drawn = sampling.merge_samples(
+        [sampling.draw(*pair, guide, 300) for pair in zip(blocks, keys, strict=True)], 300
+    )
+    merged, whole = (
+        sampling.reweigh(drawn, guide, 7),
+        sampling.representatives(Points.of(values, weights), 300, 4, 7),
+    )
+    assert merged.values.tolist() == whole.values.tolist()
+    assert merged.weights.tolist() == whole.weights.tolist()
+    assert whole.weights.sum() == pytest.approx(weights.sum(), rel=0.2)
+
+
+def test_a_sample_holds_a_heavy_row_and_a_far_one():
+    values = np.vstack([blobs(50_000, 2), np.full((50_000, 2), 12.5), [[5000.0, 0.0]]])
+    sample = sampling.representatives(Points.of(values), 1000, 6, 0)
+    assert sample.weights[(sample.values == 12.5).all(axis=1)].tolist() == [50_000]
+    assert sample.weights[sample.values[:, 0] == 5000].tolist() == [1]
