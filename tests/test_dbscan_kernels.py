@@ -9,7 +9,8 @@ from dbclust.algorithms import metrics
 from dbclust.algorithms.dbscan import method, walks
 from dbclust.algorithms.neighbors import index
 from dbclust.algorithms.neighbors.grid import Grid
-from dbclust.algorithms.neighbors.products import Blocks
+from dbclust.algorithms.neighbors.pairs import PairFinder
+from dbclust.algorithms.neighbors.products import build_blocks
 from dbclust.algorithms.neighbors.tree import Tree
 from dbclust.algorithms.points import Points
 from tests.density_definitions import in_groups, partition, reduced_matrix
@@ -18,7 +19,7 @@ CORE, BORDER, NOISE = range(3)
 PATHS = {
     "tree": index.tree_index,
     "grid": index.grid_index,
-    "products": lambda points, reach: index.build_blocks(points, reach.limit),
+    "products": lambda points, reach: PairFinder(build_blocks(points, reach.limit)),
 }
 
 
@@ -160,4 +161,5 @@ def test_the_data_picks_the_index():
     assert kind_of_index(np.vstack([[1e15, 1e15], square]), 0.01) is Grid
     assert kind_of_index(square, 2) is Tree
     assert kind_of_index(random.random((20_000, 8)), 0.1) is Tree
-    assert kind_of_index(random.random((5000, 200)), 4) is Blocks
+    assert kind_of_index(random.random((5000, 200)), 4) is PairFinder
+    assert kind_of_index(random.random((5000, 2)) @ random.random((2, 200)), 0.05) is Tree

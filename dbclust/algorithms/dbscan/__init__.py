@@ -1,1 +1,1 @@
-"""DBSCAN: `method` runs it, `steps` has its three steps, `walks` and `tiles` their kernels."""
+"""DBSCAN: `method` runs it, `steps` has its three steps, `walks` and `blocked` their kernels."""

@@ -10,14 +10,13 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.atomics import compare_and_swap
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH
-from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.neighbors.tree import SPAN, inner_kernel
 from dbclust.algorithms.points import NOISE, Flags, Ints, Labels
 
 
 def plant(core: Flags) -> Ints:
     """Each core point alone in its cluster. The array is padded for loading into lanes."""
-    parent = np.empty(len(core) + WIDTH, np.int64)
+    parent = np.empty(len(core) + SPAN, np.int64)
     parent[len(core) :] = NOISE
     runtime.run_chunks(_plant, len(core), core, parent, chunk=1 << 18)
     return parent

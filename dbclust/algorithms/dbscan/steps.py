@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from dbclust.algorithms.dbscan import tiles, walks
+from dbclust.algorithms.dbscan import blocked, walks
 from dbclust.algorithms.dbscan.forest import plant
 from dbclust.algorithms.neighbors.index import Index
-from dbclust.algorithms.neighbors.products import Blocks
+from dbclust.algorithms.neighbors.lanes import WIDTH
+from dbclust.algorithms.neighbors.pairs import PairFinder
 from dbclust.algorithms.points import Flags, Floats, Ints
 
 
 def find_core(index: Index, row_weights: Floats, min_weight: float) -> tuple[Flags, Flags]:
     """Which points are core, and which of the rest have a neighbour. Every weight must be above 0."""
-    if isinstance(index, Blocks):
+    if isinstance(index, PairFinder):
         weights = row_weights.take(index.rows)
-        totals = tiles.weigh(index, weights, float(min_weight))
+        totals = blocked.weigh(index, weights, float(min_weight))
         return totals >= min_weight, (weights < totals) & (totals < min_weight)
     weights = np.empty(0) if (row_weights == 1).all() else row_weights.take(index.rows)
     core, accompanied = np.empty((2, len(index.rows)), np.bool_)
@@ -24,10 +25,10 @@ def find_core(index: Index, row_weights: Floats, min_weight: float) -> tuple[Fla
 def connect(index: Index, core: Flags) -> Ints:
     """The forest (see `forest`) in which core points that are neighbours have one root."""
     parent = plant(core)
-    if isinstance(index, Blocks):
-        tiles.connect(index, parent)
+    if isinstance(index, PairFinder):
+        blocked.connect(index, parent)
     else:
-        index.sweep(walks.connect, parent, np.zeros(len(core) // 8 + 1, np.int64), name="connecting")
+        index.sweep(walks.connect, parent, np.zeros(len(core) // WIDTH + 1, np.int64), name="connecting")
     return parent
 
 
@@ -37,8 +38,8 @@ def attach(index: Index, parent: Ints, wanted: Flags) -> Ints:
     Of equally near ones it is the least by values, then by time.
     """
     nearest = np.empty(len(wanted), np.int64)
-    if isinstance(index, Blocks):
-        tiles.attach(index, parent, wanted, nearest)
+    if isinstance(index, PairFinder):
+        blocked.attach(index, parent, wanted, nearest)
     else:
         index.sweep(walks.attach, parent, wanted, nearest, name="attaching border points")
     return nearest

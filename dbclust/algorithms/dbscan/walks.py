@@ -9,15 +9,14 @@ from dbclust.algorithms.neighbors.lanes import (
     choose,
     count_lanes,
     first_lanes,
-    lane,
     lanes_equal,
     load,
     lowest_lane,
     spread,
     store,
 )
-from dbclust.algorithms.neighbors.space import Space, comes_before, distances_from
-from dbclust.algorithms.neighbors.tree import LEAF, inner_kernel
+from dbclust.algorithms.neighbors.space import Space, comes_before, distance_between, packet_near, span_near
+from dbclust.algorithms.neighbors.tree import LEAF, SPAN, inner_kernel
 from dbclust.algorithms.neighbors.walk import (
     NODE,
     START,
@@ -54,7 +53,7 @@ def weigh(
                 size = split_part(layout, walk, size, first, stop)
                 continue
             start, end = walk.parts[size, START], walk.parts[size, STOP]
-            if count_lanes(lanes) * (end - start + 24) >= WIDTH * (end - start) > 0:
+            if _cheaper_together(lanes, end - start):
                 wanting = _weigh_together(space, first, wanting, start, end, weights, enough, totals)
                 work += WIDTH * (end - start) * len(space.columns)
                 continue
@@ -72,6 +71,12 @@ def weigh(
 
 
 @inner_kernel
+def _cheaper_together(lanes: int, length: int) -> bool:
+    """A packet against one point costs about a sixth as much as one point against a span."""
+    return bool(0 < length <= min(6 * count_lanes(lanes), SPAN))
+
+
+@inner_kernel
 def _weigh_together(
     space: Space,
     first: int,
@@ -85,7 +90,7 @@ def _weigh_together(
     """The whole packet against one point at a time. Returns the lanes still wanting."""
     total = load(totals, 0)
     for j in range(start, end):
-        near = distances_from(space, j, first) <= spread(space.limit)
+        near = packet_near(space, j, first)
         total = choose(near, total + spread(weights[np.uint64(j)] if len(weights) else 1.0), total)
         if (j - start) & 15 == 15 and not wanting & (total < spread(enough)):
             break
@@ -95,17 +100,15 @@ def _weigh_together(
 
 @inner_kernel
 def _weight_within(space: Space, i: int, start: int, end: int, weights: Floats, needed: float) -> float:
-    count, weight = 0, 0.0
-    for block in range(start, end, WIDTH):
-        near = (distances_from(space, i, block) <= spread(space.limit)) & first_lanes(end - block)
-        if len(weights):
-            while near:
-                weight += weights[block + lowest_lane(near)]
-                near &= near - 1
-        count += count_lanes(near)
-        if block - start >= 3 * WIDTH and count + weight >= needed:
-            break
-    return count + weight
+    weight = 0.0
+    while start < end and weight < needed:
+        near = span_near(space, i, start, end, space.limit)
+        while near and len(weights):
+            weight += weights[start + lowest_lane(near)]
+            near &= near - 1
+        weight += count_lanes(near)
+        start += SPAN
+    return weight
 
 
 @kernel(_nrt=False)
@@ -153,7 +156,7 @@ def _unite_packet(space: Space, first: int, core: int, parent: Ints) -> None:
     """Who reaches whom among eight points is a 64-bit matrix, which Warshall's algorithm closes without a branch."""
     reaches = 0
     for at in range(WIDTH if core & (core - 1) else 0):
-        near = (distances_from(space, first + at, first) <= spread(space.limit)) & core
+        near = packet_near(space, first + at, first) & core
         reaches |= (near & -(core >> at & 1)) << (WIDTH * at)
     for at in range(WIDTH):
         reaches |= (reaches >> at & 0x0101010101010101) * (reaches >> (WIDTH * at) & 0xFF)
@@ -194,14 +197,24 @@ def _common_root(parent: Ints, joined_until: Ints, start: int, end: int) -> int:
 @inner_kernel
 def _unite_within(space: Space, i: int, start: int, end: int, parent: Ints, one_cluster: bool) -> None:
     root = find(parent, i)
-    for block in range(start, end, WIDTH):
-        near = _core_lanes(parent, block, end) & ~lanes_equal(parent, block, root)
-        near &= distances_from(space, i, block) <= spread(space.limit)
+    for first in range(start, end, SPAN):
+        near = ~(_span_under(parent, first, NOISE) | _span_under(parent, first, root)) & (1 << SPAN) - 1
+        if near:
+            near &= span_near(space, i, first, end, space.limit)
         while near:
-            root = unite(parent, i, block + lowest_lane(near))
+            root = unite(parent, i, first + lowest_lane(near))
             if one_cluster:
                 return
-            near &= (near - 1) & ~lanes_equal(parent, block, root)
+            near &= (near - 1) & ~_span_under(parent, first, root)
+
+
+@inner_kernel
+def _span_under(parent: Ints, first: int, root: int) -> int:
+    """The mask of the SPAN positions from `first` on whose parent is `root`."""
+    mask = 0
+    for shift in range(0, SPAN, WIDTH):
+        mask |= lanes_equal(parent, first + shift, root) << shift
+    return mask
 
 
 @kernel(_nrt=False)
@@ -240,12 +253,16 @@ def attach(
 def _nearest_within(
     space: Space, i: int, start: int, end: int, parent: Ints, nearest: Ints, least: float
 ) -> float:
-    for block in range(start, end, WIDTH):
-        distances = distances_from(space, i, block)
-        near = _core_lanes(parent, block, end) & (distances <= spread(least))
+    for first in range(start, end, SPAN):
+        near = ~_span_under(parent, first, NOISE) & (1 << SPAN) - 1
+        if near:
+            near &= span_near(space, i, first, end, least)
         while near:
-            j, reduced = block + lowest_lane(near), lane(distances, lowest_lane(near))
-            if reduced < least or nearest[i] == NOISE or comes_before(space, j, nearest[i]):
+            j = first + lowest_lane(near)
+            near &= near - 1
+            reduced = distance_between(space, i, j)
+            if reduced < least or (
+                reduced == least and (nearest[i] == NOISE or comes_before(space, j, nearest[i]))
+            ):
                 nearest[i], least = j, reduced
-            near &= (near - 1) & (distances <= spread(least))
     return least

@@ -8,20 +8,26 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_radius
 from dbclust.algorithms.neighbors.grid import Grid, build_grid, mean_candidates
 from dbclust.algorithms.neighbors.lanes import WIDTH
-from dbclust.algorithms.neighbors.products import Blocks, build_blocks
+from dbclust.algorithms.neighbors.pairs import PairFinder
+from dbclust.algorithms.neighbors.products import build_blocks
 from dbclust.algorithms.neighbors.space import Space, is_squared, span_of
-from dbclust.algorithms.neighbors.tree import build_tree, gather_columns
+from dbclust.algorithms.neighbors.tree import SPAN, Tree, box_distance, build_tree, gather_columns
 from dbclust.algorithms.neighbors.walk import Layout, new_walk
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _GRID_MOST_WIDTH = 4
 _GRID_LEAST_ROWS = 10_000
 _GRID_MOST_CANDIDATES = 8_000
-_PRODUCTS_LEAST_WIDTH = 28
-_PRODUCTS_LEAST_ROWS = 1_000
+_PRODUCTS_LEAST_WIDTH = 12
+_PRODUCTS_OVERHEAD = 6
+_PRODUCTS_GAIN = 10
+_PRODUCTS_LEAST_SHARE = 0.03
+_PRODUCTS_LEAST_ROWS = 2_000
+_LEAF_SIZE = 128
 _LARGEST = 1e280
 
 _NO_TIMES = np.empty(0)
@@ -60,7 +66,7 @@ class Walkable(NamedTuple):
         runtime.run_chunks(run, len(self.packets) - 1, chunk=chunk, name=name)
 
 
-Index = Walkable | Blocks
+Index = Walkable | PairFinder
 
 
 def with_reach(
@@ -93,16 +99,41 @@ def _least_rows_alone(points: Points) -> int:
 
 
 def build_index(points: Points, reach: Reach) -> Index:
-    """A grid in few dimensions unless it would be crowded, products in many, and otherwise a tree."""
-    count, width = points.values.shape
-    if len(points.bounds) == 2 and count >= _least_rows_alone(points) and reach.limit < _LARGEST:
-        if width <= _GRID_MOST_WIDTH:
-            grid = grid_index(points, reach)
-            if mean_candidates(cast(Grid, grid.layout)) <= _GRID_MOST_CANDIDATES:
-                return grid
-        elif width >= _PRODUCTS_LEAST_WIDTH and reach.max_gap is None and is_squared(points.metric):
-            return build_blocks(points, reach.limit)
-    return tree_index(points, reach)
+    """A grid in few dimensions unless it would be crowded, products in many if they cost less, or else a tree."""
+    width = points.values.shape[1]
+    if len(points.bounds) > 2 or len(points.values) < _least_rows_alone(points) or reach.limit > _LARGEST:
+        return tree_index(points, reach)
+    if width <= _GRID_MOST_WIDTH:
+        grid = build_grid(points.values, _radii(points, reach))
+        if mean_candidates(grid) <= _GRID_MOST_CANDIDATES:
+            return grid_index(points, reach, grid)
+    walkable = tree_index(points, reach)
+    if width >= _PRODUCTS_LEAST_WIDTH and walkable.space.plain_width:
+        # Costs of comparing a pair, in units of one feature's on the tree.
+        on_tree = width * _share_in_reach(cast(Tree, walkable.layout), reach.limit)
+        by_products = _PRODUCTS_OVERHEAD + width / _PRODUCTS_GAIN
+        if on_tree > _PRODUCTS_LEAST_SHARE * by_products:
+            del walkable  # so that the two are never in memory together
+            blocks = build_blocks(points, reach.limit)
+            return (
+                PairFinder(blocks)
+                if on_tree > blocks.share_compared() * by_products
+                else tree_index(points, reach)
+            )
+    return walkable
+
+
+@kernel(_nrt=False)
+def _share_in_reach(tree: Tree, limit: float) -> float:
+    """About what share of the points lies in leaves that a search cannot rule out."""
+    count = len(tree.rows)
+    searches = seen = 0
+    for i in range(0, count, count // 64 + 1):
+        searches += 1
+        for index in range(i % 4, len(tree.leaves), 4):
+            leaf = tree.leaves[index]
+            seen += (tree.stop[leaf] - tree.start[leaf]) * (box_distance(tree, leaf, tree.values, i) <= limit)
+    return 4 * seen / (searches * count)
 
 
 def _radii(points: Points, reach: Reach) -> Floats:
@@ -112,10 +143,10 @@ def _radii(points: Points, reach: Reach) -> Floats:
     return radii
 
 
-def grid_index(points: Points, reach: Reach) -> Walkable:
-    grid = build_grid(points.values, _radii(points, reach))
+def grid_index(points: Points, reach: Reach, grid: Grid | None = None) -> Walkable:
+    grid = grid or build_grid(points.values, _radii(points, reach))
     count, width = points.values.shape
-    columns = np.empty((width, count + WIDTH))
+    columns = np.empty((width, count + SPAN))
     columns[:, count:] = 0
     runtime.run_chunks(
         gather_columns, count, points.values, grid.rows, columns, chunk=1 << 16, name="indexing"
@@ -125,8 +156,8 @@ def grid_index(points: Points, reach: Reach) -> Walkable:
 
 
 def tree_index(points: Points, reach: Reach) -> Walkable:
-    tree = build_tree(points)
-    starts = tree.start[tree.leaves, None] + np.arange(0, 32, WIDTH)
+    tree = build_tree(points, _LEAF_SIZE)
+    starts = tree.start[tree.leaves, None] + np.arange(0, _LEAF_SIZE, WIDTH)
     packets = np.append(starts[starts < tree.stop[tree.leaves, None]], len(tree.rows))
     return Walkable(tree, _space(tree.columns, points.metric, reach), packets)
 

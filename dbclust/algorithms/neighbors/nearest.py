@@ -11,14 +11,13 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, count_lanes, first_lanes, load, spread, store
 from dbclust.algorithms.neighbors.packets import push_children
+from dbclust.algorithms.neighbors.shells import shell_core_distances
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     STACK_SIZE,
     Tree,
-    box_distance,
     build_tree,
     group_at,
     inner_kernel,
@@ -26,7 +25,7 @@ from dbclust.algorithms.neighbors.tree import (
 )
 from dbclust.algorithms.points import Floats, Ints, Points
 
-_LONGEST_LIST = 64  # past this many neighbours, a heap beats a sorted list
+_LONGEST_LIST = 64  # past this many neighbours, selecting beats keeping a sorted list
 
 
 class Neighbors(NamedTuple):
@@ -68,11 +67,7 @@ def core_distances(tree: Tree, min_weight: float, limit: float = math.inf) -> Fl
     if min_weight <= lightest * _LONGEST_LIST:
         found = k_nearest(tree, max(1, math.ceil(min_weight / lightest)), limit=limit)
         return core_distances_among(found, tree.weights, float(min_weight))
-    reduced = np.empty(len(tree.rows))
-    arguments = (tree, float(min_weight), float(limit), reduced)
-    chunk = _leaves_a_call(tree, int(min(len(reduced), min_weight / tree.weights.mean())))
-    runtime.run_chunks(_weigh_leaves, len(tree.leaves), *arguments, chunk=chunk, name="finding neighbours")
-    return reduced
+    return shell_core_distances(tree, min_weight, limit)
 
 
 @kernel
@@ -153,63 +148,3 @@ def _search_packet(
                     store(best, (rank, 0), min(reduced, held))
                     store(best_rows, (rank, 0), choose(closer, row, held_row))
                     reduced, row = max(reduced, held), choose(closer, held_row, row)
-
-
-@kernel
-def _weigh_leaves(first: int, last: int, tree: Tree, min_weight: float, limit: float, core: Floats) -> None:
-    """Keep the nearest points in a heap, farthest on top, and drop the top while the rest weigh enough."""
-    heap = np.empty((len(tree.rows) + 1, 2))  # distance, weight; only the pages in use take memory
-    stack = np.empty(STACK_SIZE, np.int64)
-    for index in range(first, last):
-        leaf = tree.leaves[index]
-        for i in range(tree.start[leaf], tree.stop[leaf]):
-            stack[0] = tree.roots[group_at(tree, i)]
-            size, held, weight, reach = 1, 0, 0.0, np.inf
-            while size:
-                size -= 1
-                node = stack[size]
-                bound = box_distance(tree, node, tree.values, i)
-                if bound >= reach or bound > limit:
-                    continue
-                if tree.right[node] != LEAF:
-                    near, far = node + 1, tree.right[node]
-                    if box_distance(tree, far, tree.values, i) < box_distance(tree, near, tree.values, i):
-                        near, far = far, near
-                    stack[size], stack[size + 1] = far, near
-                    size += 2
-                    continue
-                for j in range(tree.start[node], tree.stop[node]):
-                    reduced = reduced_distance(tree.metric, tree.values, i, tree.values, j)
-                    if reduced < reach and reduced <= limit and tree.weights[j] > 0:
-                        _push(heap, held, reduced, tree.weights[j])
-                        held += 1
-                        weight += tree.weights[j]
-                        while weight - heap[0, 1] >= min_weight:
-                            weight -= heap[0, 1]
-                            held -= 1
-                            _pop(heap, held)
-                        if weight >= min_weight:
-                            reach = heap[0, 0]
-            core[i] = reach
-
-
-@inner_kernel
-def _push(heap: Floats, place: int, reduced: float, weight: float) -> None:
-    while place and heap[(place - 1) // 2, 0] < reduced:
-        parent = (place - 1) // 2
-        heap[place, 0], heap[place, 1] = heap[parent, 0], heap[parent, 1]
-        place = parent
-    heap[place, 0], heap[place, 1] = reduced, weight
-
-
-@inner_kernel
-def _pop(heap: Floats, last: int) -> None:
-    place = 0
-    while 2 * place + 1 < last:
-        child = 2 * place + 1
-        child += heap[child + 1, 0] > heap[child, 0]
-        if heap[child, 0] <= heap[last, 0]:
-            break
-        heap[place, 0], heap[place, 1] = heap[child, 0], heap[child, 1]
-        place = child
-    heap[place, 0], heap[place, 1] = heap[last, 0], heap[last, 1]

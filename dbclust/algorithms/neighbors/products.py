@@ -15,8 +15,7 @@ from dbclust import runtime
 from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, lanes_below_zero
-from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Floats, Ints, Points
 
 Singles = NDArray[np.float32]
@@ -58,6 +57,12 @@ class Blocks(NamedTuple):
         )
         return found[np.argsort(apart[found])].tolist()  # type: ignore[no-any-return]
 
+    def share_compared(self) -> float:
+        """About what share of all pairs lies in blocks that are near each other."""
+        sizes = np.diff(self.bounds)
+        sample = np.searchsorted(self.bounds, np.linspace(0, len(self.rows) - 1, 32), "right") - 1
+        return float(np.mean([sizes[self.near(block)].sum() for block in sample]) / len(self.rows))
+
     def sweep(self, step: Callable[[int], None], name: str) -> None:
         """Call `step(block)` for every block, on the job's threads."""
         with serial_blas():
@@ -97,12 +102,6 @@ def _factor(values: Floats, rows: Ints, centre: Floats, unit: float, is_right: b
             norm += value * value
         out[index, width + is_right] = norm * (1 - margin) - is_right * (1 + margin)
         out[index, width + 1 - is_right] = 1
-
-
-@inner_kernel
-def candidates(tile: Tile, a: int, first: int) -> int:
-    """The mask of the eight columns from `first` on that may be neighbours of row a."""
-    return lanes_below_zero(tile.slack, (a, first))  # type: ignore[no-any-return]
 
 
 def build_blocks(points: Points, limit: float) -> Blocks:

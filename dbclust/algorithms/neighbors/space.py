@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, accumulate
-from dbclust.algorithms.neighbors.lanes import Lanes, choose, load, spread
-from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread
+from dbclust.algorithms.neighbors.tree import SPAN, inner_kernel
 from dbclust.algorithms.points import Floats
+
+# Typed, since Numba compiles a function anew for each plain constant that it is passed.
+_SQUARES, _TWO, _THREE = np.array([EUCLIDEAN, 2, 3], np.int64)
 
 
 class Space(NamedTuple):
-    """The points in an index's order. Both arrays are padded for loading into lanes."""
+    """The points in an index's order. Both arrays have SPAN entries of padding."""
 
-    columns: Floats  # (d, n + WIDTH)
+    columns: Floats  # (d, n + SPAN)
     times: Floats  # empty if there are none
     metric: int
     limit: float  # a reduced distance
@@ -32,28 +34,70 @@ def span_of(metric: int, limit: float) -> float:
     return math.sqrt(limit) if is_squared(metric) else limit
 
 
-@kernel(inline="always")
-def _reduced(columns: Floats, i: int, first: int, metric: int, width: int) -> Lanes:
+@inner_kernel
+def packet_near(space: Space, i: int, first: int) -> int:
+    """The mask of position i's neighbours among the eight positions from `first` on."""
+    if space.plain_width == 2:  # with constants, the loop over features is unrolled
+        return _within(space.columns, i, first, _SQUARES, _TWO, space.limit)
+    if space.plain_width == 3:
+        return _within(space.columns, i, first, _SQUARES, _THREE, space.limit)
+    if space.plain_width:
+        return _within(space.columns, i, first, _SQUARES, space.plain_width, space.limit)
+    near = _within(space.columns, i, first, space.metric, len(space.columns), space.limit)
+    return near & _in_time(space, i, first) if len(space.times) else near
+
+
+@inner_kernel
+def _within(columns: Floats, i: int, first: int, metric: int, width: int, limit: float) -> int:
     reduced = spread(0.0)
     for feature in range(width):
         difference = load(columns, (feature, first)) - spread(columns[feature, np.uint64(i)])
         reduced = accumulate(metric, reduced, difference)
-    return reduced
+    return int(reduced <= spread(limit))
 
 
 @inner_kernel
-def distances_from(space: Space, i: int, first: int) -> Lanes:
-    """From position i to the eight from `first` on; NaN, which is within no limit, if too far off in time."""
-    if space.plain_width == 2:  # with constants, the loop over features is unrolled
-        return _reduced(space.columns, i, first, EUCLIDEAN, 2)
-    if space.plain_width == 3:
-        return _reduced(space.columns, i, first, EUCLIDEAN, 3)
-    if space.plain_width:
-        return _reduced(space.columns, i, first, EUCLIDEAN, space.plain_width)
-    reduced = _reduced(space.columns, i, first, space.metric, len(space.columns))
-    if len(space.times):
-        gaps = abs(load(space.times, first) - spread(space.times[i]))
-        reduced = choose(gaps <= spread(space.max_gap), reduced, spread(np.nan))
+def _in_time(space: Space, i: int, first: int) -> int:
+    return int(abs(load(space.times, first) - spread(space.times[i])) <= spread(space.max_gap))
+
+
+@inner_kernel
+def span_near(space: Space, i: int, first: int, end: int, limit: float) -> int:
+    """The mask of the positions within `limit` of i, among up to SPAN of those in `first:end`."""
+    if space.plain_width == 3 and end - first <= 2 * WIDTH:
+        near = _within(space.columns, i, first, _SQUARES, _THREE, limit)
+        near |= _within(space.columns, i, first + WIDTH, _SQUARES, _THREE, limit) << WIDTH
+    elif space.plain_width:
+        near = _span_within(space.columns, i, first, _SQUARES, space.plain_width, limit)
+    else:
+        near = _span_within(space.columns, i, first, space.metric, len(space.columns), limit)
+        for shift in range(0, SPAN if len(space.times) else 0, WIDTH):
+            near &= ~((0xFF ^ _in_time(space, i, first + shift)) << shift)
+    return near & (1 << min(end - first, SPAN)) - 1
+
+
+@inner_kernel
+def _span_within(columns: Floats, i: int, first: int, metric: int, width: int, limit: float) -> int:
+    a = b = c = d = spread(0.0)  # four sums at once keep the processor's adders busy
+    limits = spread(limit)
+    for feature in range(width):
+        value = spread(columns[feature, np.uint64(i)])
+        a = accumulate(metric, a, load(columns, (feature, first)) - value)
+        b = accumulate(metric, b, load(columns, (feature, first + WIDTH)) - value)
+        c = accumulate(metric, c, load(columns, (feature, first + 2 * WIDTH)) - value)
+        d = accumulate(metric, d, load(columns, (feature, first + 3 * WIDTH)) - value)
+        if feature & 15 == 15 and not min(min(a, b), min(c, d)) <= limits:
+            return 0
+    return int(
+        (a <= limits) | (b <= limits) << WIDTH | (c <= limits) << 2 * WIDTH | (d <= limits) << 3 * WIDTH
+    )
+
+
+@inner_kernel
+def distance_between(space: Space, i: int, j: int) -> float:
+    reduced = 0.0
+    for feature in range(len(space.columns)):
+        reduced = accumulate(space.metric, reduced, space.columns[feature, i] - space.columns[feature, j])
     return reduced
 
 

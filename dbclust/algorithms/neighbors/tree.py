@@ -16,6 +16,7 @@ from dbclust.algorithms.points import Floats, Ints, Points
 
 STACK_SIZE = 128  # enough for any depth-first walk
 LEAF = -1
+SPAN = 4 * WIDTH  # the most positions that a search loads at once
 
 _DEEPEST_CUT = 80  # below this depth nodes are halved by count, which bounds the depth
 _SAMPLE = 8
@@ -29,7 +30,7 @@ class Tree(NamedTuple):
     """A *position* is a place in tree order. Nodes are in preorder: a node's left child is `node + 1`."""
 
     values: Floats  # (n, d) by position
-    columns: Floats  # (d, n + WIDTH) the same, for loading into lanes; the padding is 0
+    columns: Floats  # (d, n + SPAN) the same, for loading into lanes; the padding is 0
     weights: Floats  # (n,) by position
     rows: Ints  # (n,) the row of `points` at each position; groups keep their bounds
     start: Ints  # a node holds the positions start[node]:stop[node]
@@ -119,7 +120,7 @@ def build_tree(points: Points, leaf_size: int = 32) -> Tree:
     _number_nodes(points.bounds, middles, leaf_size, start, stop, right, roots)
     leaves = np.flatnonzero(right == LEAF)
     low, high = np.empty((2, node_count, width))
-    values, columns = np.empty((count, width)), np.empty((width, count + WIDTH))
+    values, columns = np.empty((count, width)), np.empty((width, count + SPAN))
     columns[:, count:] = 0
     weights = np.empty(count)
     tree = Tree(values, columns, weights, rows, start, stop, right, low, high, roots, leaves, points.metric)
