@@ -177,6 +177,13 @@ def test_a_radius_that_holds_every_row_fits_in_linear_memory(con):
     assert found["cluster_reachability"].count(None) == 1
 
 
+def test_a_min_pts_past_the_row_count_lists_no_pairs():
+    with runtime.running(runtime.Job(memory_budget=10**8)):
+        found = optics(Points.of(blobs(100_000)), min_pts=10**6)
+    assert set(found.labels) == {-1}
+    assert np.isnan(found.columns["reachability"]).all()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -24,6 +24,7 @@ def hdbscan(points: Points, min_cluster_size: int = 5, min_pts: int | None = Non
     )
     weighted, rows = subset(points, points.weights > 0)
     tree, condensed = _hierarchy(weighted, min_pts, min_cluster_size)
+    runtime.checkpoint()
     chosen = most_stable(condensed)[condensed.last_cluster]
 
     clusters, exits = np.empty(count, np.int32), np.empty(count)

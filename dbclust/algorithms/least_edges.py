@@ -119,7 +119,7 @@ def _search_packet(
     own, core = load(packet, (_COMPONENT, 0)), load(packet, (_CORE, 0))
     height = load(packet, (_HEIGHT, 0))
     length = row = floor = spread(np.inf)
-    partner = spread(-1.0)
+    partner, first = spread(-1.0), int(np.int64(0))  # for a literal, the callees would be compiled again
     store(gaps, (0, 0), spread(0.0))
     size = 1
     while size:
@@ -131,12 +131,12 @@ def _search_packet(
         if not wanted:
             floor = choose(outside, min(floor, least), floor)
         elif tree.right[node] != LEAF:
-            push_children(tree, columns, 0, wanted, stack, gaps, size)
+            push_children(tree, columns, first, wanted, stack, gaps, size)
             size += 2
         else:
-            for j in range(np.uint64(tree.start[node]), np.uint64(tree.stop[node])):
+            for j in range(tree.start[node], tree.stop[node]):
                 outside = ~(own == spread(forest.component[j]))
-                distance = lane_distances(tree.metric, columns, 0, tree.values, j)
+                distance = lane_distances(tree.metric, columns, first, tree.values, j)
                 reach = max(max(distance, core), spread(forest.core[j]))
                 floor = choose(outside, min(floor, reach), floor)
                 if outside & (reach <= height):

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.dbscan import method as dbscan
 from dbclust.algorithms.metrics import reduced_radius, true_distances
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
@@ -31,6 +32,7 @@ def optics(
         reachability=true_distances(points.metric, found.reachability),
         core=true_distances(points.metric, found.core),
     )
+    runtime.checkpoint()
     radius = eps if cut is None else cut
     if xi is None and radius is not None:
         labels = _cut(distinct, radius, min_pts, min_cluster_size)
@@ -40,6 +42,7 @@ def optics(
         )
         labels = within_groups(clusters, distinct.bounds)
 
+    runtime.checkpoint()
     places = np.empty(len(found.order), np.int64)
     places[found.order] = np.arange(len(places))
     places, reachability, core = places[of_row], found.reachability[of_row], found.core[of_row]
@@ -79,6 +82,7 @@ def _steep_clusters(found: Ordering, weights: Floats, xi: float, min_pts: int, m
     sizes[seconds + 1] = weights[copied] - 1
     predecessors[seconds] = np.where(closer, seconds - 1, predecessors[seconds - 1])
 
+    runtime.checkpoint()
     plot = Plot(heights, np.cumsum(sizes), predecessors)
     of_bar = steep_clusters(plot, xi, float(min_pts), float(min_size))
     clusters = np.full(len(weights), NOISE, np.int32)

@@ -21,16 +21,15 @@ from dbclust.algorithms.neighbors.tree import (
     box_distance,
     build_tree,
     group_at,
-    inner_kernel,
     lane_distances,
 )
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.seed_walk import Graph, walk
 from dbclust.algorithms.spanning_tree import forest_bytes, list_length, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import group_starts, subset
 
 _PAIR_BYTES = 50
 _PAIRS_A_CALL = 1 << 22
-_UNSEEN, _VISITED = -1, -2  # in place of a slot in the heap
 
 
 class _Pairs(NamedTuple):
@@ -48,32 +47,16 @@ class Ordering(NamedTuple):
     predecessors: Ints  # the row from which each was reached, or -1
 
 
-class _Graph(NamedTuple):
-    """Point p reaches `targets[bounds[p]:bounds[p + 1]]`."""
-
-    bounds: Ints
-    targets: Ints
-    reachability: Floats
-
-
-class _Seeds(NamedTuple):
-    """A binary heap of points by reachability, then by row, that knows where each point is."""
-
-    points: Ints
-    keys: Floats
-    slots: Ints
-    rows: Ints
-
-
 def cluster_ordering(points: Points, min_pts: int, limit: float) -> Ordering:
     """`points` are distinct. Where nothing is in reach, the walk starts again from the first core row left."""
     count = len(points.values)
-    need = forest_bytes(points, min_pts) + 100 * count
+    need = forest_bytes(points, min_pts) + points.values.nbytes + 50 * count
     _require_memory(need + _PAIR_BYTES * count * list_length(points, min_pts)[0], count, min_pts)
     weighted, rows = subset(points, points.weights > 0)
     around = neighborhoods(weighted, min_pts, limit)
     tree, core = around.tree, around.core
     pairs = [_Pairs(*reachability_forest(around))]
+    runtime.checkpoint()
     if around.lists_reach_core:
         pairs.append(_listed_pairs(around.listed, core))
     else:
@@ -91,8 +74,9 @@ def cluster_ordering(points: Points, min_pts: int, limit: float) -> Ordering:
     is_core = core_by_row < np.inf
     if len(tree.rows) < count:
         pairs.append(_weightless_pairs(points, core_by_row, numbers, limit))
+    runtime.checkpoint()
     starts = numbers[np.argsort(2 * group_starts(points.bounds) + ~is_core, kind="stable")]
-    order, reachability, predecessors = _walk(_graph_of(pairs, core), starts, rows)
+    order, reachability, predecessors = walk(_graph_of(pairs, core), starts, rows)
     predecessors = np.append(rows, -1)[predecessors]
     return Ordering(rows[order], reachability[numbers[:-1]], core_by_row, predecessors[numbers[:-1]])
 
@@ -143,7 +127,8 @@ def _search_cores(
     """With no room in `neighbors`, count point i's into `bounds[i + 1]`."""
     stack, filling = np.empty(STACK_SIZE, np.int64), len(neighbors) > 0
     for i in range(start, stop):
-        stack[0], size, radius = tree.roots[group_at(tree, i)], 1, min(core[i], limit)
+        stack[0], radius = tree.roots[group_at(tree, i)], min(core[i], limit)
+        size = int(radius < np.inf)  # if not, the group has no core point
         place, at_core = bounds[i] if filling else 0, -1
         while size:
             size -= 1
@@ -182,12 +167,12 @@ def _weightless_pairs(points: Points, core: Floats, numbers: Ints, limit: float)
     return _Pairs(numbers[anchors], numbers[rows[found]], reduced[found])
 
 
-def _graph_of(pairs: list[_Pairs], core: Floats) -> _Graph:
-    graph = _Graph(np.zeros(len(core) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+def _graph_of(pairs: list[_Pairs], core: Floats) -> Graph:
+    graph = Graph(np.zeros(len(core) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
     for filling in (False, True):
         if filling:
             ends = np.cumsum(graph.bounds)
-            graph = _Graph(ends, np.empty(ends[-1], np.int64), np.empty(ends[-1]))
+            graph = Graph(ends, np.empty(ends[-1], np.int64), np.empty(ends[-1]))
         for some in pairs:
             for start in range(0, len(some.points), _PAIRS_A_CALL):
                 runtime.checkpoint()
@@ -196,7 +181,7 @@ def _graph_of(pairs: list[_Pairs], core: Floats) -> _Graph:
 
 
 @kernel(_nrt=False)
-def _add_arcs(start: int, stop: int, pairs: _Pairs, core: Floats, graph: _Graph, filling: bool) -> None:
+def _add_arcs(start: int, stop: int, pairs: _Pairs, core: Floats, graph: Graph, filling: bool) -> None:
     """Count each point's arcs into `bounds`, or fill them in backwards from their ends there."""
     for pair in range(start, stop):
         p, q, distance = pairs.points[pair], pairs.neighbors[pair], pairs.reduced[pair]
@@ -207,83 +192,3 @@ def _add_arcs(start: int, stop: int, pairs: _Pairs, core: Floats, graph: _Graph,
             elif needed:
                 arc = graph.bounds[source] = graph.bounds[source] - 1
                 graph.targets[arc], graph.reachability[arc] = target, max(distance, core[source])
-
-
-def _walk(graph: _Graph, starts: Ints, rows: Ints) -> tuple[Ints, Floats, Ints]:
-    count = len(rows)
-    seeds = _Seeds(np.empty(count, np.int64), np.empty(count), np.full(count, _UNSEEN), rows)
-    order, reachability, predecessors = np.empty(count, np.int64), np.full(count, np.inf), np.full(count, -1)
-    steps = max(1, 2**22 * count // (len(graph.targets) + 16 * count))
-    size = next_start = 0
-    with runtime.stage("ordering", count) as advance:
-        for done in range(0, count, steps):
-            part = order[done : done + steps]
-            size, next_start = _visit(
-                graph, seeds, size, starts, next_start, part, reachability, predecessors
-            )
-            advance(len(part))
-    return order, reachability, predecessors
-
-
-@kernel(_nrt=False)
-def _visit(
-    graph: _Graph,
-    seeds: _Seeds,
-    size: int,
-    starts: Ints,
-    next_start: int,
-    order: Ints,
-    reachability: Floats,
-    predecessors: Ints,
-) -> tuple[int, int]:
-    """Fill `order` with the next points. Returns the heap's size and the place in `starts` to go on from."""
-    for step in range(len(order)):
-        if size:
-            p = seeds.points[0]
-            size -= 1
-            _fill_top(seeds, size)
-        else:
-            while seeds.slots[starts[next_start]] == _VISITED:
-                next_start += 1
-            p = starts[next_start]
-        order[step], seeds.slots[p] = p, _VISITED
-        for arc in range(graph.bounds[p], graph.bounds[p + 1]):
-            q, reach = graph.targets[arc], graph.reachability[arc]
-            slot = seeds.slots[q]
-            if (slot != _VISITED) & (reach < reachability[q]):
-                reachability[q], predecessors[q] = reach, p
-                _rise(seeds, size if slot == _UNSEEN else slot, q, reach)
-                size += slot == _UNSEEN
-    return size, next_start
-
-
-@inner_kernel
-def _precedes(seeds: _Seeds, point: int, key: float, slot: int) -> bool:
-    if key == seeds.keys[slot]:
-        return bool(seeds.rows[point] < seeds.rows[seeds.points[slot]])
-    return bool(key < seeds.keys[slot])
-
-
-@inner_kernel
-def _place(seeds: _Seeds, slot: int, point: int, key: float) -> None:
-    seeds.points[slot], seeds.keys[slot], seeds.slots[point] = point, key, slot
-
-
-@inner_kernel
-def _rise(seeds: _Seeds, slot: int, point: int, key: float) -> None:
-    while slot and _precedes(seeds, point, key, (slot - 1) >> 1):
-        parent = (slot - 1) >> 1
-        _place(seeds, slot, seeds.points[parent], seeds.keys[parent])
-        slot = parent
-    _place(seeds, slot, point, key)
-
-
-@inner_kernel
-def _fill_top(seeds: _Seeds, last: int) -> None:
-    """Sink the hole at the top to the bottom, and put the last entry there: it seldom has far to rise."""
-    slot, child = 0, 1
-    while child < last:
-        child += _precedes(seeds, seeds.points[child + 1], seeds.keys[child + 1], child) & (child + 1 < last)
-        _place(seeds, slot, seeds.points[child], seeds.keys[child])
-        slot, child = child, 2 * child + 1
-    _rise(seeds, slot, seeds.points[last], seeds.keys[last])

@@ -71,7 +71,7 @@ def list_length(points: Points, min_pts: int) -> tuple[int, bool]:
     A few always repay their cost, by settling the early rounds. Past a few dozen, other searches are quicker.
     """
     width = points.values.shape[1]
-    shortest, longest = (16, 128) if is_wide(points) else (5, 32) if width <= 3 else (8, 64)
+    shortest, longest = (16, 128) if is_wide(points) else (5, 24) if width <= 3 else (8, 64)
     needed = min_pts / float(points.weights.min(initial=np.inf, where=points.weights > 0))
     return (max(shortest, math.ceil(needed)), True) if needed <= longest else (shortest, False)
 

@@ -20,7 +20,7 @@ from dbclust.algorithms.neighbors.tree import (
     inner_kernel,
     lane_distances,
 )
-from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.points import Flags, Floats, Ints
 
 
 def shell_core_distances(tree: Tree, min_weight: float, limit: float = math.inf) -> Floats:
@@ -29,7 +29,8 @@ def shell_core_distances(tree: Tree, min_weight: float, limit: float = math.inf)
     neighbors = math.ceil(min(count, min_weight / tree.weights.mean()))
     core, weights = np.empty(count), np.concatenate((tree.weights, np.zeros(WIDTH)))
     chunk = max(1, min(4096, 10**8 // ((width + 8) * min(count, neighbors << min(width, 40)))))
-    arguments = (tree, weights, float(min_weight), float(limit), neighbors, core)
+    enough = np.add.reduceat(weights, tree.start[tree.roots]) >= min_weight
+    arguments = (tree, weights, enough, float(min_weight), float(limit), neighbors, core)
     runtime.run_chunks(_measure, count, *arguments, chunk=chunk, name="finding core distances")
     return core
 
@@ -40,6 +41,7 @@ def _measure(
     stop: int,
     tree: Tree,
     weights: Floats,
+    enough: Flags,
     min_weight: float,
     limit: float,
     neighbors: int,
@@ -50,6 +52,9 @@ def _measure(
     margin = 1.1 + 2 / math.sqrt(neighbors)
     found = np.inf
     for i in range(start, stop):
+        if not enough[group_at(tree, i)]:
+            core[i] = np.inf
+            continue
         inner, outer = (found / margin, min(limit, found * margin)) if found < np.inf else (0.0, limit)
         while True:
             found = _search_shell(
