@@ -1,0 +1,1 @@
+"""Optimal partitions of a sequence into runs."""
