@@ -1,0 +1,1 @@
+"""Hierarchies, built from the bottom up or from the top down."""

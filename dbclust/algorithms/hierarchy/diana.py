@@ -1,0 +1,193 @@
+"""DIANA (Kaufman and Rousseeuw 1990): split the widest cluster by letting a splinter group break away.
+
+Each point keeps the sum of its distances within its cluster, so no matrix is needed: O(n) memory, and O(m²)
+time for a cluster of m points. Equal rows move together.
+"""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.hierarchy.distance_rows import first_least, make_true, reduced_row
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.literals import ZERO
+from dbclust.algorithms.merge_tree import Edges
+from dbclust.algorithms.neighbors.lanes import WIDTH
+from dbclust.algorithms.points import Floats, Ints, Points
+
+# A position's fields, which move with its point. _FARTHEST is no less than its distance to any of its cluster.
+_POINT, _WEIGHT, _SUM, _FARTHEST, _TO_SPLINTER, _MOVED, _FEATURES = range(7)
+_FIRST, _SECOND, _SIZE, _DIAMETER = range(4)
+
+_SMALL = 128  # a cluster of so few points is split to the end in one call
+_WORK_A_CALL = 1 << 24
+_CANCELLED = 2.0**-16  # what is left of a sum that has lost too many digits
+
+
+class _Clusters(NamedTuple):
+    """A cluster is a range of positions, its points in value order."""
+
+    fields: Floats  # (_FEATURES + d, n + WIDTH)
+    splits: Floats  # (n, 4) noted at the position where the second part begins; size 0 where there is none
+    places: Floats  # 0, 1, 2, ...
+    metric: int
+
+
+def divisive_edges(points: Points, k: int, cut: float) -> Edges:
+    """The tree's edges from the lowest up, at the diameters of the clusters that they divide.
+
+    Splitting may stop at `k` clusters, or at the diameter `cut`. What is left whole is joined at height 0.
+    """
+    count, width = points.values.shape
+    fields = np.zeros((_FEATURES + width, count + WIDTH))
+    fields[_POINT, :count], fields[_WEIGHT, :count] = np.arange(count), points.weights
+    fields[_FARTHEST], fields[_FEATURES:, :count] = np.inf, points.values.T
+    clusters = _Clusters(fields, np.zeros((count, 4)), np.arange(float(count + WIDTH)), points.metric)
+
+    widest: list[tuple[float, float, int, int]] = []
+    parts = [(0, count)]
+    with runtime.stage("splitting", min(k, count) - 1) as advance:
+        for _ in range(k - 1):
+            for low, high in parts:
+                if high - low > 1:
+                    heapq.heappush(widest, (-_diameter(clusters, low, high), fields[_POINT, low], low, high))
+            if not widest or -widest[0][0] <= cut:
+                break
+            negated, _, low, high = heapq.heappop(widest)
+            parts = _split(clusters, low, high, -negated)
+            advance(1 if parts else min(k - 1, high - low - 1))
+    return _edges(clusters)
+
+
+def _diameter(clusters: _Clusters, low: int, high: int) -> float:
+    chunk = max(1, _WORK_A_CALL // ((high - low) * len(clusters.fields)))
+    if chunk >= high - low:
+        return _measure(0, high - low, clusters, low, high, 0.0)
+    outermost = int(clusters.fields[_FARTHEST, low:high].argmax())
+    known = _measure(outermost, outermost + 1, clusters, low, high, 0.0)
+    return max(runtime.run_chunks(_measure, high - low, clusters, low, high, known, chunk=chunk))
+
+
+def _split(clusters: _Clusters, low: int, high: int, diameter: float) -> list[tuple[int, int]]:
+    """The parts that are still to be split."""
+    if high - low <= _SMALL:
+        _split_to_points(clusters, low, high, diameter)
+        return []
+    moves = max(1, _WORK_A_CALL // ((high - low) * len(clusters.fields)))
+    while not _splinter(clusters, low, high, moves):
+        runtime.checkpoint()
+    middle = _separate(clusters, low, high, diameter)
+    return [(low, middle), (middle, high)]
+
+
+def _edges(clusters: _Clusters) -> Edges:
+    """Splits come by diameter, then by first point, a cluster before its parts. Merges are the reverse."""
+    splits, points = clusters.splits[1:], clusters.fields[_POINT, : len(clusters.splits)]
+    whole = splits[:, _SIZE] == 0
+    splits[whole, _FIRST], splits[whole, _SECOND] = points[:-1][whole], points[1:][whole]
+    order: Ints = np.lexsort((splits[:, _SIZE], -splits[:, _FIRST], splits[:, _DIAMETER], ~whole))
+    first, second = (splits[order, end].astype(np.int64) for end in (_FIRST, _SECOND))
+    return Edges(first, second, splits[order, _DIAMETER])
+
+
+@kernel
+def _measure(start: int, stop: int, clusters: _Clusters, low: int, high: int, diameter: float) -> float:
+    """The diameter, as far as these members can raise it.
+
+    A member whose bound is within the diameter cannot, and its inherited sum has lost no large term.
+    """
+    fields, row = clusters.fields, np.empty(high - low + WIDTH)
+    for position in range(low + start, low + stop):
+        if fields[_FARTHEST, position] > diameter:
+            reduced_row(clusters.metric, fields[_FEATURES:], position, low, high, row)
+            make_true(clusters.metric, row, high - low)
+            fields[_SUM, position], fields[_FARTHEST, position] = _sum_and_most(
+                row, fields[_WEIGHT, low:high]
+            )
+            diameter = max(diameter, fields[_FARTHEST, position])
+    return diameter
+
+
+# The sum is regrouped into lanes, in a way that depends only on its length.
+@kernel(_nrt=False, fastmath={"reassoc", "nnan", "nsz"})
+def _sum_and_most(row: Floats, weights: Floats) -> tuple[float, float]:
+    total = most = 0.0
+    for member in range(len(weights)):
+        total += weights[member] * row[member]
+        most = row[member] if row[member] > most else most
+    return total, most
+
+
+@kernel
+def _splinter(clusters: _Clusters, low: int, high: int, moves: int) -> bool:
+    """Move up to so many points to the splinter group. Returns whether the group is complete."""
+    fields, count = clusters.fields, high - low
+    weights, sums = fields[_WEIGHT, low:high], fields[_SUM, low:high]
+    to_splinter, moved = fields[_TO_SPLINTER, low:high], fields[_MOVED, low:high]
+    splinter_weight, rest_weight, staying = 0.0, 0.0, count
+    for member in range(count):
+        splinter_weight += weights[member] * moved[member]
+        rest_weight += weights[member] * (1 - moved[member])
+        staying -= int(moved[member])
+    row = np.empty(count + WIDTH)
+    for _ in range(min(moves, staying - 1)):
+        # How much nearer each member is, on average, to the others that stay than to the splinter group.
+        divisor = splinter_weight if splinter_weight else 1.0
+        for member in range(count):
+            to_rest = (sums[member] - to_splinter[member]) / (rest_weight - min(weights[member], 1.0))
+            row[member] = np.inf if moved[member] else to_splinter[member] / divisor - to_rest
+        mover = first_least(row, clusters.places, count)
+        if splinter_weight and row[mover] >= 0:
+            return True
+        moved[mover] = 1.0
+        weight = weights[mover]
+        splinter_weight, rest_weight = splinter_weight + weight, rest_weight - weight
+        reduced_row(clusters.metric, fields[_FEATURES:], low + mover, low, high, row)
+        make_true(clusters.metric, row, count)
+        for member in range(count):
+            to_splinter[member] += weight * row[member]
+    return moves >= staying - 1
+
+
+@kernel
+def _separate(clusters: _Clusters, low: int, high: int, diameter: float) -> int:
+    """Make two clusters of the splinter group and the rest, and return where the second begins."""
+    fields, splits = clusters.fields, clusters.splits
+    second = np.empty(high - low, np.bool_)
+    for position in range(low, high):
+        total, to_splinter = fields[_SUM, position], fields[_TO_SPLINTER, position]
+        fields[_SUM, position] = to_splinter if fields[_MOVED, position] else total - to_splinter
+        if fields[_SUM, position] < _CANCELLED * total:
+            fields[_FARTHEST, position] = np.inf
+        second[position - low] = fields[_MOVED, position] != fields[_MOVED, low]
+    for position in range(low, high):
+        fields[_TO_SPLINTER, position] = fields[_MOVED, position] = 0.0
+    spare, middle = np.empty(high - low), low
+    for field in range(len(fields)):
+        middle, aside = low, 0
+        for position in range(low, high):
+            fields[field, middle] = spare[aside] = fields[field, position]
+            aside += second[position - low]
+            middle += not second[position - low]
+        for place in range(aside):
+            fields[field, middle + place] = spare[place]
+    splits[middle, _FIRST], splits[middle, _SECOND] = fields[_POINT, low], fields[_POINT, middle]
+    splits[middle, _SIZE], splits[middle, _DIAMETER] = high - low, diameter
+    return middle
+
+
+@kernel
+def _split_to_points(clusters: _Clusters, low: int, high: int, diameter: float) -> None:
+    ends = np.empty(high - low, np.int64)  # of the clusters that wait, which follow one another
+    waiting = 0
+    while True:
+        _splinter(clusters, low, high, high - low)
+        ends[waiting] = high
+        high, waiting = _separate(clusters, low, high, diameter), waiting + 1
+        while high - low == 1:
+            if waiting == 0:
+                return
+            low, high, waiting = high, ends[waiting - 1], waiting - 1
+        diameter = _measure(ZERO, high - low, clusters, low, high, 0.0)

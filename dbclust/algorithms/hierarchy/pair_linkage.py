@@ -1,0 +1,178 @@
+"""Complete and average linkage, by nearest-neighbour chains (Murtagh 1983) over a matrix that is never whole.
+
+A point gets its row of distances when the chain first reaches it, and two rows merge by the formula of Lance and
+Williams (1967). The chain works on one neighbourhood at a time, so few rows exist at once. O(n²) time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.hierarchy.distance_rows import first_least, make_true, reduced_row
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.literals import ZERO
+from dbclust.algorithms.merge_tree import Edges
+from dbclust.algorithms.metrics import true_distances
+from dbclust.algorithms.neighbors.lanes import WIDTH
+from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.points import Flags, Floats, Ints, Points
+
+_NONE = -1
+_LIVE, _DEPTH, _STRIDE, _SLOTS, _FREE = range(5)
+_KEPT_LINKS = 32  # a lone point further down the chain gives up its row, which is cheap to make again
+_WORK_A_CALL = 1 << 27
+
+
+class _Matrix(NamedTuple):
+    """A cluster is named by its first point. The live ones fill the first columns, in no order."""
+
+    columns: Floats  # (d, n + WIDTH) the features of the cluster in each column, if it is a lone point
+    names: Floats  # the cluster in each column
+    column: Ints  # by cluster
+    weights: Floats  # by cluster
+    is_lone: Flags  # by cluster
+    slot: Ints  # by cluster: its row, or _NONE
+    owner: Ints  # by slot: its cluster, or _NONE
+    free: Ints  # slots to use again
+    cells: Floats  # the rows, one after another
+    chain: Ints  # it starts from cluster 0, whose name outlives every merge
+    counts: Ints  # live clusters, links in the chain, cells a row, slots ever used, free slots
+    metric: int
+    is_average: bool
+
+
+def pair_linkage_edges(points: Points, linkage: str) -> Edges:
+    """In the order found: no edge is lower than those that made its two clusters."""
+    count, width = points.values.shape
+    # A row beyond the chain's last links costs a merge, which also takes a column: at most n²/4 cells are in use.
+    # The room above that keeps repacking rare. Only the cells in use are touched, and so take memory.
+    cells = 3 * count * count // 10 + (_KEPT_LINKS + 2) * (count + WIDTH) + WIDTH * count
+    runtime.require_memory(
+        8 * cells,
+        f"{linkage} linkage of {count:,} distinct rows",
+        "use linkage := 'ward' or 'single', which need no distance matrix",
+    )
+    columns = np.zeros((width, count + WIDTH))
+    columns[:, :count] = points.values.T
+    matrix = _Matrix(
+        columns=columns,
+        names=np.arange(float(count + WIDTH)),
+        column=np.arange(count),
+        weights=points.weights.copy(),
+        is_lone=np.ones(count, np.bool_),
+        slot=np.full(count, _NONE),
+        owner=np.empty(count, np.int64),
+        free=np.empty(count, np.int64),
+        cells=np.empty(cells),
+        chain=np.zeros(count, np.int64),
+        counts=np.array([count, 0, count + WIDTH, 0, 0]),
+        metric=points.metric,
+        is_average=linkage == "average",
+    )
+    edges = Edges.empty(count - 1)
+    with runtime.stage("merging", count * count - 1) as advance:
+        while (live := int(matrix.counts[_LIVE])) > 1:
+            _follow_chain(matrix, edges, max(1, _WORK_A_CALL // (live * (width + 8))))
+            advance(live * live - int(matrix.counts[_LIVE]) ** 2)
+    if matrix.is_average:
+        return edges
+    return edges._replace(heights=true_distances(points.metric, edges.heights))  # a maximum needs no roots
+
+
+@kernel(_nrt=False)
+def _follow_chain(matrix: _Matrix, edges: Edges, steps: int) -> None:
+    """Step to the nearest cluster until two are each other's nearest, and merge those."""
+    chain, counts = matrix.chain, matrix.counts
+    for _ in range(steps):
+        live, depth = counts[_LIVE], max(counts[_DEPTH], 1)
+        if live == 1:
+            return
+        previous, top = chain[max(depth - 2, 0)], chain[depth - 1]
+        for cluster in (previous, top):
+            if matrix.slot[cluster] == _NONE:
+                _make_row(matrix, cluster)
+        row = matrix.cells[_first_cell(matrix, top) :]
+        nearest = first_least(row, matrix.names, live)
+        # On a tie the link before wins, or the chain could go round in a circle.
+        if depth > 1 and row[matrix.column[previous]] <= row[matrix.column[nearest]]:
+            made = len(chain) - live
+            edges.first[made], edges.second[made] = previous, top
+            edges.heights[made] = row[matrix.column[previous]]
+            _merge(matrix, min(previous, top), max(previous, top))
+            counts[_DEPTH] = depth - 2
+        else:
+            chain[depth], counts[_DEPTH] = nearest, depth + 1
+            if depth >= _KEPT_LINKS and matrix.is_lone[chain[depth - _KEPT_LINKS]]:
+                _release_row(matrix, chain[depth - _KEPT_LINKS])
+
+
+@inner_kernel
+def _first_cell(matrix: _Matrix, cluster: int) -> int:
+    return int(matrix.slot[cluster] * matrix.counts[_STRIDE])
+
+
+@kernel(_nrt=False)
+def _make_row(matrix: _Matrix, point: int) -> None:
+    """Measure the distances to lone points; the merged clusters' own rows have the rest."""
+    counts, cells, live = matrix.counts, matrix.cells, matrix.counts[_LIVE]
+    if counts[_FREE]:
+        counts[_FREE] -= 1
+        slot = matrix.free[counts[_FREE]]
+    else:
+        slot = counts[_SLOTS]
+        if (slot + 1) * counts[_STRIDE] > len(cells):  # repack the rows, without the columns that have gone
+            for other in range(slot):
+                for column in range(live):
+                    cells[other * (live + WIDTH) + column] = cells[other * counts[_STRIDE] + column]
+            counts[_STRIDE] = live + WIDTH
+        counts[_SLOTS] += 1
+    matrix.slot[point], matrix.owner[slot] = slot, point
+    row, own, stride = matrix.cells[_first_cell(matrix, point) :], matrix.column[point], counts[_STRIDE]
+    reduced_row(matrix.metric, matrix.columns, own, ZERO, live, row)
+    if matrix.is_average:
+        make_true(matrix.metric, row, live)
+    for other in range(counts[_SLOTS]):
+        if matrix.owner[other] != _NONE:
+            row[matrix.column[matrix.owner[other]]] = cells[other * stride + own]
+    row[own] = np.inf
+
+
+@inner_kernel
+def _release_row(matrix: _Matrix, cluster: int) -> None:
+    slot = matrix.slot[cluster]
+    if slot != _NONE:
+        matrix.slot[cluster] = matrix.owner[slot] = _NONE
+        matrix.free[matrix.counts[_FREE]] = slot
+        matrix.counts[_FREE] += 1
+
+
+@kernel(_nrt=False)
+def _merge(matrix: _Matrix, kept: int, gone: int) -> None:
+    """Merge two clusters, and fill the column that one leaves with the last."""
+    live, stride = matrix.counts[_LIVE], matrix.counts[_STRIDE]
+    row, other_row = matrix.cells[_first_cell(matrix, kept) :], matrix.cells[_first_cell(matrix, gone) :]
+    weight, other_weight = matrix.weights[kept], matrix.weights[gone]
+    if matrix.is_average:
+        share, other_share = weight / (weight + other_weight), other_weight / (weight + other_weight)
+        for column in range(live):
+            one, other = row[column], other_row[column]
+            # Rounding must not take a mean outside its two terms: the chain relies on that, and so do ties.
+            row[column] = min(max(share * one + other_share * other, min(one, other)), max(one, other))
+    else:
+        for column in range(live):
+            row[column] = max(row[column], other_row[column])
+    matrix.weights[kept], matrix.is_lone[kept] = weight + other_weight, False
+    _release_row(matrix, gone)
+
+    merged, gap, last = matrix.column[kept], matrix.column[gone], live - 1
+    for slot in range(matrix.counts[_SLOTS]):
+        if matrix.owner[slot] != _NONE:
+            matrix.cells[slot * stride + merged] = row[matrix.column[matrix.owner[slot]]]
+    for slot in range(matrix.counts[_SLOTS]):
+        matrix.cells[slot * stride + gap] = matrix.cells[slot * stride + last]
+    for feature in range(len(matrix.columns)):
+        matrix.columns[feature, gap] = matrix.columns[feature, last]
+    matrix.names[gap] = matrix.names[last]
+    matrix.column[int(matrix.names[gap])] = gap
+    matrix.counts[_LIVE] = last

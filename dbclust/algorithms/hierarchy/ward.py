@@ -1,0 +1,221 @@
+"""Ward's linkage (1963), by nearest-neighbour chains over a k-d tree of the clusters' means.
+
+Merging two clusters adds w₁w₂ / (w₁ + w₂) times their means' squared distance to the error, so a cluster is just
+a mean and a weight. O(n) memory, and about O(n log n) time in few dimensions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.merge_tree import Edges
+from dbclust.algorithms.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, reduced_distance
+from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    STACK_SIZE,
+    Tree,
+    box_distance,
+    build_tree,
+    inner_kernel,
+    lane_distances,
+)
+from dbclust.algorithms.origin import nearest_to_zero
+from dbclust.algorithms.points import Floats, Ints, Points
+
+_DEPTH, _MADE = range(2)
+_WORK_A_CALL = 1 << 26
+_SAFE = 1 + 2.0**-48  # pruning multiplies where deciding divides, and must allow for the rounding
+
+
+class _Clusters(NamedTuple):
+    """The tree holds the live clusters: their means, and in `rows` their first points, by which they are named.
+
+    A cost is twice the rise in error: squared distance / (lightness₁ + lightness₂), which for two lone points
+    is their squared distance.
+    """
+
+    lightness: Floats  # by position: 1 / (2 weight)
+    lightest: Floats  # by node: its greatest lightness, or 0 if it is empty
+    parent: Ints  # by node
+    leaf: Ints  # by position
+    position: Ints  # by name
+    costs: Floats  # by name: that of the merge that made the cluster
+    is_linked: Ints  # by name: whether it is in the chain
+    chain: Ints  # it starts from cluster 0, whose name outlives every merge
+    counts: Ints  # links in the chain, merges made
+
+
+def ward_edges(points: Points) -> Edges:
+    """In the order found: no edge is lower than those that made its two clusters."""
+    count, width = points.values.shape
+    shifted = Points.of(points.values - nearest_to_zero(points.values), points.weights, EUCLIDEAN)
+    tree = build_tree(shifted, leaf_size=32 if width <= 4 else 128)
+    clusters = _Clusters(
+        lightness=np.append(0.5 / tree.weights, np.zeros(WIDTH)),
+        lightest=np.empty(len(tree.right)),
+        parent=np.empty(len(tree.right), np.int64),
+        leaf=np.empty(count, np.int64),
+        position=np.empty(count, np.int64),
+        costs=np.zeros(count),
+        is_linked=np.zeros(count, np.int64),
+        chain=np.zeros(count, np.int64),
+        counts=np.zeros(2, np.int64),
+    )
+    _link_nodes(tree, clusters)
+    edges, stack = Edges.empty(count - 1), np.empty(STACK_SIZE, np.int64)
+    with runtime.stage("merging", count - 1) as advance:
+        while (made := int(clusters.counts[_MADE])) < count - 1:
+            _follow_chain(tree, clusters, edges, stack, _WORK_A_CALL // (width + 8))
+            advance(int(clusters.counts[_MADE]) - made)
+    return edges._replace(heights=_heights(points.metric, edges.heights))
+
+
+def _heights(metric: int, costs: Floats) -> Floats:
+    """On the sphere a mean lies inside it, so distances are chords, in the metric's units."""
+    if metric == COSINE:
+        return costs / 2
+    return np.sqrt(costs) * (EARTH_RADIUS if metric == HAVERSINE else 1.0)
+
+
+@kernel(_nrt=False)
+def _link_nodes(tree: Tree, clusters: _Clusters) -> None:
+    clusters.parent[0] = -1
+    for node in range(len(tree.right) - 1, -1, -1):
+        if tree.right[node] == LEAF:
+            clusters.lightest[node] = 0.0
+            for position in range(tree.start[node], tree.stop[node]):
+                clusters.leaf[position], clusters.position[tree.rows[position]] = node, position
+                clusters.lightest[node] = max(clusters.lightest[node], clusters.lightness[position])
+        else:
+            clusters.parent[node + 1] = clusters.parent[tree.right[node]] = node
+            clusters.lightest[node] = max(clusters.lightest[node + 1], clusters.lightest[tree.right[node]])
+
+
+@kernel(_nrt=False)
+def _follow_chain(tree: Tree, clusters: _Clusters, edges: Edges, stack: Ints, work: int) -> None:
+    """Step to the nearest cluster until two are each other's nearest, and merge those."""
+    chain, counts, costs = clusters.chain, clusters.counts, clusters.costs
+    while work > 0 and counts[_MADE] < len(edges.first):
+        depth = max(counts[_DEPTH], 1)
+        previous, top = chain[max(depth - 2, 0)], chain[depth - 1]
+        clusters.is_linked[top] = 1
+        nearest, cost, seen = _nearest(tree, clusters, top, previous, stack)
+        work -= seen
+        if nearest != previous:
+            chain[depth], counts[_DEPTH] = nearest, depth + 1
+            continue
+        made = counts[_MADE]
+        cost = max(cost, costs[previous], costs[top])  # rounding must not put a merge below its parts
+        edges.first[made], edges.second[made], edges.heights[made] = previous, top, cost
+        costs[min(previous, top)] = cost
+        clusters.is_linked[previous] = clusters.is_linked[top] = 0
+        _merge(tree, clusters, clusters.position[min(previous, top)], clusters.position[max(previous, top)])
+        counts[_DEPTH], counts[_MADE] = depth - 2, made + 1
+
+
+@inner_kernel
+def _nearest(tree: Tree, clusters: _Clusters, top: int, previous: int, stack: Ints) -> tuple[int, float, int]:
+    """The cheapest cluster to merge with, its cost and the work done. Ties go to `previous`, then by name."""
+    own = clusters.position[top]
+    lightness = clusters.lightness[own]
+    nearest, best, seen = previous, np.inf, 0
+    if previous != top:
+        other = clusters.position[previous]
+        best = reduced_distance(tree.metric, tree.values, own, tree.values, other)
+        best /= lightness + clusters.lightness[other]
+    # From its own leaf up, so that near clusters come first.
+    reached = stack[0] = clusters.leaf[own]
+    size = 1
+    while size or reached:
+        if size:
+            size -= 1
+            node = stack[size]
+        else:
+            above = clusters.parent[reached]
+            node, reached = tree.right[above] if reached == above + 1 else above + 1, above
+        seen += 8
+        if box_distance(tree, node, tree.values, own) > best * (lightness + clusters.lightest[node]) * _SAFE:
+            continue
+        if tree.right[node] != LEAF:
+            near, far = node + 1, tree.right[node]
+            if box_distance(tree, far, tree.values, own) < box_distance(tree, near, tree.values, own):
+                near, far = far, near
+            stack[size], stack[size + 1] = far, near
+            size += 2
+            continue
+        seen += tree.stop[node] - tree.start[node]
+        for first in range(tree.start[node], tree.stop[node], WIDTH):
+            squared = lane_distances(EUCLIDEAN, tree.columns, first, tree.values, own)
+            divisors = load(clusters.lightness, first) + spread(lightness)
+            hopeful = (squared <= spread(best * _SAFE) * divisors) & first_lanes(tree.stop[node] - first)
+            while hopeful:
+                index = lowest_lane(hopeful)
+                hopeful &= hopeful - 1
+                cost, name = lane(squared, index) / lane(divisors, index), tree.rows[first + index]
+                wins = cost < best or (cost == best and nearest != previous and name < nearest)
+                # An earlier link could win only by rounding, and would close the chain in a circle.
+                if wins and not clusters.is_linked[name]:
+                    nearest, best = name, cost
+    return nearest, best, seen
+
+
+@inner_kernel
+def _merge(tree: Tree, clusters: _Clusters, first: int, second: int) -> None:
+    """Put the merged cluster in the heavier one's position, which its mean is nearer to."""
+    name, weight = tree.rows[first], tree.weights[first] + tree.weights[second]
+    kept, gone = (first, second) if tree.weights[first] >= tree.weights[second] else (second, first)
+    share = tree.weights[gone] / weight
+    for feature in range(tree.values.shape[1]):
+        tree.values[kept, feature] += share * (tree.values[gone, feature] - tree.values[kept, feature])
+        tree.columns[feature, kept] = tree.values[kept, feature]
+    tree.weights[kept], clusters.lightness[kept] = weight, 0.5 / weight
+    tree.rows[kept], clusters.position[name] = name, kept
+
+    leaf = clusters.leaf[gone]
+    last = tree.stop[leaf] = tree.stop[leaf] - 1
+    if last != gone:
+        for feature in range(tree.values.shape[1]):
+            tree.values[gone, feature] = tree.columns[feature, gone] = tree.values[last, feature]
+        tree.weights[gone], clusters.lightness[gone] = tree.weights[last], clusters.lightness[last]
+        tree.rows[gone], clusters.position[tree.rows[last]] = tree.rows[last], gone
+    _refit(tree, clusters, leaf)
+    if clusters.leaf[kept] != leaf:
+        _refit(tree, clusters, clusters.leaf[kept])
+
+
+@kernel(_nrt=False)
+def _refit(tree: Tree, clusters: _Clusters, leaf: int) -> None:
+    """Fit a leaf's box and lightness to its clusters, and then its ancestors'. An empty box is infinitely far."""
+    low, high, lightest = tree.low, tree.high, clusters.lightest
+    lightest[leaf] = _extremes(clusters.lightness, tree.start[leaf], tree.stop[leaf])[1]
+    for feature in range(low.shape[1]):
+        low[leaf, feature], high[leaf, feature] = _extremes(
+            tree.columns[feature], tree.start[leaf], tree.stop[leaf]
+        )
+    lightest[leaf] = max(lightest[leaf], 0.0)
+    node, changed = clusters.parent[leaf], True
+    while changed and node >= 0:
+        left, right = node + 1, tree.right[node]
+        changed = lightest[node] != max(lightest[left], lightest[right])
+        lightest[node] = max(lightest[left], lightest[right])
+        for feature in range(low.shape[1]):
+            least = min(low[left, feature], low[right, feature])
+            most = max(high[left, feature], high[right, feature])
+            changed |= (least != low[node, feature]) | (most != high[node, feature])
+            low[node, feature], high[node, feature] = least, most
+        node = clusters.parent[node]
+
+
+@inner_kernel
+def _extremes(values: Floats, start: int, stop: int) -> tuple[float, float]:
+    lows, highs = spread(np.inf), spread(-np.inf)
+    for first in range(start, stop, WIDTH):
+        used, loaded = first_lanes(stop - first), load(values, first)
+        lows, highs = choose(used, min(lows, loaded), lows), choose(used, max(highs, loaded), highs)
+    least, most = np.inf, -np.inf
+    for index in range(WIDTH):
+        least, most = min(least, lane(lows, index)), max(most, lane(highs, index))
+    return least, most
