@@ -5,6 +5,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from dbclust import runtime
+from dbclust.algorithms import metrics
+from dbclust.algorithms.hierarchy import distance_rows
 from dbclust.algorithms.hierarchy.clusters import linkage_edges
 from dbclust.algorithms.merge_tree import merges_of
 from dbclust.algorithms.points import Points
@@ -32,7 +34,9 @@ def between(values, weights, one, other, linkage):
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)
-@pytest.mark.parametrize(("rows", "dimensions"), [(2, 1), (3, 2), (700, 1), (1500, 2), (900, 8), (400, 40)])
+@pytest.mark.parametrize(
+    ("rows", "dimensions"), [(2, 1), (3, 2), (700, 1), (1500, 2), (900, 8), (400, 40), (301, 100)]
+)
 def test_merges_and_heights_equal_scipys(linkage, rows, dimensions):
     values = blobs(rows, dimensions, seed=rows)
     np.testing.assert_allclose(linkage_matrix(values, linkage), hierarchy.linkage(values, linkage), rtol=1e-9)
@@ -153,6 +157,21 @@ def test_threads_change_nothing(linkage):
         with runtime.running(runtime.Job(threads=threads)):
             trees.append(linkage_matrix(values, linkage))
     np.testing.assert_array_equal(*trees)
+
+
+@pytest.mark.parametrize("linkage", ["complete", "average", "diana"])
+@pytest.mark.parametrize("metric", [metrics.EUCLIDEAN, metrics.MANHATTAN, metrics.CHEBYSHEV])
+def test_measuring_wide_rows_ahead_changes_nothing(monkeypatch, linkage, metric):
+    points = Points.of(blobs(203, 100), metric=metric)
+    ahead = linkage_edges(points, linkage)
+    monkeypatch.setattr(distance_rows, "_LARGEST_MATRIX", 0)
+    np.testing.assert_array_equal(linkage_edges(points, linkage), ahead)
+
+
+def test_ward_weighs_wide_rows_as_it_does_narrow_ones():
+    values, weights = blobs(150), np.random.default_rng(0).choice([0.5, 1, 7], 150)
+    wide = linkage_matrix(np.pad(values, ((0, 0), (0, 100))), "ward", weights)
+    np.testing.assert_allclose(wide, linkage_matrix(values, "ward", weights))
 
 
 @pytest.mark.parametrize(

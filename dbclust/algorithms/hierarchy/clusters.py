@@ -48,4 +48,6 @@ def linkage_edges(points: Points, linkage: str, k: int | None = None, cut: float
         edges = by_height(spanning_tree(points))
         return edges._replace(heights=true_distances(points.metric, edges.heights))
     edges = ward_edges(points) if linkage == "ward" else pair_linkage_edges(points, linkage)
+    if linkage == "complete":
+        edges = edges._replace(heights=true_distances(points.metric, edges.heights))
     return edges.take(value_order(edges.heights[:, None], np.array([0, len(edges.heights)])))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.hierarchy.distance_rows import first_least, make_true, reduced_row
+from dbclust.algorithms.hierarchy.distance_rows import Distances, first_least, make_true, reduced_row
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.merge_tree import Edges
@@ -18,7 +18,7 @@ from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Floats, Ints, Points
 
 # A position's fields, which move with its point. _FARTHEST is no less than its distance to any of its cluster.
-_POINT, _WEIGHT, _SUM, _FARTHEST, _TO_SPLINTER, _MOVED, _FEATURES = range(7)
+_WEIGHT, _SUM, _FARTHEST, _TO_SPLINTER, _MOVED, _POINT = range(6)
 _FIRST, _SECOND, _SIZE, _DIAMETER = range(4)
 
 _SMALL = 128  # a cluster of so few points is split to the end in one call
@@ -29,10 +29,11 @@ _CANCELLED = 2.0**-16  # what is left of a sum that has lost too many digits
 class _Clusters(NamedTuple):
     """A cluster is a range of positions, its points in value order."""
 
-    fields: Floats  # (_FEATURES + d, n + WIDTH)
+    fields: Floats  # from _POINT on, these are the columns of `distances`
+    distances: Distances
     splits: Floats  # (n, 4) noted at the position where the second part begins; size 0 where there is none
     places: Floats  # 0, 1, 2, ...
-    metric: int
+    cost: int  # of one distance. It sets the chunks, and so must not depend on the memory at hand
 
 
 def divisive_edges(points: Points, k: int, cut: float) -> Edges:
@@ -40,11 +41,13 @@ def divisive_edges(points: Points, k: int, cut: float) -> Edges:
 
     Splitting may stop at `k` clusters, or at the diameter `cut`. What is left whole is joined at height 0.
     """
-    count, width = points.values.shape
-    fields = np.zeros((_FEATURES + width, count + WIDTH))
-    fields[_POINT, :count], fields[_WEIGHT, :count] = np.arange(count), points.weights
-    fields[_FARTHEST], fields[_FEATURES:, :count] = np.inf, points.values.T
-    clusters = _Clusters(fields, np.zeros((count, 4)), np.arange(float(count + WIDTH)), points.metric)
+    count, distances = len(points.values), Distances.of(points)
+    fields = np.concatenate((np.zeros((_POINT, count + WIDTH)), distances.columns))
+    fields[_WEIGHT, :count], fields[_FARTHEST] = points.weights, np.inf
+    distances = distances._replace(columns=fields[_POINT:])
+    clusters = _Clusters(
+        fields, distances, np.zeros((count, 4)), fields[_POINT].copy(), points.values.shape[1] + 8
+    )
 
     widest: list[tuple[float, float, int, int]] = []
     parts = [(0, count)]
@@ -61,8 +64,12 @@ def divisive_edges(points: Points, k: int, cut: float) -> Edges:
     return _edges(clusters)
 
 
+def _rows_a_call(clusters: _Clusters, low: int, high: int) -> int:
+    return max(1, _WORK_A_CALL // ((high - low) * clusters.cost))
+
+
 def _diameter(clusters: _Clusters, low: int, high: int) -> float:
-    chunk = max(1, _WORK_A_CALL // ((high - low) * len(clusters.fields)))
+    chunk = _rows_a_call(clusters, low, high)
     if chunk >= high - low:
         return _measure(0, high - low, clusters, low, high, 0.0)
     outermost = int(clusters.fields[_FARTHEST, low:high].argmax())
@@ -75,8 +82,7 @@ def _split(clusters: _Clusters, low: int, high: int, diameter: float) -> list[tu
     if high - low <= _SMALL:
         _split_to_points(clusters, low, high, diameter)
         return []
-    moves = max(1, _WORK_A_CALL // ((high - low) * len(clusters.fields)))
-    while not _splinter(clusters, low, high, moves):
+    while not _splinter(clusters, low, high, _rows_a_call(clusters, low, high)):
         runtime.checkpoint()
     middle = _separate(clusters, low, high, diameter)
     return [(low, middle), (middle, high)]
@@ -101,8 +107,8 @@ def _measure(start: int, stop: int, clusters: _Clusters, low: int, high: int, di
     fields, row = clusters.fields, np.empty(high - low + WIDTH)
     for position in range(low + start, low + stop):
         if fields[_FARTHEST, position] > diameter:
-            reduced_row(clusters.metric, fields[_FEATURES:], position, low, high, row)
-            make_true(clusters.metric, row, high - low)
+            reduced_row(clusters.distances, position, low, high, row)
+            make_true(clusters.distances.metric, row, high - low)
             fields[_SUM, position], fields[_FARTHEST, position] = _sum_and_most(
                 row, fields[_WEIGHT, low:high]
             )
@@ -144,8 +150,8 @@ def _splinter(clusters: _Clusters, low: int, high: int, moves: int) -> bool:
         moved[mover] = 1.0
         weight = weights[mover]
         splinter_weight, rest_weight = splinter_weight + weight, rest_weight - weight
-        reduced_row(clusters.metric, fields[_FEATURES:], low + mover, low, high, row)
-        make_true(clusters.metric, row, count)
+        reduced_row(clusters.distances, low + mover, low, high, row)
+        make_true(clusters.distances.metric, row, count)
         for member in range(count):
             to_splinter[member] += weight * row[member]
     return moves >= staying - 1

@@ -4,29 +4,62 @@ Rows and columns are padded with WIDTH spare entries, for the lanes that run pas
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, on_sphere, true_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, spread, store
-from dbclust.algorithms.points import Floats
+from dbclust.algorithms.points import Floats, Points
+
+WIDE = 96  # with more features, reading them for each row costs more than measuring all pairs ahead
 
 _TILE = 256  # positions whose sums stay in the nearest cache while the features go by
+_LARGEST_MATRIX = 1 << 32
+_WORK_A_CALL = 1 << 31
+
+
+class Distances(NamedTuple):
+    """Points at positions. To move a point, move its column.
+
+    columns: its number, then its features, unless the matrix has made them needless.
+    matrix: all reduced distances by number, or empty. It changes the speed, and no bit of any result.
+    """
+
+    columns: Floats
+    matrix: Floats
+    metric: int
+
+    @classmethod
+    def of(cls, points: Points) -> "Distances":
+        count, width = points.values.shape
+        room = min(_LARGEST_MATRIX, runtime.current_job().memory_budget // 2)
+        ahead = width > WIDE and 8 * count * count <= room
+        columns = np.zeros((1 if ahead else 1 + width, count + WIDTH))
+        columns[0] = np.arange(count + WIDTH)
+        if ahead:
+            return cls(columns, _all_pairs(points), points.metric)
+        columns[1:, :count] = points.values.T
+        return cls(columns, np.empty((0, 0)), points.metric)
 
 
 @kernel(_nrt=False)
-def reduced_row(metric: int, columns: Floats, point: int, low: int, high: int, row: Floats) -> None:
-    """Fill `row[: high - low]` with the reduced distances from one position to those from `low` to `high`.
-
-    columns: (d, n + WIDTH), a feature a row.
-    """
+def reduced_row(distances: Distances, origin: int, low: int, high: int, row: Floats) -> None:
+    """Fill `row[: high - low]` with the reduced distances from one position to those from `low` to `high`."""
+    columns, matrix, metric = distances
+    if len(matrix):
+        known, numbers = matrix[int(columns[0, origin])], columns[0, low:high]
+        for place in range(high - low):
+            row[place] = known[int(numbers[place])]
+        return
     for tile in range(low, high, _TILE):
         stop = min(tile + _TILE, high)
         for position in range(tile, stop, WIDTH):
             store(row, position - low, spread(0.0))
-        for feature in range(len(columns)):
-            value = spread(columns[feature, point])
+        for feature in range(1, len(columns)):
+            value = spread(columns[feature, origin])
             for position in range(tile, stop, WIDTH):
                 difference = load(columns, (feature, position)) - value
                 store(row, position - low, accumulate(metric, load(row, position - low), difference))
@@ -58,3 +91,36 @@ def first_least(row: Floats, ranks: Floats, count: int) -> int:
         if (lane(least, index), lane(rank, index)) < (lane(least, best), lane(rank, best)):
             best = index
     return int(lane(rank, best))
+
+
+def _all_pairs(points: Points) -> Floats:
+    count, width = points.values.shape
+    padded = np.pad(points.values, ((0, -count % WIDTH), (0, 0)))
+    panels = padded.reshape(-1, WIDTH, width).transpose(0, 2, 1).copy()
+    matrix = np.empty((len(padded), len(padded)))
+    chunk = max(1, min(8, _WORK_A_CALL // (WIDTH * count * width)))
+    runtime.run_chunks(_fill_pairs, len(panels), panels, points.metric, matrix, chunk=chunk, name="measuring")
+    return matrix
+
+
+@kernel(_nrt=False)
+def _fill_pairs(start: int, stop: int, panels: Floats, metric: int, matrix: Floats) -> None:
+    """These panels of eight points against the earlier ones, four points at a time to share each load."""
+    for other in range(stop):
+        for panel in range(max(start, other), stop):
+            for i in range(0, WIDTH, 4):
+                a = b = c = d = spread(0.0)
+                for feature in range(panels.shape[1]):
+                    values = load(panels, (panel, feature, 0))
+                    a = accumulate(metric, a, values - spread(panels[other, feature, i]))
+                    b = accumulate(metric, b, values - spread(panels[other, feature, i + 1]))
+                    c = accumulate(metric, c, values - spread(panels[other, feature, i + 2]))
+                    d = accumulate(metric, d, values - spread(panels[other, feature, i + 3]))
+                row, column = other * WIDTH + i, panel * WIDTH
+                store(matrix, (row, column), a)
+                store(matrix, (row + 1, column), b)
+                store(matrix, (row + 2, column), c)
+                store(matrix, (row + 3, column), d)
+            for row in range(panel * WIDTH, (panel + 1) * WIDTH):
+                for column in range(other * WIDTH, (other + 1) * WIDTH):
+                    matrix[row, column] = matrix[column, row]

@@ -1,4 +1,4 @@
-"""Complete and average linkage, by nearest-neighbour chains (Murtagh 1983) over a matrix that is never whole.
+"""Linkages that need every pair, by nearest-neighbour chains (Murtagh 1983) over rows made on demand.
 
 A point gets its row of distances when the chain first reaches it, and two rows merge by the formula of Lance and
 Williams (1967). The chain works on one neighbourhood at a time, so few rows exist at once. O(n²) time.
@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.hierarchy.distance_rows import first_least, make_true, reduced_row
+from dbclust.algorithms.hierarchy.distance_rows import Distances, first_least, make_true, reduced_row
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.metrics import true_distances
 from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 
+_COMPLETE, _AVERAGE, _WARD = range(3)
 _NONE = -1
 _LIVE, _DEPTH, _STRIDE, _SLOTS, _FREE = range(5)
 _KEPT_LINKS = 32  # a lone point further down the chain gives up its row, which is cheap to make again
@@ -27,10 +27,10 @@ _WORK_A_CALL = 1 << 27
 class _Matrix(NamedTuple):
     """A cluster is named by its first point. The live ones fill the first columns, in no order."""
 
-    columns: Floats  # (d, n + WIDTH) the features of the cluster in each column, if it is a lone point
-    names: Floats  # the cluster in each column
+    distances: Distances  # between the clusters' first points
+    names: Floats  # the cluster in each column: the first row of `distances.columns`
     column: Ints  # by cluster
-    weights: Floats  # by cluster
+    weights: Floats  # by column
     is_lone: Flags  # by cluster
     slot: Ints  # by cluster: its row, or _NONE
     owner: Ints  # by slot: its cluster, or _NONE
@@ -38,46 +38,50 @@ class _Matrix(NamedTuple):
     cells: Floats  # the rows, one after another
     chain: Ints  # it starts from cluster 0, whose name outlives every merge
     counts: Ints  # live clusters, links in the chain, cells a row, slots ever used, free slots
-    metric: int
-    is_average: bool
+    linkage: int
+
+
+def memory_needed(count: int) -> int:
+    """At worst. Only the cells in use are touched, and so take memory.
+
+    A row beyond the chain's last links costs a merge, which also takes a column, so at most n²/4 cells are in
+    use. The room above that keeps repacking rare.
+    """
+    return 8 * (3 * count * count // 10 + (_KEPT_LINKS + 2 + WIDTH) * (count + WIDTH))
 
 
 def pair_linkage_edges(points: Points, linkage: str) -> Edges:
-    """In the order found: no edge is lower than those that made its two clusters."""
+    """In the order found: no edge is lower than those that made its two clusters.
+
+    The heights are true distances for average linkage, which adds them, and reduced ones otherwise.
+    """
     count, width = points.values.shape
-    # A row beyond the chain's last links costs a merge, which also takes a column: at most n²/4 cells are in use.
-    # The room above that keeps repacking rare. Only the cells in use are touched, and so take memory.
-    cells = 3 * count * count // 10 + (_KEPT_LINKS + 2) * (count + WIDTH) + WIDTH * count
     runtime.require_memory(
-        8 * cells,
+        memory_needed(count),
         f"{linkage} linkage of {count:,} distinct rows",
         "use linkage := 'ward' or 'single', which need no distance matrix",
     )
-    columns = np.zeros((width, count + WIDTH))
-    columns[:, :count] = points.values.T
+    distances = Distances.of(points)
     matrix = _Matrix(
-        columns=columns,
-        names=np.arange(float(count + WIDTH)),
+        distances=distances,
+        names=distances.columns[0],
         column=np.arange(count),
         weights=points.weights.copy(),
         is_lone=np.ones(count, np.bool_),
         slot=np.full(count, _NONE),
         owner=np.empty(count, np.int64),
         free=np.empty(count, np.int64),
-        cells=np.empty(cells),
+        cells=np.empty(memory_needed(count) // 8),
         chain=np.zeros(count, np.int64),
         counts=np.array([count, 0, count + WIDTH, 0, 0]),
-        metric=points.metric,
-        is_average=linkage == "average",
+        linkage=("complete", "average", "ward").index(linkage),
     )
     edges = Edges.empty(count - 1)
     with runtime.stage("merging", count * count - 1) as advance:
         while (live := int(matrix.counts[_LIVE])) > 1:
             _follow_chain(matrix, edges, max(1, _WORK_A_CALL // (live * (width + 8))))
             advance(live * live - int(matrix.counts[_LIVE]) ** 2)
-    if matrix.is_average:
-        return edges
-    return edges._replace(heights=true_distances(points.metric, edges.heights))  # a maximum needs no roots
+    return edges
 
 
 @kernel(_nrt=False)
@@ -129,9 +133,13 @@ def _make_row(matrix: _Matrix, point: int) -> None:
         counts[_SLOTS] += 1
     matrix.slot[point], matrix.owner[slot] = slot, point
     row, own, stride = matrix.cells[_first_cell(matrix, point) :], matrix.column[point], counts[_STRIDE]
-    reduced_row(matrix.metric, matrix.columns, own, ZERO, live, row)
-    if matrix.is_average:
-        make_true(matrix.metric, row, live)
+    reduced_row(matrix.distances, own, ZERO, live, row)
+    if matrix.linkage == _AVERAGE:
+        make_true(matrix.distances.metric, row, live)
+    elif matrix.linkage == _WARD:
+        weights = matrix.weights
+        for column in range(live):
+            row[column] *= 2 * weights[own] * weights[column] / (weights[own] + weights[column])
     for other in range(counts[_SLOTS]):
         if matrix.owner[other] != _NONE:
             row[matrix.column[matrix.owner[other]]] = cells[other * stride + own]
@@ -152,8 +160,16 @@ def _merge(matrix: _Matrix, kept: int, gone: int) -> None:
     """Merge two clusters, and fill the column that one leaves with the last."""
     live, stride = matrix.counts[_LIVE], matrix.counts[_STRIDE]
     row, other_row = matrix.cells[_first_cell(matrix, kept) :], matrix.cells[_first_cell(matrix, gone) :]
-    weight, other_weight = matrix.weights[kept], matrix.weights[gone]
-    if matrix.is_average:
+    merged, gap, last = matrix.column[kept], matrix.column[gone], live - 1
+    weights, columns = matrix.weights, matrix.distances.columns
+    weight, other_weight = weights[merged], weights[gap]
+    if matrix.linkage == _WARD:
+        height = row[gap]
+        for column in range(live):
+            one, other, third = row[column], other_row[column], weights[column]
+            total = (weight + third) * one + (other_weight + third) * other - third * height
+            row[column] = max(total / (weight + other_weight + third), min(one, other))
+    elif matrix.linkage == _AVERAGE:
         share, other_share = weight / (weight + other_weight), other_weight / (weight + other_weight)
         for column in range(live):
             one, other = row[column], other_row[column]
@@ -162,17 +178,15 @@ def _merge(matrix: _Matrix, kept: int, gone: int) -> None:
     else:
         for column in range(live):
             row[column] = max(row[column], other_row[column])
-    matrix.weights[kept], matrix.is_lone[kept] = weight + other_weight, False
+    weights[merged], matrix.is_lone[kept] = weight + other_weight, False
     _release_row(matrix, gone)
 
-    merged, gap, last = matrix.column[kept], matrix.column[gone], live - 1
     for slot in range(matrix.counts[_SLOTS]):
-        if matrix.owner[slot] != _NONE:
+        if matrix.owner[slot] != _NONE and matrix.owner[slot] != kept:
             matrix.cells[slot * stride + merged] = row[matrix.column[matrix.owner[slot]]]
-    for slot in range(matrix.counts[_SLOTS]):
-        matrix.cells[slot * stride + gap] = matrix.cells[slot * stride + last]
-    for feature in range(len(matrix.columns)):
-        matrix.columns[feature, gap] = matrix.columns[feature, last]
-    matrix.names[gap] = matrix.names[last]
+            matrix.cells[slot * stride + gap] = matrix.cells[slot * stride + last]
+    row[gap], weights[gap] = row[last], weights[last]
+    for field in range(len(columns)):
+        columns[field, gap] = columns[field, last]
     matrix.column[int(matrix.names[gap])] = gap
     matrix.counts[_LIVE] = last

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.hierarchy.distance_rows import WIDE
+from dbclust.algorithms.hierarchy.pair_linkage import memory_needed, pair_linkage_edges
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, reduced_distance
@@ -26,6 +28,7 @@ from dbclust.algorithms.origin import nearest_to_zero
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _DEPTH, _MADE = range(2)
+_MOST_BY_PAIRS = 30_000
 _WORK_A_CALL = 1 << 26
 _SAFE = 1 + 2.0**-48  # pruning multiplies where deciding divides, and must allow for the rounding
 
@@ -51,6 +54,18 @@ class _Clusters(NamedTuple):
 def ward_edges(points: Points) -> Edges:
     """In the order found: no edge is lower than those that made its two clusters."""
     count, width = points.values.shape
+    # A tree prunes little among many features, and the chain would measure each pair several times.
+    by_pairs = (
+        width > WIDE
+        and count <= _MOST_BY_PAIRS
+        and memory_needed(count) <= runtime.current_job().memory_budget
+    )
+    edges = pair_linkage_edges(points, "ward") if by_pairs else _tree_edges(points)
+    return edges._replace(heights=_heights(points.metric, edges.heights))
+
+
+def _tree_edges(points: Points) -> Edges:
+    count, width = points.values.shape
     shifted = Points.of(points.values - nearest_to_zero(points.values), points.weights, EUCLIDEAN)
     tree = build_tree(shifted, leaf_size=32 if width <= 4 else 128)
     clusters = _Clusters(
@@ -70,7 +85,7 @@ def ward_edges(points: Points) -> Edges:
         while (made := int(clusters.counts[_MADE])) < count - 1:
             _follow_chain(tree, clusters, edges, stack, _WORK_A_CALL // (width + 8))
             advance(int(clusters.counts[_MADE]) - made)
-    return edges._replace(heights=_heights(points.metric, edges.heights))
+    return edges
 
 
 def _heights(metric: int, costs: Floats) -> Floats:
