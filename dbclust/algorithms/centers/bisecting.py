@@ -20,13 +20,15 @@ from dbclust.algorithms.centers.groups import (
     sizes_of,
 )
 from dbclust.algorithms.centers.kmeans import first_centers
+from dbclust.algorithms.centers.lane_math import sum_of
 from dbclust.algorithms.centers.nearest import group_of, with_distances
+from dbclust.algorithms.centers.panels import MARGIN, is_nearer
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.centers.sums import Sums, means_of, sum_by_label
 from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import compare_rows
 
 LEAF = 0
 GUIDE_CENTERS = 32
@@ -204,11 +206,17 @@ def _descend(start: int, stop: int, points: Points, tree: SplitTree, leaves: Lab
 
 @inner_kernel
 def _prefers_second(values: Floats, row: int, centers: Floats, first: int) -> bool:
-    own, left, right = values[row], centers[first], centers[first + 1]
-    to_first, to_second = 0.0, 0.0
-    for feature in range(len(own)):
-        to_first += (own[feature] - left[feature]) * (own[feature] - left[feature])
-        to_second += (own[feature] - right[feature]) * (own[feature] - right[feature])
-    if to_first == to_second:
-        return compare_rows(centers, first + 1, first) < 0
-    return to_second < to_first
+    """Sums taken in lanes settle all but near ties."""
+    width = values.shape[1]
+    in_lanes, first_lanes, second_lanes = width // WIDTH * WIDTH, spread(0.0), spread(0.0)
+    for feature in range(0, in_lanes, WIDTH):
+        own = load(values, (row, feature))
+        left, right = own - load(centers, (first, feature)), own - load(centers, (first + 1, feature))
+        first_lanes, second_lanes = first_lanes + left * left, second_lanes + right * right
+    to_first, to_second = (sum_of(first_lanes), sum_of(second_lanes)) if in_lanes else (0.0, 0.0)
+    for feature in range(in_lanes, width):
+        to_first += (values[row, feature] - centers[first, feature]) ** 2
+        to_second += (values[row, feature] - centers[first + 1, feature]) ** 2
+    if abs(to_first - to_second) > MARGIN * to_first:
+        return to_second < to_first
+    return is_nearer(values, row, centers, first + 1, first)

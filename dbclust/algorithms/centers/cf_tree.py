@@ -11,12 +11,9 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.panels import (
-    leaders,
     panel_count,
-    panel_squares,
     put_in_panel,
-    rank,
-    start_ranking,
+    scan_panels,
 )
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
@@ -25,6 +22,8 @@ from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints
 
 NONE = -1
+
+_BATCH = 64
 _ROOT, _NODES, _ENTRIES, _HEIGHT = range(4)
 
 
@@ -99,34 +98,33 @@ class Tree(NamedTuple):
 def insert(tree: Tree, new: Features, start: int, rule: Rule, most: int) -> tuple[Tree, int]:
     """Insert features from `start` on, until the tree has over `most` entries. Also returns where that was."""
     step = rows_per_task(4 * tree.room * tree.panels.shape[1])
+    room = np.empty(len(new.weights), np.int64), np.empty(len(new.weights))
     while start < len(new.weights) and tree.entry_count <= most:
         runtime.checkpoint()
         if tree.counts[_NODES] + tree.counts[_HEIGHT] >= len(tree.sizes):
             tree = tree.copy(growth=3)
-        start = _insert(start, min(start + step, len(new.weights)), tree, new, rule, most)
+        start = _insert(start, min(start + step, len(new.weights)), tree, new, rule, most, *room)
     return tree, start
-
-
-@inner_kernel
-def _descend(tree: Tree, values: Floats, row: int) -> tuple[int, float]:
-    """The entry reached by taking the nearest slot at each level, and the squared distance to it."""
-    node = tree.counts[_ROOT]
-    while True:
-        first = node * (tree.room // WIDTH)
-        ranking = start_ranking(panel_squares(values, row, tree.panels, first))
-        for panel in range(1, panel_count(tree.sizes[node])):
-            ranking = rank(ranking, panel_squares(values, row, tree.panels, first + panel), panel)
-        place, reduced, _ = leaders(ranking)
-        slot = node * tree.room + place
-        node = tree.children[slot]
-        if node == NONE:
-            return slot, reduced
 
 
 @kernel(_nrt=False)
 def find_entries(start: int, stop: int, tree: Tree, values: Floats, slots: Ints, reduced: Floats) -> None:
-    for row in range(start, stop):
-        slots[row], reduced[row] = _descend(tree, values, row)
+    """For each row, the entry reached by taking the nearest slot at each level, and its squared distance.
+
+    Rows go down in batches, level by level, so that the processor can work on several at a time.
+    """
+    node_panels = tree.room // WIDTH
+    # With few features, looking at unused slots costs less than a loop whose length varies.
+    fewest = min(4, panel_count(min(tree.branching, tree.leaf_size))) if values.shape[1] <= 4 else 1
+    for batch in range(start, stop, _BATCH):
+        for level in range(tree.counts[_HEIGHT]):
+            for row in range(batch, min(batch + _BATCH, stop)):
+                node = tree.children[slots[row]] if level else tree.counts[_ROOT]
+                panels = max(fewest, panel_count(tree.sizes[node]))
+                place, reduced[row], _ = scan_panels(
+                    plain_int(EUCLIDEAN), values, row, tree.panels, node * node_panels, panels
+                )
+                slots[row] = node * tree.room + place
 
 
 @inner_kernel
@@ -173,11 +171,14 @@ def absorb_all(tree: Tree, slots: Ints, new: Features) -> None:
 
 
 @kernel(_nrt=False)
-def _insert(start: int, stop: int, tree: Tree, new: Features, rule: Rule, most: int) -> int:
+def _insert(
+    start: int, stop: int, tree: Tree, new: Features, rule: Rule, most: int, slots: Ints, squares: Floats
+) -> int:
     for row in range(start, stop):
         if tree.counts[_ENTRIES] > most or tree.counts[_NODES] + tree.counts[_HEIGHT] >= len(tree.sizes):
             return row
-        slot, reduced = _descend(tree, new.means, row)
+        find_entries(row, row + 1, tree, new.means, slots, squares)
+        slot, reduced = slots[row], squares[row]
         node = slot // tree.room
         radius, gap = _radius_and_gap(tree.slots, slot, new, row, reduced, rule.typical_weight)
         if tree.sizes[node] == 0 or radius > rule.limit or gap > rule.reach:

@@ -47,23 +47,6 @@ def per_row(per_group: Any, bounds: Ints) -> Any:
     return per_group.repeat(sizes_of(bounds))
 
 
-def places_in_group(bounds: Ints) -> Ints:
-    places: Ints = np.arange(bounds[-1]) - per_row(bounds[:-1], bounds)
-    return places
-
-
-def kept_bounds(bounds: Ints, keep: Flags) -> Ints:
-    return bounds_of(keep)[bounds]
-
-
-def select_rows(points: Points, keep: Flags) -> Points:
-    """Groups left without rows are dropped."""
-    if keep.all():
-        return points
-    values, bounds = points.values.compress(keep, axis=0), np.unique(kept_bounds(points.bounds, keep))
-    return Points(values, points.weights[keep], points.metric, bounds)
-
-
 def select_groups(points: Points, keep: Flags) -> Points:
     if keep.all():
         return points

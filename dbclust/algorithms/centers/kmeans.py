@@ -8,7 +8,6 @@ from dbclust.algorithms.centers.breathing import after_lloyd, search
 from dbclust.algorithms.centers.groups import (
     Centers,
     bounds_of,
-    kept_bounds,
     per_row,
     select_groups,
     sizes_of,
@@ -106,5 +105,5 @@ def without_empty(points: Points, fit: Fit) -> Fit:
     filled = fit.weights > 0
     if filled.all():
         return fit
-    centers = Centers(fit.centers.values[filled], kept_bounds(fit.centers.bounds, filled))
+    centers = Centers(fit.centers.values[filled], bounds_of(filled)[fit.centers.bounds])
     return Fit(centers, nearest_labels(points, centers), fit.weights[filled])

@@ -81,24 +81,24 @@ def advance(state: State, summary: Summary, metric: int, tol: float) -> State:
 
 def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
     """Run every group until its centres move, on average, under `tol` times the way to the next centre."""
-    count, width = points.values.shape
-    fit = Fit(
-        start._replace(values=start.values.copy()), np.full(count, -1, np.int32), np.zeros(len(start.values))
-    )
-    ks = sizes_of(start.bounds)
+    width, ks = points.values.shape[1], sizes_of(start.bounds)
     work = (sizes_of(points.bounds) + ks) * (ks * width + 32)
     done = np.zeros(len(ks), np.bool_)
     small = work <= _SMALL_ROUND
+    if len(ks) == 1 and not small[0]:
+        centers, labels, weights = _run_block(points, State(start.values, max_iter), tol)
+        return Fit(Centers.of(centers), labels, weights)
+    rows = Rows.unassigned(points)
+    fit = Fit(start._replace(values=start.values.copy()), rows.labels, np.zeros(len(start.values)))
     if small.any():
         k, span = int(ks[small].max()), span_of(points.values, points.weights)
-        rows = Rows(points.values, points.weights, fit.labels, np.zeros(count))
 
         def run_small(first: int, last: int) -> None:
             room = _Room(
                 Layout.empty(k, width),
                 span.zeros(k, width),
                 np.empty((k, width)),
-                np.empty(max(k, BATCH), np.int64),
+                np.empty(max(k, 2 * BATCH), np.int64),
             )
             _run_groups(first, last, points, rows, fit, small, done, room, max_iter, tol)
 
@@ -129,10 +129,11 @@ class _Block:
     """Rows that remember their labels, bounds and sums between rounds."""
 
     def __init__(self, points: Points, centers: Floats, keep_bounds: bool) -> None:
-        (count, width), k = points.values.shape, len(centers)
-        self.rows = Rows(points.values, points.weights, np.full(count, -1, np.int32), np.zeros(count))
+        k, width = centers.shape
+        self.rows = Rows.unassigned(points)
         self.centers = centers
-        self.layout = Layout.empty(k, width, with_neighbors=not is_wide(points, k))
+        middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
+        self.layout = Layout.empty(k, width, keep_bounds and not is_wide(points, k), middle)
         self.wide = WideSearch(points, self.rows.labels, centers, keep_bounds) if is_wide(points, k) else None
         self.chunk = rows_per_task(k * width // (16 if self.wide else 4))
         self.span = span_of(points.values, points.weights)
@@ -154,7 +155,7 @@ class _Block:
             if self.wide:
                 self.wide.reassign(start, stop, sums)
             else:
-                reassign(start, stop, self.rows, centers, self.layout, sums, np.empty(BATCH, np.int64))
+                reassign(start, stop, self.rows, centers, self.layout, sums, np.empty(2 * BATCH, np.int64))
             idle.append(sums)
 
         runtime.run_chunks(update, len(self.rows.values), chunk=self.chunk)

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from dbclust.algorithms.centers.groups import plain_int
 from dbclust.algorithms.centers.lane_math import smallest
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import CHEBYSHEV, MANHATTAN
+from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats
+from dbclust.algorithms.sorting import compare_rows
 
 # Rounding in distances and in the bounds made from them stays far below this share.
 MARGIN = 1e-9
@@ -65,6 +67,17 @@ def panel_distances(metric: int, values: Floats, row: int, panels: Floats, panel
         difference = spread(values[np.uint64(row), feature]) - load(panels, (panel, feature, 0))
         reduced = reduced + abs(difference) if metric == MANHATTAN else max(reduced, abs(difference))
     return reduced
+
+
+@kernel(_nrt=False)
+def is_nearer(values: Floats, row: int, centers: Floats, center: int, other: int) -> bool:
+    """Whether the row prefers `center` to `other`, by euclidean distance and then by their values."""
+    reduced = reduced_distance(plain_int(EUCLIDEAN), values, row, centers, center)
+    to_other = reduced_distance(plain_int(EUCLIDEAN), values, row, centers, other)
+    if reduced != to_other:
+        return reduced < to_other
+    order = compare_rows(centers, center, other)
+    return order < 0 or (order == 0 and center < other)
 
 
 Ranking = tuple[Lanes, Lanes, Lanes]  # for each lane: the least distance, the next, the panel of the least

@@ -21,7 +21,6 @@ from dbclust.algorithms.centers.groups import (
     per_row,
     rows_per_task,
     select_groups,
-    select_rows,
     sizes_of,
 )
 from dbclust.algorithms.centers.nearest import nearest_centers
@@ -30,6 +29,7 @@ from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Points
 from dbclust.algorithms.sorting import distinct_points
+from dbclust.algorithms.subsets import subset
 
 _BUCKETS = 1 << 14
 _MOST_GUIDE_CENTERS = 32
@@ -182,7 +182,7 @@ def representatives(points: Points, size: int, k: int, seed: int) -> Points:
 
 
 def _distinct(points: Points) -> Points:
-    return distinct_points(select_rows(points, points.weights > 0)).points
+    return distinct_points(subset(points, points.weights > 0)[0]).points
 
 
 def _sample_group(points: Points, size: int, k: int, seed: int) -> Points:

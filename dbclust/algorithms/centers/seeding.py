@@ -5,7 +5,6 @@ import numpy as np
 from dbclust.algorithms.centers.groups import (
     TASK_WORK,
     per_row,
-    places_in_group,
     plain_int,
     run_groups,
     sizes_of,
@@ -18,6 +17,7 @@ from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, lowest_lane, spread, store
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.subsets import group_starts
 
 Random = np.random.Generator
 
@@ -50,7 +50,7 @@ def _first_to_arrive(first: int, last: int, points: Points, waits: Floats, chose
 def random_partition(points: Points, k: int, random: Random) -> Floats:
     """(groups, k, d): the means of the rows dealt at random into k parts."""
     groups = len(points.bounds) - 1
-    places = places_in_group(points.bounds)
+    places = np.arange(len(points.values)) - group_starts(points.bounds)
     order = np.lexsort((random.random(places.max() + 1)[places], per_row(np.arange(groups), points.bounds)))
     labels = np.empty(len(order), np.int32)
     labels[order] = places % k + per_row(np.arange(groups) * k, points.bounds)

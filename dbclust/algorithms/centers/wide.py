@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.centers.groups import plain_int
+from dbclust.algorithms.centers.panels import is_nearer
 from dbclust.algorithms.centers.sums import Sums, add_row
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, reduced_distance
+from dbclust.algorithms.metrics import CHEBYSHEV, MANHATTAN
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import compare_rows
 
 Singles = NDArray[np.float32]
 
@@ -173,7 +173,7 @@ def _settle(
         other_least, other_upper = _distance_range(rough, length, centers, center)
         lower[center] = other_least
         if other_least <= upper and (
-            other_upper < least or _is_nearer(rows.values, row, centers.exact, center, best)
+            other_upper < least or is_nearer(rows.values, row, centers.exact, center, best)
         ):
             lower[best], lower[center] = least, np.inf
             best, least, upper = center, other_least, other_upper
@@ -193,16 +193,6 @@ def _distance_range(rough: Singles, length: float, centers: _Centers, center: in
         return 0.0, np.inf
     error = (distance * (len(rough) / 4 + 8) + 2 * length) * _ROUNDING + _UNDERFLOW**0.5
     return distance - error, distance + error
-
-
-@kernel(_nrt=False)
-def _is_nearer(values: Floats, row: int, centers: Floats, center: int, other: int) -> bool:
-    reduced = reduced_distance(plain_int(EUCLIDEAN), values, row, centers, center)
-    to_other = reduced_distance(plain_int(EUCLIDEAN), values, row, centers, other)
-    if reduced != to_other:
-        return reduced < to_other
-    order = compare_rows(centers, center, other)
-    return order < 0 or (order == 0 and center < other)
 
 
 @kernel(_nrt=False, fastmath={"reassoc", "contract"})

@@ -1,0 +1,213 @@
+"""The centre-based methods beside scikit-learn, `superkmeans`, `kmedoids` and `betula-cluster`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks import data
+from benchmarks.data import Matrix
+from benchmarks.workload import Peer, Workload
+from benchmarks.workloads.dbscan import GROUP_ROWS, groups
+
+Options = dict[str, Any]
+
+ROUNDS = 20
+EMBEDDING = 384
+
+
+def scikit_learn(options: Options) -> Peer:
+    def fit(values: Matrix) -> Any:
+        from sklearn.cluster import KMeans
+
+        given = {"init": np.array(options["init"]), "max_iter": ROUNDS, "tol": 0} if "init" in options else {}
+        return KMeans(options["k"], random_state=0, **given).fit_predict(values)
+
+    return Peer("scikit-learn", fit, "float32")
+
+
+def super_k_means(options: Options) -> Peer:
+    """It takes no centres, so it runs as many rounds, on all rows, from its own."""
+
+    def fit(values: Matrix) -> Any:
+        from superkmeans import SuperKMeans
+
+        k = options["k"]
+        every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(values)}
+        model = SuperKMeans(
+            k, values.shape[1], hierarchical=False, iters=ROUNDS, early_termination=False, **every_row
+        )
+        return model.assign(values, model.train(values))
+
+    return Peer("superkmeans", fit, "float32")
+
+
+def scikit_learn_by_group(options: Options) -> Peer:
+    def fit(frame: Any) -> Any:
+        labels, values = np.empty(len(frame), np.int32), frame.drop(columns="part").to_numpy()
+        for rows in frame.groupby("part").indices.values():
+            labels[rows] = scikit_learn({"k": min(options["k"], len(rows))}).fit(values[rows])
+        return labels
+
+    return Peer("scikit-learn in a groupby", fit, dtype=None)
+
+
+def bisecting(options: Options) -> Peer:
+    def fit(values: Matrix) -> Any:
+        from sklearn.cluster import BisectingKMeans
+
+        return BisectingKMeans(options["k"], random_state=0).fit_predict(values)
+
+    return Peer("scikit-learn", fit, "float32")
+
+
+def faster_pam(options: Options) -> Peer:
+    def fit(values: Matrix) -> Any:
+        from kmedoids import fasterpam
+        from sklearn.metrics import pairwise_distances
+
+        return fasterpam(pairwise_distances(values), options["k"], random_state=0).labels
+
+    return Peer("kmedoids", fit)
+
+
+def betula(options: Options) -> Peer:
+    def fit(values: Matrix) -> Any:
+        from betula_cluster import Betula
+
+        # Its threshold is a squared distance.
+        model = Betula(
+            options["k"], feature="spherical", method="kmeans", threshold=options["threshold"] ** 2
+        )
+        return model.fit_predict(values)
+
+    return Peer("betula-cluster", fit)
+
+
+def squared_error(values: Matrix, labels: Any) -> float:
+    """About the clusters' means."""
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    columns = (np.ascontiguousarray(column) for column in values.T)
+    return sum(np.square(column - (np.bincount(labels, column) / sizes)[labels]).sum() for column in columns)
+
+
+def error_at_most(share: float) -> Callable[[pa.Table, Options, Any], str]:
+    """A check on the count of clusters, and on our squared error as a share of the peer's."""
+
+    def check(ours: pa.Table, options: Options, peer_labels: Any) -> str:
+        grouped = "partition_by" in options
+        offsets = ours["part"].to_numpy() * options["k"] if grouped else 0
+        values = data.matrix(ours.drop_columns("part") if grouped else ours)
+        labels = ours["cluster"].to_numpy() + offsets
+        assert len(np.unique(labels)) == options["k"] * len(np.unique(offsets))
+        error = squared_error(values, labels)
+        assert error <= np.square(ours["cluster_distance"].to_numpy()).sum() * (1 + 1e-9)
+        if peer_labels is None:
+            return f"squared error {error:.5g}"
+        ratio = error / squared_error(values, np.asarray(peer_labels, np.int64) + offsets)
+        assert ratio <= share, ratio
+        return f"squared error {ratio:.4f} of the peer's"
+
+    return check
+
+
+def check_medoids(ours: pa.Table, options: Options, peer_labels: Any) -> str:
+    from scipy.spatial.distance import cdist
+
+    values = data.matrix(ours)
+    medoids = np.unique(values[ours["cluster_role"].to_numpy() == "medoid"], axis=0)
+    total = cdist(values, medoids).min(axis=1).sum()
+    assert len(medoids) == options["k"]
+    assert np.isclose(total, ours["cluster_distance"].to_numpy().sum())
+    if peer_labels is None:
+        return f"total distance {total:.5g}"
+    members = (values[peer_labels == cluster] for cluster in np.unique(peer_labels))
+    ratio = total / sum(cdist(rows, rows).sum(axis=1).min() for rows in members)
+    assert ratio <= 1.005, ratio
+    return f"total distance {ratio:.4f} of the peer's"
+
+
+def check_isodata(ours: pa.Table, options: Options, _peer_labels: Any) -> str:
+    count = len(ours["cluster"].unique())
+    assert options["k"] / 2 <= count <= 2 * options["k"]
+    return f"{count} clusters"
+
+
+def on_blobs(
+    name: str,
+    function: str,
+    shape: tuple[int, int],
+    options: Options,
+    peers: Sequence[Callable[[Options], Peer]],
+    check: Callable[[pa.Table, Options, Any], str],
+    target: float = 2,
+) -> Workload:
+    rows, dimensions = shape
+    to_table = data.embedding_table if dimensions == EMBEDDING else data.table
+
+    def arguments(table: pa.Table) -> Options:
+        given = {"init": distinct_rows(table, options["k"])} if options.get("tol") == 0 else {}
+        return options | given | {"columns": table.column_names}
+
+    return Workload(
+        name=name,
+        function=function,
+        rows=rows,
+        data=lambda count, kind: to_table(data.points(count, dimensions, kind)),
+        arguments=arguments,
+        peers=lambda chosen: [peer(chosen) for peer in peers],
+        check=check,
+        target=target,
+    )
+
+
+def distinct_rows(table: pa.Table, count: int) -> list[list[float]]:
+    random = np.random.default_rng(0)
+    drawn = np.unique(data.matrix(table.take(random.integers(len(table), size=8 * count))), axis=0)
+    return random.permutation(drawn)[:count].tolist()
+
+
+GIVEN = {"max_iter": ROUNDS, "tol": 0}
+NO_WORSE, ALIKE = error_at_most(1 + 1e-4), error_at_most(1.01)
+
+WORKLOADS = [
+    on_blobs("kmeans-given-2d", "kmeans", (2_000_000, 2), {"k": 16, **GIVEN}, [scikit_learn], ALIKE),
+    on_blobs("kmeans-given-16d", "kmeans", (1_000_000, 16), {"k": 64, **GIVEN}, [scikit_learn], ALIKE),
+    on_blobs(
+        "kmeans-given-384d",
+        "kmeans",
+        (100_000, EMBEDDING),
+        {"k": 256, **GIVEN},
+        [scikit_learn, super_k_means],
+        ALIKE,
+    ),
+    on_blobs("kmeans-default-2d", "kmeans", (2_000_000, 2), {"k": 16}, [scikit_learn], NO_WORSE),
+    on_blobs("kmeans-default-16d", "kmeans", (1_000_000, 16), {"k": 64}, [scikit_learn], NO_WORSE),
+    on_blobs("kmeans-default-384d", "kmeans", (100_000, EMBEDDING), {"k": 256}, [scikit_learn], NO_WORSE),
+    Workload(
+        name="kmeans-groups",
+        function="kmeans",
+        rows=10_000 * GROUP_ROWS,
+        data=groups,
+        arguments=lambda _: {"k": 3, "partition_by": "part", "columns": ["x0", "x1"]},
+        peers=lambda options: [scikit_learn_by_group(options)],
+        check=NO_WORSE,
+        target=30,
+    ),
+    on_blobs("kmeans-small", "kmeans", (1000, 2), {"k": 5}, [scikit_learn], NO_WORSE, target=1),
+    on_blobs("bisecting-16d", "bisecting_kmeans", (1_000_000, 16), {"k": 64}, [bisecting], ALIKE),
+    on_blobs("kmedoids-16d", "kmedoids", (10_000, 16), {"k": 20}, [faster_pam], check_medoids),
+    on_blobs("birch-2d", "birch", (1_000_000, 2), {"k": 20, "threshold": 1}, [betula], ALIKE),
+    on_blobs("birch-16d", "birch", (200_000, 16), {"k": 20, "threshold": 15}, [betula], ALIKE),
+    # No package offers ISODATA. It runs at most as many rounds as kmeans-given-16d, to compare with that.
+    on_blobs(
+        "isodata-16d",
+        "isodata",
+        (1_000_000, 16),
+        {"k": 64, "max_iter": ROUNDS},
+        [],
+        check_isodata,
+        target=0.5,
+    ),
+]
