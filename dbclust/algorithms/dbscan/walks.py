@@ -16,9 +16,9 @@ from dbclust.algorithms.neighbors.lanes import (
     store,
 )
 from dbclust.algorithms.neighbors.space import Space, comes_before, distance_between, packet_near, span_near
-from dbclust.algorithms.neighbors.tree import LEAF, SPAN, inner_kernel
+from dbclust.algorithms.neighbors.tree import SPAN, inner_kernel
 from dbclust.algorithms.neighbors.walk import (
-    NODE,
+    SPLITS,
     START,
     STOP,
     Layout,
@@ -31,7 +31,8 @@ from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
 
 _WORK_A_CALL = 1 << 24  # points scanned times features: under 0.1 s
 _MIXED = -2
-_WORTH_REMEMBERING = 64
+_LONG_RANGE = 8 * WIDTH
+_NOTES_A_RANGE = 5
 
 
 @kernel(_nrt=False)
@@ -49,11 +50,11 @@ def weigh(
         while size and wanting:
             size -= 1
             lanes = wanting & lanes_near(layout, space, walk, size, first, spread(space.limit))
-            if lanes and walk.parts[size, NODE] != LEAF:
+            if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue
             start, end = walk.parts[size, START], walk.parts[size, STOP]
-            if _cheaper_together(lanes, end - start):
+            if _cheaper_together(space, count_lanes(lanes), end - start):
                 wanting = _weigh_together(space, first, wanting, start, end, weights, enough, totals)
                 work += WIDTH * (end - start) * len(space.columns)
                 continue
@@ -71,28 +72,22 @@ def weigh(
 
 
 @inner_kernel
-def _cheaper_together(lanes: int, length: int) -> bool:
-    """A packet against one point costs about a sixth as much as one point against a span."""
-    return bool(0 < length <= min(6 * count_lanes(lanes), SPAN))
+def _cheaper_together(space: Space, lanes: int, length: int) -> bool:
+    """In few dimensions, a packet against one point costs about a sixth of one point against a span."""
+    return bool(len(space.columns) <= 4 and lanes > 0 and min(length, SPAN) <= 6 * lanes)
 
 
 @inner_kernel
 def _weigh_together(
-    space: Space,
-    first: int,
-    wanting: int,
-    start: int,
-    end: int,
-    weights: Floats,
-    enough: float,
-    totals: Floats,
-) -> int:
+    space: Space, first: int, wanting: int, start: int, end: int,
+    weights: Floats, enough: float, totals: Floats,
+) -> int:  # fmt: skip
     """The whole packet against one point at a time. Returns the lanes still wanting."""
     total = load(totals, 0)
     for j in range(start, end):
         near = packet_near(space, j, first)
         total = choose(near, total + spread(weights[np.uint64(j)] if len(weights) else 1.0), total)
-        if (j - start) & 15 == 15 and not wanting & (total < spread(enough)):
+        if (j - start) % WIDTH == WIDTH - 1 and not wanting & (total < spread(enough)):
             break
     store(totals, 0, total)
     return int(wanting & (total < spread(enough)))
@@ -132,8 +127,8 @@ def connect(
             root = _common_root(parent, joined_until, start, end)
             if root == NOISE:
                 continue
-            lanes &= ~lanes_equal(parent, first, root)
-            if lanes and walk.parts[size, NODE] != LEAF:
+            lanes &= ~lanes_equal(parent, first, root)  # those known to be in the range's cluster
+            if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue
             while lanes:
@@ -153,7 +148,7 @@ def _core_lanes(parent: Ints, first: int, stop: int) -> int:
 
 @inner_kernel
 def _unite_packet(space: Space, first: int, core: int, parent: Ints) -> None:
-    """Who reaches whom among eight points is a 64-bit matrix, which Warshall's algorithm closes without a branch."""
+    """Who reaches whom among eight points is a matrix of 64 bits, which Warshall's algorithm closes."""
     reaches = 0
     for at in range(WIDTH if core & (core - 1) else 0):
         near = packet_near(space, first + at, first) & core
@@ -170,9 +165,10 @@ def _unite_packet(space: Space, first: int, core: int, parent: Ints) -> None:
 def _common_root(parent: Ints, joined_until: Ints, start: int, end: int) -> int:
     """The cluster of all the range's core points: NOISE if there are none, _MIXED if not yet one.
 
-    Clusters only grow, so it stays true that the core points in `WIDTH * b : joined_until[b]` are in one.
+    A long range leaves a note for the next look at about the same range: the core points in
+    `WIDTH * b : joined_until[b]` are in one cluster. Clusters only grow, so a note stays true.
     """
-    root, block = NOISE, start
+    root, block, is_long = NOISE, start, end - start > _LONG_RANGE
     while block < end:
         core = _core_lanes(parent, block, end)
         if core and root == NOISE:
@@ -183,19 +179,19 @@ def _common_root(parent: Ints, joined_until: Ints, start: int, end: int) -> int:
         if others:
             root = _MIXED
             break
-        if end - start > _WORTH_REMEMBERING and block % WIDTH == 0:
-            known = joined_until[block // WIDTH]
-            if core and known > block + WIDTH:
-                block = known - WIDTH
-        block = (block | WIDTH - 1) + 1
-    if end - start > _WORTH_REMEMBERING:
-        for index in range((start + WIDTH - 1) // WIDTH, start // WIDTH + 5):
+        noted = joined_until[block // WIDTH] if is_long and core and block % WIDTH == 0 else 0
+        if noted > block + WIDTH:
+            block = noted - WIDTH
+        block += WIDTH - block % WIDTH
+    if is_long:
+        for index in range((start + WIDTH - 1) // WIDTH, start // WIDTH + _NOTES_A_RANGE):
             joined_until[index] = max(joined_until[index], min(block, end))
     return root
 
 
 @inner_kernel
 def _unite_within(space: Space, i: int, start: int, end: int, parent: Ints, one_cluster: bool) -> None:
+    """Unite i with its core neighbours in the range. If these are `one_cluster`, the first will do."""
     root = find(parent, i)
     for first in range(start, end, SPAN):
         near = ~(_span_under(parent, first, NOISE) | _span_under(parent, first, root)) & (1 << SPAN) - 1
@@ -236,7 +232,7 @@ def attach(
         while size:
             size -= 1
             lanes = wanting & lanes_near(layout, space, walk, size, first, load(least, 0))
-            if lanes and walk.parts[size, NODE] != LEAF:
+            if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue
             start, end = walk.parts[size, START], walk.parts[size, STOP]

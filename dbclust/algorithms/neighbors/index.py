@@ -21,14 +21,12 @@ from dbclust.algorithms.points import Floats, Ints, Points
 
 _GRID_MOST_WIDTH = 4
 _GRID_LEAST_ROWS = 10_000
-_GRID_MOST_CANDIDATES = 8_000
+_GRID_MOST_CANDIDATES = 8_000  # past this, passing over whole branches of a tree is quicker
 _PRODUCTS_LEAST_WIDTH = 12
-_PRODUCTS_OVERHEAD = 6
-_PRODUCTS_GAIN = 10
-_PRODUCTS_LEAST_SHARE = 0.03
 _PRODUCTS_LEAST_ROWS = 2_000
+_PRODUCTS_LEAST_SHARE = 0.03  # of all pairs: blocks seldom rule out more than the rest
 _LEAF_SIZE = 128
-_LARGEST = 1e280
+_LARGEST = 1e280  # a length that a grid's arithmetic cannot overflow
 
 _NO_TIMES = np.empty(0)
 
@@ -62,7 +60,7 @@ class Walkable(NamedTuple):
                 start = step(start, stop, self.layout, self.space, self.packets, walk, *arguments)
 
         width = len(self.space.columns)
-        chunk = 8192 if width <= _GRID_MOST_WIDTH else max(64, 32768 // width**2)
+        chunk = 4096 if width <= _GRID_MOST_WIDTH else max(64, 32768 // width**2)
         runtime.run_chunks(run, len(self.packets) - 1, chunk=chunk, name=name)
 
 
@@ -72,11 +70,11 @@ Index = Walkable | PairFinder
 def with_reach(
     points: Points, eps: float, time: Floats | None, max_gap: float | None
 ) -> tuple[Points, Reach]:
-    """Time becomes a last column, scaled by a power of two (so exactly) to make `max_gap` about `eps` long."""
+    """Time becomes a last column, scaled exactly, by a power of two, to make `max_gap` about `eps` long."""
     limit = reduced_radius(points.metric, float(eps))
     if time is None or max_gap is None:
         return points, Reach(limit)
-    if max_gap == 0:
+    if max_gap == 0:  # only equal times are near
         time, max_gap = np.unique_inverse(time).inverse_indices.astype(np.float64), 0.5
     span, latest = min(span_of(points.metric, limit), _LARGEST), max(-time.min(), time.max())
     room = max(0, math.frexp(_LARGEST)[1] - math.frexp(latest)[1])
@@ -99,28 +97,32 @@ def _least_rows_alone(points: Points) -> int:
 
 
 def build_index(points: Points, reach: Reach) -> Index:
-    """A grid in few dimensions unless it would be crowded, products in many if they cost less, or else a tree."""
+    """A grid in few dimensions unless it would be crowded; in many, products if they cost less; else a tree."""
     width = points.values.shape[1]
-    if len(points.bounds) > 2 or len(points.values) < _least_rows_alone(points) or reach.limit > _LARGEST:
-        return tree_index(points, reach)
-    if width <= _GRID_MOST_WIDTH:
-        grid = build_grid(points.values, _radii(points, reach))
-        if mean_candidates(grid) <= _GRID_MOST_CANDIDATES:
-            return grid_index(points, reach, grid)
+    if len(points.bounds) == 2 and len(points.values) >= _least_rows_alone(points) and reach.limit < _LARGEST:
+        if width <= _GRID_MOST_WIDTH:
+            grid = build_grid(points.values, _radii(points, reach))
+            if mean_candidates(grid) <= _GRID_MOST_CANDIDATES:
+                return grid_index(points, reach, grid)
+        elif width >= _PRODUCTS_LEAST_WIDTH and is_squared(points.metric) and reach.max_gap is None:
+            return _tree_or_products(points, reach)
+    return tree_index(points, reach)
+
+
+def _tree_or_products(points: Points, reach: Reach) -> Index:
+    """Products compare a pair for less, but on rows near a flat subspace a tree compares far fewer."""
+    width = points.values.shape[1]
+    saving = width / (6 + width / 10)  # as measured for one pair
     walkable = tree_index(points, reach)
-    if width >= _PRODUCTS_LEAST_WIDTH and walkable.space.plain_width:
-        # Costs of comparing a pair, in units of one feature's on the tree.
-        on_tree = width * _share_in_reach(cast(Tree, walkable.layout), reach.limit)
-        by_products = _PRODUCTS_OVERHEAD + width / _PRODUCTS_GAIN
-        if on_tree > _PRODUCTS_LEAST_SHARE * by_products:
-            del walkable  # so that the two are never in memory together
-            blocks = build_blocks(points, reach.limit)
-            return (
-                PairFinder(blocks)
-                if on_tree > blocks.share_compared() * by_products
-                else tree_index(points, reach)
-            )
-    return walkable
+    break_even = saving * _share_in_reach(cast(Tree, walkable.layout), reach.limit)
+    if break_even <= _PRODUCTS_LEAST_SHARE:
+        return walkable
+    del walkable  # building it again costs little, and the two are then never in memory together
+    blocks = build_blocks(points, reach.limit)
+    if blocks.share_compared() < break_even:
+        return PairFinder(blocks)
+    del blocks
+    return tree_index(points, reach)
 
 
 @kernel(_nrt=False)

@@ -6,12 +6,13 @@ A walk is a stack of ranges of positions, the most promising on top, which toget
     while size:
         size -= 1
         lanes = lanes_near(layout, space, walk, size, first, limits)  # who may have neighbours there
-        if lanes and walk.parts[size, NODE] != LEAF:
+        if lanes and walk.parts[size, SPLITS]:
             size = split_part(layout, walk, size, first, stop)
         elif lanes:
             ...  # scan walk.parts[size, START]:walk.parts[size, STOP]
 
-The caller may drop a range unsplit, or stop early. One walk serves many packets, in order of position.
+With `earlier_only` the ranges all lie before the packet. The caller may drop a range unsplit, or stop early.
+One walk serves many packets, in order of position.
 """
 
 from typing import Any, NamedTuple
@@ -33,14 +34,14 @@ from dbclust.algorithms.neighbors.tree import (
 )
 from dbclust.algorithms.points import Floats, Ints
 
-START, STOP, NODE = range(3)
+START, STOP, SPLITS, _NODE = range(4)
 
 Layout = Grid | Tree
 
 
 class Walk(NamedTuple):
-    parts: Ints  # the stack: START, STOP, and the NODE to split or else LEAF
-    cursors: Ints  # the grid's, one pair a strip
+    parts: Ints  # the stack: each range's START and STOP, whether it SPLITS, and its tree node
+    cursors: Ints  # a grid's last range in each strip; a tree's current root, and where its group stops
     notes: Floats  # the caller's, one a lane
 
 
@@ -49,22 +50,22 @@ def new_walk() -> Walk:
 
 
 @kernel(inline="always")
-def _put(walk: Walk, place: int, start: int, stop: int, node: int) -> None:
-    walk.parts[place, START], walk.parts[place, STOP], walk.parts[place, NODE] = start, stop, node
+def _put(walk: Walk, place: int, start: int, stop: int, splits: bool) -> None:
+    walk.parts[place, START], walk.parts[place, STOP], walk.parts[place, SPLITS] = start, stop, splits
 
 
 def _start_on_grid(layout: Any, walk: Walk, first: int, stop: int, earlier_only: bool) -> int:
     """The points just beside the packet often settle a question, so the strips are found only if needed."""
     if earlier_only:
         size, before = len(layout.strips), max(0, first - WIDTH)
-        _put(walk, size, before, first, LEAF)
+        _put(walk, size, before, first, False)
         for strip in range(size):
             start, end = strip_range(layout, first, stop, -layout.strips[strip], walk.cursors, strip)
-            _put(walk, size - 1 - strip, start, min(end, before), LEAF)
+            _put(walk, size - 1 - strip, start, min(end, before), False)
             before = min(start, before)
         return size + 1
-    _put(walk, 0, 0, len(layout.rows), 0)
-    _put(walk, 1, max(0, first - WIDTH), min(len(layout.rows), stop + WIDTH), LEAF)
+    _put(walk, 0, 0, len(layout.rows), True)
+    _put(walk, 1, max(0, first - WIDTH), min(len(layout.rows), stop + WIDTH), False)
     return 2
 
 
@@ -77,23 +78,26 @@ def _split_on_grid(layout: Any, walk: Walk, place: int, first: int, stop: int) -
     size, before, after = 2 * len(layout.strips), max(0, first - WIDTH), stop + WIDTH
     for strip in range(len(layout.strips)):
         start, end = strip_range(layout, first, stop, -layout.strips[strip], walk.cursors, 2 * strip)
-        _put(walk, size - 1 - 2 * strip, start, min(end, before), LEAF)
+        _put(walk, size - 1 - 2 * strip, start, min(end, before), False)
         before = min(start, before)
         start, end = strip_range(layout, first, stop, layout.strips[strip], walk.cursors, 2 * strip + 1)
-        _put(walk, size - 2 - 2 * strip, max(start, after), end, LEAF)
+        _put(walk, size - 2 - 2 * strip, max(start, after), end, False)
         after = max(end, after)
     return size
 
 
 @inner_kernel
 def _put_node(tree: Tree, walk: Walk, place: int, node: int) -> None:
-    walk.parts[place, 3] = node
-    _put(walk, place, tree.start[node], tree.stop[node], tree.right[node])
+    walk.parts[place, _NODE] = node
+    _put(walk, place, tree.start[node], tree.stop[node], tree.right[node] != LEAF)
 
 
 def _start_on_tree(layout: Any, walk: Walk, first: int, stop: int, earlier_only: bool) -> int:
     """The packet's own leaf, on top of the branches that the way down to it passed by."""
-    size, node = 0, layout.roots[group_at(layout, first)]
+    if first >= walk.cursors[0, 1]:
+        root = walk.cursors[0, 0] = layout.roots[group_at(layout, first)]
+        walk.cursors[0, 1] = layout.stop[root]
+    size, node = 0, walk.cursors[0, 0]
     while layout.right[node] != LEAF:
         left, right = node + 1, layout.right[node]
         goes_right = first >= layout.start[right]
@@ -107,7 +111,7 @@ def _start_on_tree(layout: Any, walk: Walk, first: int, stop: int, earlier_only:
 
 
 def _near_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int, limits: Lanes) -> int:
-    node = walk.parts[place, 3]
+    node = walk.parts[place, _NODE]
     lanes: int = lane_box_distances(layout, node, space.columns, first) <= limits
     if len(space.times):
         times = load(space.times, first)
@@ -117,7 +121,8 @@ def _near_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int,
 
 
 def _split_on_tree(layout: Any, walk: Walk, place: int, first: int, stop: int) -> int:
-    node = walk.parts[place, 3]
+    """The child that is nearer in position goes on top: it is mostly the nearer in space too."""
+    node = walk.parts[place, _NODE]
     right_on_top = layout.start[node] < first
     _put_node(layout, walk, place + 1 - right_on_top, node + 1)
     _put_node(layout, walk, place + right_on_top, layout.right[node])
