@@ -110,6 +110,11 @@ def _find_sides(call: Call, schema: Schema) -> dict[str, SideColumn]:
     sides = {}
     for option in call.function.all_options:
         if isinstance(option.kind, Column) and call[option.name] is not None:
+            if call[option.name] == option.default and schema.get(option.default) is None:
+                raise ArgumentError(
+                    f"the source has no column {show(call[option.name])}. Give it labelled rows, as in "
+                    f"'FROM kmeans(''points'', 3)', or name the column of labels with {option.name} := 'name'."
+                )
             column, reading = schema.find(call[option.name], option.name), option.kind.reading
             if column.kind not in _KINDS_READ_AS.get(reading, (column.kind,)):
                 wanted = "a date, a timestamp or a number" if reading == "time" else "a number"

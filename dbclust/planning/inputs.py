@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dbclust.call import show
 from dbclust.declarations import Output
 from dbclust.features.choice import SideColumn
-from dbclust.features.schema import CATEGORIES, SourceColumn
+from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn
 from dbclust.planning.planner import relation_name
 from dbclust.planning.sources import relation_sql
 from dbclust.planning.templates import literal, render
@@ -54,9 +54,7 @@ def udf_inputs(request: Request) -> tuple[list[str], str]:
     for option, side in selection.sides.items():
         if (expression := _side(side)) is None:
             expression = f"{option}_codes.code::DOUBLE"
-            code = f"row_number() OVER (ORDER BY {alias(side.column)})"
-            code = f"CASE WHEN {alias(side.column)} IS NOT NULL THEN {code} END"
-            joins.append(_join_codes(f"{option}_codes", [side.column], code))
+            joins.append(_join_codes(f"{option}_codes", [side.column], _code(side)))
         inputs.append(expression)
     if selection.partition:
         inputs.append("group_codes.code")
@@ -106,6 +104,14 @@ def _side(side: SideColumn) -> str | None:
     if side.reading in ("number", "time") or column.type in _EXACT_AS_DOUBLE:
         return f"{name}::DOUBLE"
     return None
+
+
+def _code(side: SideColumn) -> str:
+    """A value's rank from 1. Among labels, -1 stays what it is, since it means noise."""
+    name = alias(side.column)
+    may_be_noise = side.reading == "category" and side.column.kind in NUMBERS + CATEGORIES
+    noise = f"WHEN TRY_CAST({name}::VARCHAR AS DOUBLE) = -1 THEN -1 " if may_be_noise else ""
+    return f"CASE {noise}WHEN {name} IS NOT NULL THEN row_number() OVER (ORDER BY {name}) END"
 
 
 def _join_codes(name: str, keys: Sequence[SourceColumn], code: str) -> str:

@@ -2,13 +2,24 @@
 
 from dbclust.declarations import Report
 from dbclust.features.names import kept_names
+from dbclust.features.schema import SourceColumn
 from dbclust.planning.inputs import alias, answer_steps, output_value
 from dbclust.planning.templates import identifier, render
 from dbclust.request import Request
 
 
 def plan(request: Request) -> str:
-    report, partition = request.call.function, request.selection.partition
+    return _plan(request, request.selection.partition)
+
+
+def plan_by_label(request: Request) -> str:
+    """For a row a cluster: the label column follows the groups' columns, and comes from `group_row` too."""
+    selection = request.selection
+    return _plan(request, tuple(dict.fromkeys((*selection.partition, selection.sides["output"].column))))
+
+
+def _plan(request: Request, partition: tuple[SourceColumn, ...]) -> str:
+    report = request.call.function
     assert isinstance(report, Report)
     source = request.schemas["source"].columns
     kept = kept_names([column.name for column in source], [output.name for output in report.outputs])

@@ -1,0 +1,38 @@
+"""The `cluster_scores` table: a row for each group."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dbclust.algorithms.judging.agreement import agreement
+from dbclust.algorithms.judging.scores import Scores, score
+from dbclust.algorithms.points import NOISE
+from dbclust.features.dataset import prepare
+from dbclust.features.rows import SourceRows
+from dbclust.judging.provenance import provenance
+from dbclust.request import Request
+
+
+def list_scores(request: Request, rows: SourceRows) -> dict[str, Any]:
+    # A row of unknown class still counts in the scores that need none.
+    call, sides = request.call, dict(rows.sides)
+    truth = sides.pop("truth", None)
+    dataset = prepare(call, request.selection, replace(rows, sides=sides))
+    if not dataset.group_count:
+        return {"group_row": []}
+    points, labels = dataset.points, dataset.sides["output"]
+    columns = score_columns(score(points, labels, call["sample_size"], call["seed"]))
+    if truth is not None:
+        truth = truth[dataset.source_rows(np.arange(len(labels)))]
+        is_known = np.isfinite(truth)
+        has_noise = bool((labels == NOISE).any())
+        clustered = agreement(points, labels, truth, is_known & (labels != NOISE))
+        columns["ari"], columns["nmi"] = clustered
+        with_noise = agreement(points, labels, truth, is_known) if has_noise else clustered
+        columns["ari_with_noise"], columns["nmi_with_noise"] = with_noise
+    return {"group_row": dataset.group_rows(), **columns, **provenance(call, dataset, dataset.group_count)}
+
+
+def score_columns(scores: Scores) -> dict[str, Any]:
+    return scores._asdict() | {"sampled": ~np.isnan(scores.sample_size)}
