@@ -73,3 +73,26 @@ def test_the_suggestion_finds_the_published_groups(con, shared_data, name):
     options = {"exclude": "label", "scale": "none"}
     found = call(con, "dbscan", source, eps=suggestion(call(con, "choose_eps", source, **options)), **options)
     assert adjusted_rand_score(found["label"], found["cluster"]) > 0.8
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"min_pts": 1}, {"metric": "haversine"}, {"time": "ts", "max_gap": 50}]
+)
+def test_auto_is_the_suggestion_for_each_group(con, options):
+    values = np.r_[blobs(300), 20 * blobs(300, seed=1)]
+    features = make_table(con, values, g=np.repeat([0, 1], 300), ts=np.arange(600), w=np.arange(600) % 3)
+    options = {"columns": features, "weight": "w", **options}
+    found = call(con, "dbscan", eps="auto", partition_by="g", **options)["cluster"]
+    spatial = {name: value for name, value in options.items() if name not in ("time", "max_gap")}
+    expected = []
+    for source in ("FROM t WHERE g = 0", "FROM t WHERE g = 1"):
+        eps = suggestion(call(con, "choose_eps", source, **spatial))
+        expected += call(con, "dbscan", source, eps=eps, **options)["cluster"]
+    assert found == expected and max(found) > 0
+
+
+@pytest.mark.parametrize("copies", [5, 6000])
+def test_auto_where_there_is_no_knee(con, copies):
+    assert run_on(con, "dbscan", [0, 1, 2], eps="auto")["cluster"] == [-1] * 3
+    assert run_on(con, "dbscan", [7], eps="auto", min_pts=1)["cluster"] == [0]
+    assert run_on(con, "dbscan", [0, 1e-9] * copies, eps="auto")["cluster"] == [0, 1] * copies

@@ -3,7 +3,7 @@ from typing import Any
 
 from dbclust.declarations import Method, Option, Output
 from dbclust.errors import ArgumentError
-from dbclust.options import Column, Distance, Duration, Whole
+from dbclust.options import Choice, Column, Distance, Duration, Either, Whole
 
 
 def _check(options: Mapping[str, Any]) -> None:
@@ -17,7 +17,12 @@ FUNCTION = Method(
     name="dbscan",
     summary="Finds dense clusters of any shape, and leaves the rest as noise.",
     options=(
-        Option("eps", Distance(), "Rows at most this far apart are neighbours.", required=True),
+        Option(
+            "eps",
+            Either((Distance(), Choice(("auto",)))),
+            "Rows at most this far apart are neighbours. 'auto' takes `choose_eps`'s suggestion for each group.",
+            required=True,
+        ),
         Option("min_pts", Whole(), "A core row has at least this many neighbours, itself included.", 5),
         Option("time", Column(reading="time"), "A column of times, in which neighbours must be close too."),
         Option("max_gap", Duration(), "Neighbours' times differ by at most this much."),

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from dbclust.algorithms.centers.groups import per_row, places_in_group
 from dbclust.algorithms.judging.k_distances import Curve, k_distance_curve
@@ -25,9 +24,9 @@ def list_distances(request: Request, rows: SourceRows) -> dict[str, Any]:
         "group_row": per_row(dataset.group_rows(), curve.bounds),
         "rank": places_in_group(curve.bounds) + 1,
         "distance": np.where(is_reached, curve.distances, np.nan),
-        "suggested": pa.array(suggested),
+        "suggested": suggested,
         "core_share": np.where(is_reached, _core_shares(curve), np.nan),
-        "sampled": pa.array(per_row(curve.sampled, curve.bounds)),
+        "sampled": per_row(curve.sampled, curve.bounds),
     }
 
 

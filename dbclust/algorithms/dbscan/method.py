@@ -23,12 +23,29 @@ CORE_ROLE, BORDER_ROLE, NOISE_ROLE = range(3)
 
 
 def run(
-    points: Points, eps: float, min_pts: int, time: Floats | None = None, max_gap: float | None = None
+    points: Points, eps: float | str, min_pts: int, time: Floats | None = None, max_gap: float | None = None
 ) -> Clustering:
+    if isinstance(eps, str):
+        return _run_with_suggested_eps(points, min_pts, time, max_gap)
     points, reach = with_reach(points, eps, time, max_gap)
     labels, roles = np.empty(len(points.values), np.int32), np.empty(len(points.values), np.int8)
     for rows, batch in batches(points):
         _label(batch, reach, min_pts, labels[rows], roles[rows])
+    return Clustering(labels, {"role": roles})
+
+
+def _run_with_suggested_eps(
+    points: Points, min_pts: int, time: Floats | None, max_gap: float | None
+) -> Clustering:
+    from dbclust.algorithms.judging.k_distances import suggest_eps  # other calls need not load its kernels
+
+    labels, roles = np.empty(len(points.values), np.int32), np.empty(len(points.values), np.int8)
+    with runtime.stage("groups", len(labels)) as advance:
+        for group, eps in enumerate(suggest_eps(points, min_pts).tolist()):
+            rows = slice(points.bounds[group], points.bounds[group + 1])
+            found = run(points.group(group), eps, min_pts, None if time is None else time[rows], max_gap)
+            labels[rows], roles[rows] = found.labels, found.columns["role"]
+            advance(len(found.labels))
     return Clustering(labels, {"role": roles})
 
 

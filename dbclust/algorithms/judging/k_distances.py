@@ -38,7 +38,7 @@ class Curve(NamedTuple):
 
 
 def suggest_eps(points: Points, min_pts: int) -> Floats:
-    """For each group, the distance at the knee. 0 where every row, or none, is core at any radius."""
+    """For each group, the distance at the knee. A group that has none has no neighbours to find."""
     curve = k_distance_curve(points, min_pts)
     return np.where(curve.knees >= 0, curve.distances[curve.knees], 0.0)
 

@@ -1,0 +1,76 @@
+"""`python -m benchmarks.judging [NAME]...`: the functions around the methods, on a million rows each."""
+
+import io
+import statistics
+import time
+from collections.abc import Callable
+
+import click
+import duckdb
+
+import dbclust
+from benchmarks import data
+
+_CALLS = {
+    "cluster_scores": "cluster_scores('labelled')",
+    "cluster_scores truth": "cluster_scores('labelled', truth := 'kind')",
+    "cluster_scores groups": "cluster_scores('labelled', partition_by := 'part')",
+    "cluster_summary": "cluster_summary('labelled')",
+    "choose_eps": "choose_eps('t')",
+    "choose_eps min_pts 100": "choose_eps('t', 100)",
+    "dbscan auto": "dbscan('t', 'auto')",
+    "dbscan auto groups": "dbscan('labelled', 'auto', partition_by := 'part')",
+    "choose_k kmeans": "choose_k('t')",
+    "choose_k birch": "choose_k('t', method := 'birch')",
+    "choose_k kmedoids": "choose_k('t', method := 'kmedoids')",
+    "choose_k single": "choose_k('t', method := 'agnes')",
+    "choose_k ward": "choose_k('t', method := 'agnes', linkage := 'ward')",
+    "choose_k density_peaks": "choose_k('t', method := 'density_peaks')",
+    "choose_k natural breaks": "choose_k('t', method := 'ordered_clusters', order_by := 'x0', columns := 'x0')",
+}
+
+
+def _load(con: duckdb.DuckDBPyConnection, rows: int, dimensions: int, shape: str) -> None:
+    con.register("made", data.table(data.points(rows, dimensions, shape)))
+    con.execute("CREATE OR REPLACE TABLE t AS FROM made")
+    con.execute(
+        "CREATE OR REPLACE TABLE labelled AS "
+        "SELECT *, 'k' || floor(x0 / 10) AS kind, 'p' || hash(x0) % 10000 AS part FROM kmeans('t', 20)"
+    )
+
+
+def _jobs(con: duckdb.DuckDBPyConnection) -> dict[str, Callable[[], object]]:
+    jobs = {
+        name: lambda call=call: con.execute(f"CREATE OR REPLACE TABLE out AS FROM {call}")
+        for name, call in _CALLS.items()
+    }
+    return jobs | {"plot": lambda: dbclust.plot(con.table("labelled")).savefig(io.BytesIO(), format="png")}
+
+
+def _seconds(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--rows", default=1_000_000)
+@click.option("--dimensions", default=2)
+@click.option("--shape", type=click.Choice(data.SHAPES), default="blobs")
+@click.option("--turns", default=3, help="Timed runs of each.")
+def main(names: tuple[str, ...], rows: int, dimensions: int, shape: str, turns: int) -> None:
+    """Time the calls whose names start with any of NAMES, or all, and print a Markdown table."""
+    con = dbclust.connect()
+    jobs = {name: job for name, job in _jobs(con).items() if name.startswith(names or "")}
+    _load(con, 12_000, dimensions, shape)
+    for job in jobs.values():
+        job()
+    _load(con, rows, dimensions, shape)
+    print(f"| {rows:,}×{dimensions} | seconds |\n|---|---|")
+    for name, job in jobs.items():
+        print(f"| {name} | {statistics.median(_seconds(job) for _ in range(turns)):.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

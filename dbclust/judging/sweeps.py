@@ -1,0 +1,57 @@
+"""A method's labels for each k in a range. A hierarchy or a sequence gives them all from one run."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.hierarchy.clusters import linkage_edges, with_weight
+from dbclust.algorithms.merge_tree import components, merges_to_cut
+from dbclust.algorithms.ordered.partition import partitions_up_to
+from dbclust.algorithms.points import Labels, Points
+from dbclust.algorithms.sorting import distinct_points
+from dbclust.call import Call, check_call
+from dbclust.features.dataset import Dataset
+from dbclust.functions.choose_k import METHODS, method_arguments
+from dbclust.labelling import cluster
+
+
+def labels_for_each(call: Call, dataset: Dataset, ks: range) -> Iterable[Labels]:
+    """The partitions that the method itself gives, though the numbers may differ."""
+    method, points = METHODS[call["method"]], dataset.points
+    own = check_call(method, method_arguments(call.options, ks[-1]))
+
+    def cut_tree(group: int) -> Iterator[Labels]:
+        return _cuts(points.group(group), own.options.get("linkage", method.name), ks)
+
+    def cut_sequence(group: int) -> list[Labels]:
+        keys = dataset.sides["order_by"][points.bounds[group] : points.bounds[group + 1]]
+        partitions = partitions_up_to(points.group(group), ks[-1], keys, own["min_size"])
+        return [partitions[min(k, len(partitions)) - 1] for k in ks]
+
+    if method.name in ("agnes", "diana"):
+        return _all_groups(points, ks, cut_tree)
+    if method.name == "ordered_clusters":
+        return _all_groups(points, ks, cut_sequence)
+    return (cluster(check_call(method, method_arguments(call.options, k)), dataset).labels for k in ks)
+
+
+def _all_groups(points: Points, ks: range, partitions: Callable[[int], Iterable[Labels]]) -> list[Labels]:
+    work = f"labelling {len(points.values):,} rows {len(ks)} times"
+    runtime.require_memory(8 * len(ks) * len(points.values), work, "bring k_min and k_max closer")
+    table = [np.empty(len(points.values), np.int32) for _ in ks]
+    for group in range(len(points.bounds) - 1):
+        runtime.checkpoint()
+        for whole, labels in zip(table, partitions(group), strict=True):
+            whole[points.bounds[group] : points.bounds[group + 1]] = labels
+    return table
+
+
+def _cuts(points: Points, linkage: str, ks: range) -> Iterator[Labels]:
+    distinct = distinct_points(points)
+    weighted, stand_in = with_weight(distinct.points)
+    leaves = distinct.of_row if stand_in is None else stand_in[distinct.of_row]
+    edges, count = linkage_edges(weighted, linkage, ks[-1]), len(weighted.values)
+    for k in ks:
+        runtime.checkpoint()
+        yield components(edges.take(slice(merges_to_cut(edges.heights, count, k, None))), count)[leaves]
