@@ -35,7 +35,7 @@ def between(values, weights, one, other, linkage):
 
 @pytest.mark.parametrize("linkage", LINKAGES)
 @pytest.mark.parametrize(
-    ("rows", "dimensions"), [(2, 1), (3, 2), (700, 1), (1500, 2), (900, 8), (400, 40), (301, 100)]
+    ("rows", "dimensions"), [(2, 1), (3, 2), (128, 3), (700, 1), (1500, 2), (900, 8), (400, 40), (301, 100)]
 )
 def test_merges_and_heights_equal_scipys(linkage, rows, dimensions):
     values = blobs(rows, dimensions, seed=rows)
@@ -60,7 +60,9 @@ def test_a_row_for_every_pair_fits_the_matrix(linkage):
 
 @pytest.mark.parametrize("linkage", LINKAGES)
 @pytest.mark.parametrize("seed", range(4))
-def test_with_ties_and_weights_every_merge_joins_a_nearest_pair(linkage, seed):
+def test_with_ties_and_weights_every_merge_joins_a_nearest_pair(monkeypatch, linkage, seed):
+    if seed < 2:
+        monkeypatch.setattr("dbclust.algorithms.hierarchy.clusters.SMALL", 0)
     random = np.random.default_rng(seed)
     values = np.unique(random.integers(0, 5, (24, 2)), axis=0) * 0.1
     weights = random.choice([0.5, 1, 3], len(values)) if seed % 2 else np.ones(len(values))
@@ -119,7 +121,7 @@ def test_small_cases(con, linkage):
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_groups_are_cut_apart(con, linkage):
     random = np.random.default_rng(1)
-    groups = random.permutation(np.repeat(np.arange(6), [1, 2, 30, 90, 400, 2500]))
+    groups = random.permutation(np.repeat(np.arange(6), [1, 400, 2, 2500, 30, 90]))
     values = blobs(len(groups))
     make_table(con, values, g=groups)
     labels = np.array(call(con, "agnes", k=3, linkage=linkage, partition_by="g")["cluster"])

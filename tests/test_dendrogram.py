@@ -77,6 +77,22 @@ def test_groups_missing_rows_and_a_source_column_called_height(con):
     ]
 
 
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_each_group_has_the_tree_that_it_would_alone(con, linkage):
+    random = np.random.default_rng(4)
+    groups = random.permutation(np.repeat(np.arange(6), [40, 1, 300, 2, 1, 90]))
+    weights = np.where(np.isin(groups, [0, 2]), random.integers(0, 3, len(groups)), 1)
+    options = {"columns": make_table(con, random.integers(0, 25, (len(groups), 2)), g=groups, w=weights)}
+    options |= {"linkage": linkage, "weight": "w", "partition_by": "g"}
+    together = call(con, "dendrogram", **options)
+    for group in range(6):
+        alone = call(con, "dendrogram", f"FROM t WHERE g = {group}", **options)
+        for name in alone.keys() - {"row_number"}:
+            assert [v for v, g in zip(together[name], together["g"], strict=True) if g == group] == alone[
+                name
+            ]
+
+
 def test_no_rows(con):
     make_table(con, [1, 2])
     assert call(con, "dendrogram", "FROM t WHERE false")["height"] == []

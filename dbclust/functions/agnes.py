@@ -40,6 +40,7 @@ FUNCTION = Method(
         Option("cut", Real(zero=True), "Make every merge up to this height. Give this or k."),
     ),
     run="dbclust.algorithms.hierarchy.clusters:agnes",
+    grouped=True,
     check=_check,
     example={"k": 4},
 )

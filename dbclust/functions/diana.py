@@ -10,6 +10,7 @@ FUNCTION = Method(
         Option("cut", Real(zero=True), "The greatest diameter that a cluster may keep. Give this or k."),
     ),
     run="dbclust.algorithms.hierarchy.clusters:diana",
+    grouped=True,
     check=check_level,
     example={"k": 4},
 )

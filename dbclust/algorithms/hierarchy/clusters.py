@@ -1,30 +1,40 @@
-"""AGNES and DIANA: build a hierarchy of distinct points, and cut it."""
+"""AGNES and DIANA: build each group's hierarchy of distinct points, and cut it."""
 
 import numpy as np
 
-from dbclust.algorithms.hierarchy.diana import divisive_edges
-from dbclust.algorithms.hierarchy.pair_linkage import pair_linkage_edges
+from dbclust import runtime
+from dbclust.algorithms.hierarchy.diana import divisive_edges, small_divisive_edges
+from dbclust.algorithms.hierarchy.distance_rows import SMALL
+from dbclust.algorithms.hierarchy.pair_linkage import pair_edges, small_pair_edges
 from dbclust.algorithms.hierarchy.ward import ward_edges
-from dbclust.algorithms.merge_tree import Edges, by_height, components, merges_to_cut
-from dbclust.algorithms.metrics import true_distances
+from dbclust.algorithms.merge_tree import Edges, by_height, components
+from dbclust.algorithms.metrics import EARTH_RADIUS, HAVERSINE, true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
-from dbclust.algorithms.points import Clustering, Ints, Points
+from dbclust.algorithms.points import Clustering, Floats, Ints, Points
 from dbclust.algorithms.sorting import value_order
 from dbclust.algorithms.spanning_tree import spanning_tree
+from dbclust.algorithms.subsets import group_starts, subset
+
+_SHARES_MEMORY = 2_000  # groups up to this size run side by side
 
 
 def agnes(points: Points, k: int | None, linkage: str, cut: float | None) -> Clustering:
-    """`k` clusters, or those that merges up to the height `cut` make."""
+    """In each group, `k` clusters, or those that merges up to the height `cut` make."""
     weighted, stand_in = with_weight(points)
-    count = len(weighted.values)
-    edges = linkage_edges(weighted, linkage, k, cut)
-    labels = components(edges.take(slice(merges_to_cut(edges.heights, count, k, cut))), count)
+    edges, bounds = linkage_edges(weighted, linkage, k, cut), edge_bounds(weighted)
+    if cut is not None:
+        is_made = edges.heights <= cut
+    else:
+        assert k is not None
+        is_made = np.repeat(bounds[1:], np.diff(bounds)) - np.arange(bounds[-1]) >= k
+    labels = components(edges.take(np.flatnonzero(is_made)), len(weighted.values))
+    labels -= group_starts(weighted.bounds)
     return Clustering(labels if stand_in is None else labels[stand_in])
 
 
 def diana(points: Points, k: int | None, cut: float | None) -> Clustering:
-    """`k` clusters, or the largest ones whose diameter is at most `cut`."""
+    """In each group, `k` clusters, or the largest ones whose diameter is at most `cut`."""
     return agnes(points, k, "diana", cut)
 
 
@@ -33,21 +43,71 @@ def with_weight(points: Points) -> tuple[Points, Ints | None]:
     has_weight = points.weights > 0
     if has_weight.all():
         return points, None
-    weighted = Points.of(points.values[has_weight], points.weights[has_weight], points.metric)
+    (weighted, _), (weightless, rows) = subset(points, has_weight), subset(points, ~has_weight)
     stand_in = np.cumsum(has_weight) - 1
-    weightless = Points.of(points.values[~has_weight], metric=points.metric)
-    stand_in[~has_weight] = nearest_rows(build_tree(weighted), weightless)[0]
+    stand_in[rows] = nearest_rows(build_tree(weighted), weightless)[0]
     return weighted, stand_in
 
 
+def edge_bounds(points: Points) -> Ints:
+    """Where each group's edges begin: it has one fewer than points."""
+    return points.bounds - np.arange(len(points.bounds))
+
+
 def linkage_edges(points: Points, linkage: str, k: int | None = None, cut: float | None = None) -> Edges:
-    """The tree's edges from the lowest up. With `k` or `cut`, its shape below that level may be left out."""
-    if linkage == "diana":
-        return divisive_edges(points, k or len(points.values), -np.inf if cut is None else cut)
+    """Each group's edges from the lowest up. With `k` or `cut`, shape and order below that level may be lost."""
     if linkage == "single":
-        edges = by_height(spanning_tree(points))
-        return edges._replace(heights=true_distances(points.metric, edges.heights))
-    edges = ward_edges(points) if linkage == "ward" else pair_linkage_edges(points, linkage)
-    if linkage == "complete":
-        edges = edges._replace(heights=true_distances(points.metric, edges.heights))
-    return edges.take(value_order(edges.heights[:, None], np.array([0, len(edges.heights)])))
+        return _single_edges(points, k)
+    sizes, bounds = np.diff(points.bounds), edge_bounds(points)
+    edges = Edges.empty(bounds[-1])
+
+    def fill(places: Ints | slice, found: Edges, rows: Ints) -> None:
+        edges.first[places], edges.second[places] = rows[found.first], rows[found.second]
+        edges.heights[places] = found.heights
+
+    def fill_group(group: int) -> None:
+        own = points.group(group)
+        if linkage == "diana":
+            found = divisive_edges(own, k or len(own.values), -np.inf if cut is None else cut)
+        else:
+            found = ward_edges(own) if linkage == "ward" else pair_edges(own, linkage)
+        fill(slice(*bounds[group : group + 2]), found, np.arange(*points.bounds[group : group + 2]))
+
+    largest_first = np.argsort(-sizes, kind="stable")  # so that a refusal comes at once
+    for group in largest_first[: (sizes > _SHARES_MEMORY).sum()]:
+        fill_group(group)
+    runtime.run_each(fill_group, np.flatnonzero((sizes > SMALL) & (sizes <= _SHARES_MEMORY)).tolist())
+    if sizes.min() <= SMALL:
+        small, rows = subset(points, np.repeat(sizes <= SMALL, sizes))
+        small = small._replace(bounds=np.unique(small.bounds))
+        found = small_divisive_edges(small) if linkage == "diana" else small_pair_edges(small, linkage)
+        fill(np.flatnonzero(np.repeat(sizes <= SMALL, sizes - 1)), found, rows)
+    if linkage == "diana":
+        return edges
+    # A stable sort keeps every merge after those that made its two clusters.
+    edges = edges.take(value_order(edges.heights[:, None], bounds))
+    return edges._replace(heights=_true_heights(edges.heights, linkage, points.metric))
+
+
+def _true_heights(heights: Floats, linkage: str, metric: int) -> Floats:
+    if linkage == "ward" and metric == HAVERSINE:
+        return EARTH_RADIUS * np.sqrt(
+            heights
+        )  # no arc: the means lie inside the sphere, and weights stretch it
+    return heights if linkage == "average" else true_distances(metric, heights)
+
+
+def _single_edges(points: Points, k: int | None) -> Edges:
+    edges = spanning_tree(points)
+    edges = edges._replace(heights=true_distances(points.metric, edges.heights))
+    if len(points.bounds) > 2:
+        edges = by_height(edges)
+        groups = np.repeat(np.arange(len(points.bounds) - 1), np.diff(points.bounds))
+        return edges.take(np.argsort(groups[edges.first], kind="stable"))
+    if k is None or k > len(edges.heights):
+        return by_height(edges)
+    is_high = edges.heights >= np.partition(edges.heights, -k)[-k]
+    edges = edges.take(np.argsort(is_high, kind="stable"))
+    top = slice(-int(is_high.sum()), None)  # only these need sorting
+    edges.first[top], edges.second[top], edges.heights[top] = by_height(edges.take(top))
+    return edges

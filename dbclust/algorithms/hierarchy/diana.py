@@ -10,18 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.hierarchy.distance_rows import Distances, first_least, make_true, reduced_row
+from dbclust.algorithms.hierarchy.distance_rows import (
+    SMALL,
+    Distances,
+    first_least,
+    make_true,
+    reduced_row,
+    small_sets_a_call,
+)
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.sorting import value_order
 
 # A position's fields, which move with its point. _FARTHEST is no less than its distance to any of its cluster.
 _WEIGHT, _SUM, _FARTHEST, _TO_SPLINTER, _MOVED, _POINT = range(6)
 _FIRST, _SECOND, _SIZE, _DIAMETER = range(4)
 
-_SMALL = 128  # a cluster of so few points is split to the end in one call
 _WORK_A_CALL = 1 << 24
 _CANCELLED = 2.0**-16  # what is left of a sum that has lost too many digits
 
@@ -41,27 +48,36 @@ def divisive_edges(points: Points, k: int, cut: float) -> Edges:
 
     Splitting may stop at `k` clusters, or at the diameter `cut`. What is left whole is joined at height 0.
     """
-    count, distances = len(points.values), Distances.of(points)
-    fields = np.concatenate((np.zeros((_POINT, count + WIDTH)), distances.columns))
-    fields[_WEIGHT, :count], fields[_FARTHEST] = points.weights, np.inf
-    distances = distances._replace(columns=fields[_POINT:])
-    clusters = _Clusters(
-        fields, distances, np.zeros((count, 4)), fields[_POINT].copy(), points.values.shape[1] + 8
-    )
-
+    count, clusters = len(points.values), _whole_groups(points)
     widest: list[tuple[float, float, int, int]] = []
     parts = [(0, count)]
     with runtime.stage("splitting", min(k, count) - 1) as advance:
         for _ in range(k - 1):
             for low, high in parts:
                 if high - low > 1:
-                    heapq.heappush(widest, (-_diameter(clusters, low, high), fields[_POINT, low], low, high))
+                    first_point = clusters.fields[_POINT, low]
+                    heapq.heappush(widest, (-_diameter(clusters, low, high), first_point, low, high))
             if not widest or -widest[0][0] <= cut:
                 break
             negated, _, low, high = heapq.heappop(widest)
             parts = _split(clusters, low, high, -negated)
             advance(1 if parts else min(k - 1, high - low - 1))
-    return _edges(clusters)
+    return _edges(clusters, points.bounds)
+
+
+def small_divisive_edges(points: Points) -> Edges:
+    """Every group's whole tree, where none has more than SMALL points."""
+    clusters, groups, chunk = _whole_groups(points), len(points.bounds) - 1, small_sets_a_call(points)
+    runtime.run_chunks(_split_groups, groups, clusters, points.bounds, chunk=chunk, name="splitting")
+    return _edges(clusters, points.bounds)
+
+
+def _whole_groups(points: Points) -> _Clusters:
+    (count, width), distances = points.values.shape, Distances.of(points)
+    fields = np.concatenate((np.zeros((_POINT, count + WIDTH)), distances.columns))
+    fields[_WEIGHT, :count], fields[_FARTHEST] = points.weights, np.inf
+    distances = distances._replace(columns=fields[_POINT:])
+    return _Clusters(fields, distances, np.zeros((count, 4)), fields[_POINT].copy(), width + 8)
 
 
 def _rows_a_call(clusters: _Clusters, low: int, high: int) -> int:
@@ -79,7 +95,7 @@ def _diameter(clusters: _Clusters, low: int, high: int) -> float:
 
 def _split(clusters: _Clusters, low: int, high: int, diameter: float) -> list[tuple[int, int]]:
     """The parts that are still to be split."""
-    if high - low <= _SMALL:
+    if high - low <= SMALL:
         _split_to_points(clusters, low, high, diameter)
         return []
     while not _splinter(clusters, low, high, _rows_a_call(clusters, low, high)):
@@ -88,14 +104,14 @@ def _split(clusters: _Clusters, low: int, high: int, diameter: float) -> list[tu
     return [(low, middle), (middle, high)]
 
 
-def _edges(clusters: _Clusters) -> Edges:
+def _edges(clusters: _Clusters, bounds: Ints) -> Edges:
     """Splits come by diameter, then by first point, a cluster before its parts. Merges are the reverse."""
-    splits, points = clusters.splits[1:], clusters.fields[_POINT, : len(clusters.splits)]
-    whole = splits[:, _SIZE] == 0
-    splits[whole, _FIRST], splits[whole, _SECOND] = points[:-1][whole], points[1:][whole]
-    order: Ints = np.lexsort((splits[:, _SIZE], -splits[:, _FIRST], splits[:, _DIAMETER], ~whole))
-    first, second = (splits[order, end].astype(np.int64) for end in (_FIRST, _SECOND))
-    return Edges(first, second, splits[order, _DIAMETER])
+    places = np.delete(np.arange(len(clusters.splits)), bounds[:-1])
+    first, second, size, diameter = clusters.splits.take(places, axis=0).T
+    whole = size == 0
+    first[whole], second[whole] = (clusters.fields[_POINT, places[whole] - back] for back in (1, 0))
+    order = value_order(np.column_stack((diameter, ~whole, -first, size)), bounds - np.arange(len(bounds)))
+    return Edges(first.astype(np.int64), second.astype(np.int64), diameter).take(order)
 
 
 @kernel
@@ -182,6 +198,14 @@ def _separate(clusters: _Clusters, low: int, high: int, diameter: float) -> int:
     splits[middle, _FIRST], splits[middle, _SECOND] = fields[_POINT, low], fields[_POINT, middle]
     splits[middle, _SIZE], splits[middle, _DIAMETER] = high - low, diameter
     return middle
+
+
+@kernel
+def _split_groups(start: int, stop: int, clusters: _Clusters, bounds: Ints) -> None:
+    for group in range(start, stop):
+        low, high = bounds[group], bounds[group + 1]
+        if high - low > 1:
+            _split_to_points(clusters, low, high, _measure(ZERO, high - low, clusters, low, high, 0.0))
 
 
 @kernel

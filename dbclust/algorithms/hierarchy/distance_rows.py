@@ -14,6 +14,7 @@ from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, on_sphere, true_di
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, spread, store
 from dbclust.algorithms.points import Floats, Points
 
+SMALL = 128  # a set of so few points gets its whole tree from one compiled call
 WIDE = 96  # with more features, reading them for each row costs more than measuring all pairs ahead
 
 _TILE = 256  # positions whose sums stay in the nearest cache while the features go by
@@ -36,13 +37,17 @@ class Distances(NamedTuple):
     def of(cls, points: Points) -> "Distances":
         count, width = points.values.shape
         room = min(_LARGEST_MATRIX, runtime.current_job().memory_budget // 2)
-        ahead = width > WIDE and 8 * count * count <= room
+        ahead = width > WIDE and len(points.bounds) == 2 and 8 * count * count <= room
         columns = np.zeros((1 if ahead else 1 + width, count + WIDTH))
         columns[0] = np.arange(count + WIDTH)
         if ahead:
             return cls(columns, _all_pairs(points), points.metric)
         columns[1:, :count] = points.values.T
         return cls(columns, np.empty((0, 0)), points.metric)
+
+
+def small_sets_a_call(points: Points) -> int:
+    return max(1, (1 << 24) // (int(np.diff(points.bounds).max()) ** 2 * (points.values.shape[1] + 32)))
 
 
 @kernel(_nrt=False)

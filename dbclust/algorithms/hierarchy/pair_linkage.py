@@ -9,14 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.hierarchy.distance_rows import Distances, first_least, make_true, reduced_row
+from dbclust.algorithms.hierarchy.distance_rows import (
+    SMALL,
+    Distances,
+    first_least,
+    make_true,
+    reduced_row,
+    small_sets_a_call,
+)
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.tree import inner_kernel
-from dbclust.algorithms.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.points import Floats, Ints, Points
 
+_LINKAGES = ("complete", "average", "ward")
 _COMPLETE, _AVERAGE, _WARD = range(3)
 _NONE = -1
 _LIVE, _DEPTH, _STRIDE, _SLOTS, _FREE = range(5)
@@ -31,7 +39,7 @@ class _Matrix(NamedTuple):
     names: Floats  # the cluster in each column: the first row of `distances.columns`
     column: Ints  # by cluster
     weights: Floats  # by column
-    is_lone: Flags  # by cluster
+    is_lone: Ints  # by cluster
     slot: Ints  # by cluster: its row, or _NONE
     owner: Ints  # by slot: its cluster, or _NONE
     free: Ints  # slots to use again
@@ -50,7 +58,7 @@ def memory_needed(count: int) -> int:
     return 8 * (3 * count * count // 10 + (_KEPT_LINKS + 2 + WIDTH) * (count + WIDTH))
 
 
-def pair_linkage_edges(points: Points, linkage: str) -> Edges:
+def pair_edges(points: Points, linkage: str) -> Edges:
     """In the order found: no edge is lower than those that made its two clusters.
 
     The heights are true distances for average linkage, which adds them, and reduced ones otherwise.
@@ -61,27 +69,66 @@ def pair_linkage_edges(points: Points, linkage: str) -> Edges:
         f"{linkage} linkage of {count:,} distinct rows",
         "use linkage := 'ward' or 'single', which need no distance matrix",
     )
-    distances = Distances.of(points)
-    matrix = _Matrix(
-        distances=distances,
-        names=distances.columns[0],
-        column=np.arange(count),
-        weights=points.weights.copy(),
-        is_lone=np.ones(count, np.bool_),
-        slot=np.full(count, _NONE),
-        owner=np.empty(count, np.int64),
-        free=np.empty(count, np.int64),
-        cells=np.empty(memory_needed(count) // 8),
-        chain=np.zeros(count, np.int64),
-        counts=np.array([count, 0, count + WIDTH, 0, 0]),
-        linkage=("complete", "average", "ward").index(linkage),
-    )
-    edges = Edges.empty(count - 1)
+    cells, edges = np.empty(memory_needed(count) // 8), Edges.empty(count - 1)
+    matrix = _lone_points(Distances.of(points), points.weights, cells, _LINKAGES.index(linkage))
     with runtime.stage("merging", count * count - 1) as advance:
         while (live := int(matrix.counts[_LIVE])) > 1:
             _follow_chain(matrix, edges, max(1, _WORK_A_CALL // (live * (width + 8))))
             advance(live * live - int(matrix.counts[_LIVE]) ** 2)
     return edges
+
+
+def small_pair_edges(points: Points, linkage: str) -> Edges:
+    """`pair_edges` for every group, where none has more than SMALL points."""
+    groups = len(points.bounds) - 1
+    edges = Edges.empty(len(points.values) - groups)
+    arguments = (points, _LINKAGES.index(linkage), edges)
+    runtime.run_chunks(_merge_groups, groups, *arguments, chunk=small_sets_a_call(points), name="merging")
+    return edges
+
+
+@kernel
+def _merge_groups(start: int, stop: int, points: Points, linkage: int, edges: Edges) -> None:
+    cells, no_matrix = np.empty(SMALL * (SMALL + WIDTH)), np.empty((0, 0))
+    for group in range(start, stop):
+        low, high = points.bounds[group], points.bounds[group + 1]
+        columns = np.empty((1 + points.values.shape[1], high - low + WIDTH))
+        for column in range(high - low + WIDTH):
+            columns[0, column] = column
+            for feature in range(points.values.shape[1]):
+                columns[1 + feature, column] = points.values[min(low + column, high - 1), feature]
+        distances = Distances(columns, no_matrix, points.metric)
+        own = slice(low - group, high - group - 1)
+        found = Edges(edges.first[own], edges.second[own], edges.heights[own])
+        _follow_chain(
+            _lone_points(distances, points.weights[low:high], cells, linkage), found, 4 * (high - low)
+        )
+        for edge in range(high - low - 1):
+            found.first[edge] += low
+            found.second[edge] += low
+
+
+@kernel
+def _lone_points(distances: Distances, weights: Floats, cells: Floats, linkage: int) -> _Matrix:
+    count = len(weights)
+    numbers, own_weights = np.empty((6, count), np.int64), np.empty(count)
+    column, is_lone, slot, owner, free, chain = (
+        numbers[0],
+        numbers[1],
+        numbers[2],
+        numbers[3],
+        numbers[4],
+        numbers[5],
+    )
+    for point in range(count):
+        column[point], own_weights[point], is_lone[point], slot[point] = point, weights[point], 1, _NONE
+    counts = np.empty(5, np.int64)
+    counts[_LIVE], counts[_STRIDE] = count, count + WIDTH
+    chain[0] = counts[_DEPTH] = counts[_SLOTS] = counts[_FREE] = 0
+    names = distances.columns[0]
+    return _Matrix(
+        distances, names, column, own_weights, is_lone, slot, owner, free, cells, chain, counts, linkage
+    )
 
 
 @kernel(_nrt=False)
@@ -178,7 +225,7 @@ def _merge(matrix: _Matrix, kept: int, gone: int) -> None:
     else:
         for column in range(live):
             row[column] = max(row[column], other_row[column])
-    weights[merged], matrix.is_lone[kept] = weight + other_weight, False
+    weights[merged], matrix.is_lone[kept] = weight + other_weight, 0
     _release_row(matrix, gone)
 
     for slot in range(matrix.counts[_SLOTS]):

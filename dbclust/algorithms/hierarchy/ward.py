@@ -10,10 +10,10 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.hierarchy.distance_rows import WIDE
-from dbclust.algorithms.hierarchy.pair_linkage import memory_needed, pair_linkage_edges
+from dbclust.algorithms.hierarchy.pair_linkage import memory_needed, pair_edges
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, reduced_distance
+from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
@@ -52,7 +52,7 @@ class _Clusters(NamedTuple):
 
 
 def ward_edges(points: Points) -> Edges:
-    """In the order found: no edge is lower than those that made its two clusters."""
+    """As `pair_edges` gives them."""
     count, width = points.values.shape
     # A tree prunes little among many features, and the chain would measure each pair several times.
     by_pairs = (
@@ -60,8 +60,7 @@ def ward_edges(points: Points) -> Edges:
         and count <= _MOST_BY_PAIRS
         and memory_needed(count) <= runtime.current_job().memory_budget
     )
-    edges = pair_linkage_edges(points, "ward") if by_pairs else _tree_edges(points)
-    return edges._replace(heights=_heights(points.metric, edges.heights))
+    return pair_edges(points, "ward") if by_pairs else _tree_edges(points)
 
 
 def _tree_edges(points: Points) -> Edges:
@@ -86,13 +85,6 @@ def _tree_edges(points: Points) -> Edges:
             _follow_chain(tree, clusters, edges, stack, _WORK_A_CALL // (width + 8))
             advance(int(clusters.counts[_MADE]) - made)
     return edges
-
-
-def _heights(metric: int, costs: Floats) -> Floats:
-    """On the sphere a mean lies inside it, so distances are chords, in the metric's units."""
-    if metric == COSINE:
-        return costs / 2
-    return np.sqrt(costs) * (EARTH_RADIUS if metric == HAVERSINE else 1.0)
 
 
 @kernel(_nrt=False)
