@@ -1,6 +1,33 @@
 """Clustering as SQL table functions."""
 
-from dbclust.connection import connect, register
-from dbclust.errors import DbclustError
+import pkgutil
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["DbclustError", "connect", "register"]
+from dbclust.connection import connect, register
+from dbclust.errors import ArgumentError, DataError, DbclustError, TooLargeError
+
+if TYPE_CHECKING:
+    from dbclust.api import cluster, label
+
+__all__ = [
+    "ArgumentError",
+    "DataError",
+    "DbclustError",
+    "TooLargeError",
+    "cluster",
+    "connect",
+    "label",
+    "register",
+]
+
+_IMPORTED_ON_FIRST_USE = {"cluster": "dbclust.api", "label": "dbclust.api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _IMPORTED_ON_FIRST_USE:
+        raise AttributeError(f"module 'dbclust' has no attribute {name!r}")
+    return pkgutil.resolve_name(f"{_IMPORTED_ON_FIRST_USE[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

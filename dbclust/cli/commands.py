@@ -12,9 +12,10 @@ import duckdb
 from dbclust.cli.flags import as_flag, flags_of
 from dbclust.cli.inputs import CSV_FLAGS, MEMORY_FLAG, THREADS_FLAG, opened, readable
 from dbclust.cli.results import RESULT_FLAGS, Destination
-from dbclust.declarations import Function
+from dbclust.declarations import Function, Method
 from dbclust.errors import ArgumentError, DbclustError
-from dbclust.functions import all_functions
+from dbclust.functions import all_functions, all_methods
+from dbclust.in_place.writing import label_table
 from dbclust.statements import call_sql, own_errors
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
@@ -22,14 +23,21 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 _DB_FLAG = click.Option(
     ["--db"], type=click.Path(dir_okay=False, path_type=Path), help="A DuckDB database whose tables to use."
 )
+_REPLACE_FLAG = click.Option(
+    ["--replace"], is_flag=True, help="Overwrite columns that dbclust did not write."
+)
 _QUERY_FLAGS = [_DB_FLAG, *RESULT_FLAGS, MEMORY_FLAG, THREADS_FLAG]
 
 
-class _Program(click.Group):
-    """Ends a user's mistake with a message and an exit code."""
+class _Commands(click.Group):
+    """Takes `density-peaks` for `density_peaks`."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(ctx, cmd_name.replace("-", "_"))
+
+
+class _Program(_Commands):
+    """Ends a user's mistake with a message and an exit code."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -90,6 +98,27 @@ def warmup(functions: tuple[str, ...]) -> None:
         click.echo(f"{name} is ready", err=True)
 
 
+@main.group(subcommand_metavar="METHOD [OPTIONS]", cls=_Commands)
+@click.argument("db", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("table")
+def label(db: Path, table: str) -> None:
+    """Write a method's labels into a table: all of them, or none.
+
+    The options follow the method, as in: dbclust label shop.duckdb points dbscan --eps 0.5
+    """
+
+
+def _label(
+    method: Method, replace: bool, memory_limit: str | None, threads: int | None, **options: Any
+) -> None:
+    parent = click.get_current_context().parent
+    assert parent is not None
+    db, table = parent.params["db"], parent.params["table"]
+    with own_errors(as_flag), opened(db, False, memory_limit, threads) as connection:
+        done = label_table(connection, table, method, options, replace)
+    click.echo(f"Wrote {', '.join(done.columns)} in {done.rows:,} rows of {table}.", err=True)
+
+
 def _run_function(function: Function, source: str, db: Path | None, **flags: Any) -> None:
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
     options = {option.name: flags[option.name] for option in function.all_options[1:]}
@@ -112,5 +141,16 @@ for _function in all_functions().values():
             short_help=_function.summary,
             help=f"{_function.summary}\n\nSOURCE is a file, a glob, a query, a table of --db, or - for CSV on "
             "standard input.",
+        )
+    )
+
+for _method in all_methods().values():
+    label.add_command(
+        click.Command(
+            _method.name,
+            callback=partial(_label, _method),
+            params=[*flags_of(_method), _REPLACE_FLAG, MEMORY_FLAG, THREADS_FLAG],
+            short_help=_method.summary,
+            help=_method.summary,
         )
     )

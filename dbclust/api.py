@@ -1,0 +1,160 @@
+"""The functions for Python callers. Each builds the same SQL call that a user could write."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from dbclust.call import find_function, show
+from dbclust.connection import register
+from dbclust.declarations import Function
+from dbclust.errors import ArgumentError
+from dbclust.functions import all_methods
+from dbclust.in_place.writing import Labelled, label_table
+from dbclust.planning.templates import identifier
+from dbclust.statements import as_keyword, call_sql, own_errors
+
+_serial_numbers = itertools.count()
+
+
+def cluster(
+    data: Any, method: str, /, *, connection: duckdb.DuckDBPyConnection | None = None, **options: Any
+) -> duckdb.DuckDBPyRelation:
+    """Every row of `data` with its cluster. `method` names any of the SQL functions, and `options` are its own.
+
+    A data frame (pandas, Polars, Arrow) or a NumPy matrix is clustered at once. A relation, or what SQL takes
+    as a source (a path, a query, a table's name), gives a relation that runs when it is read.
+
+    A relation stays on its own connection if that has the functions. All else goes to `connection`, by
+    default the one that `duckdb.sql` uses.
+    """
+    with own_errors(as_keyword):
+        function = find_function(method)
+        _refuse_source(options)
+        has_frames = any(map(_is_frame, options.values()))
+        if isinstance(data, duckdb.DuckDBPyRelation) and not has_frames and _has_functions(data):
+            return _cluster_relation(data, function, options)
+        connection = _ready(connection or duckdb.default_connection())
+        if isinstance(data, str | os.PathLike) and not has_frames:
+            return connection.sql(f"FROM {call_sql(function, options | {'source': data})}")
+        return _cluster_now(connection, function, options | {"source": _as_rows(data)})
+
+
+def label(
+    connection: duckdb.DuckDBPyConnection,
+    table: str,
+    method: str,
+    /,
+    *,
+    replace: bool = False,
+    **options: Any,
+) -> Labelled:
+    """Write the method's columns into the table: all of them or, after any failure, none.
+
+    It joins the connection's open transaction, if there is one. It overwrites the columns that it wrote before;
+    any other column, only with `replace=True`.
+    """
+    with own_errors(as_keyword):
+        if method not in all_methods():
+            raise ArgumentError(
+                f"label takes a method that labels rows, not {show(str(method))}. "
+                f"Choose from {', '.join(all_methods())}."
+            )
+        if not isinstance(connection, duckdb.DuckDBPyConnection):
+            raise ArgumentError(
+                "label takes a DuckDB connection first, as in label(con, 'points', 'kmeans', k=3)."
+            )
+        _refuse_source(options)
+        with _named(_ready(connection), options) as named:
+            return label_table(connection, table, all_methods()[method], named, replace)
+
+
+def _refuse_source(options: Mapping[str, Any]) -> None:
+    if "source" in options:
+        raise ArgumentError("the rows come before the method's name. Leave source out.")
+
+
+def _ready(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """Registering takes longer than a small call, so it is skipped where it has been done."""
+    try:
+        connection.sql("FROM temp.main.cluster_features('SELECT 1')")
+    except duckdb.CatalogException:
+        register(connection)
+    return connection
+
+
+def _has_functions(relation: duckdb.DuckDBPyRelation) -> bool:
+    try:
+        relation.query("__dbclust_rows", "FROM dbclust.main.cluster_features('SELECT 1')")
+    except (duckdb.CatalogException, duckdb.BinderException):
+        return False
+    return True
+
+
+def _is_frame(value: Any) -> bool:
+    is_table = hasattr(type(value), "columns") or isinstance(value, pa.RecordBatchReader)
+    return is_table or type(value).__module__.startswith("pyarrow._dataset")
+
+
+def _as_rows(data: Any) -> Any:
+    if isinstance(data, np.ndarray) and data.ndim in (1, 2):
+        columns = data[None] if data.ndim == 1 else data.T
+        return pa.table({f"x{axis}": column for axis, column in enumerate(columns)})
+    if not (_is_frame(data) or isinstance(data, str | os.PathLike)):
+        raise ArgumentError(
+            "cluster takes a data frame, an Arrow table, a NumPy matrix, a relation, a path or a query, "
+            f"not {type(data).__name__}."
+        )
+    return data
+
+
+def _cluster_relation(
+    rows: duckdb.DuckDBPyRelation, function: Function, options: Mapping[str, Any]
+) -> duckdb.DuckDBPyRelation:
+    name = f"__dbclust_rows_{next(_serial_numbers)}"
+    # Through a CTE, or else DuckDB takes rows that come from the same function for endless recursion.
+    call = call_sql(function, {**options, "source": f"{name}_bound"})
+    result = rows.query(name, f"WITH {name}_bound AS (FROM {name}) FROM dbclust.main.{call}")
+    assert result is not None
+    return result
+
+
+def _cluster_now(
+    connection: duckdb.DuckDBPyConnection, function: Function, arguments: Mapping[str, Any]
+) -> duckdb.DuckDBPyRelation:
+    with _named(connection, arguments) as named:
+        return connection.sql(f"FROM {call_sql(function, named)}").materialize()
+
+
+@contextmanager
+def _named(connection: duckdb.DuckDBPyConnection, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The arguments, with each frame or relation replaced by text that reads it during the block."""
+    named = dict(arguments)
+    with ExitStack() as names:
+        for option, value in arguments.items():
+            if _is_frame(value):
+                named[option] = name = f"__dbclust_{option}_{next(_serial_numbers)}"
+                connection.register(name, _portable(connection, value))
+                names.callback(_forget, connection, name)
+        yield named
+
+
+def _forget(connection: duckdb.DuckDBPyConnection, name: str) -> None:
+    with suppress(duckdb.TransactionException):  # an aborted transaction takes the name with it
+        connection.unregister(name)
+
+
+def _portable(connection: duckdb.DuckDBPyConnection, frame: Any) -> Any:
+    """A relation may belong to another database, so its rows travel as Arrow and get their types back."""
+    if not isinstance(frame, duckdb.DuckDBPyRelation):
+        return frame
+    rows = connection.from_arrow(frame.to_arrow_table())
+    names = map(identifier, rows.columns)
+    return rows.project(
+        ", ".join(f"{n}::{type_} AS {n}" for n, type_ in zip(names, frame.types, strict=True))
+    )

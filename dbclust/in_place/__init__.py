@@ -1,0 +1,1 @@
+"""Writing a method's labels into the table that they describe."""
