@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dbclust.algorithms.centers.groups import per_row, places_in_group
+from dbclust.algorithms.centers.groups import per_row
 from dbclust.algorithms.judging.k_distances import Curve, k_distance_curve
+from dbclust.algorithms.judging.members import places_in_group
 from dbclust.algorithms.points import Floats
 from dbclust.features.dataset import prepare
 from dbclust.features.rows import SourceRows

@@ -31,7 +31,7 @@ def list_trials(request: Request, rows: SourceRows) -> dict[str, Any]:
         merits = separation(scores, dataset.points.values.shape[1])
     else:
         scores, merits = _try_sequence(call, dataset, ks)
-    columns = score_columns(Scores(*(column.ravel() for column in scores)))
+    columns = score_columns(Scores._make(column.ravel() for column in scores))
     return {
         "group_row": dataset.group_rows().repeat(len(ks)),
         "k": np.tile(ks, dataset.group_count),
@@ -62,4 +62,4 @@ def _try_sequence(call: Call, dataset: Dataset, ks: range) -> tuple[Scores, Floa
     scores, asked = _try_each(call, dataset, wider), slice(ks.start - wider.start, -1)
     row_counts = totals(points.weights, points.bounds) / copy_weights(points)
     merits = sharpness(scores.sse, row_counts, points.values.shape[1])
-    return Scores(*(column[:, asked] for column in scores)), merits[:, asked]
+    return Scores._make(column[:, asked] for column in scores), merits[:, asked]

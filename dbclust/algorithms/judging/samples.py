@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers.groups import bounds_of, per_row, places_in_group, sizes_of
+from dbclust.algorithms.centers.groups import bounds_of, per_row, sizes_of
 from dbclust.algorithms.centers.sampling import random_keys
+from dbclust.algorithms.judging.members import places_in_group
 from dbclust.algorithms.points import Floats, Ints, Points
 from dbclust.algorithms.sorting import value_order
 

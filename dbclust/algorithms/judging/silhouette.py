@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.groups import bounds_of, per_row, places_in_group, sizes_of
+from dbclust.algorithms.centers.groups import bounds_of, per_row, sizes_of
 from dbclust.algorithms.centers.lane_math import square_root
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.judging.members import owners, totals
+from dbclust.algorithms.judging.members import owners, places_in_group, totals
 from dbclust.algorithms.judging.samples import draw_rows
 from dbclust.algorithms.metrics import EUCLIDEAN, HAVERSINE, true_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, lanes_equal, load, spread, store
