@@ -68,9 +68,9 @@ def awkward(seed, widths, metric_codes=range(5), most=700):
     weights = random.choice([[1, 1, 1], [1, 1, 1], [1, 2, 5], [0, 0.25, 1]])[random.integers(0, 3, shape[0])]
     weights[0] = 1
     points = Points.of(values, weights, int(metric))
-    rank = min(shape[0] - 1, random.choice([2, 4, 8, 60]))
+    rank = min(shape[0] - 1, random.choice([2, 4, 8, 80]))
     reduced = np.sort(np.partition(reduced_matrix(points), rank, axis=1)[:, rank])[shape[0] // 2]
-    return points, metrics.true_distance(points.metric, reduced) or 0.5, int(random.choice([1, 3, 5, 9, 50]))
+    return points, metrics.true_distance(points.metric, reduced) or 0.5, int(random.choice([1, 3, 5, 9, 70]))
 
 
 @pytest.mark.parametrize("seed", range(45))
@@ -135,16 +135,16 @@ def test_threads_and_indexes_agree_on_many_rows(eps, min_pts, monkeypatch):
 
 
 def test_a_long_kernel_call_stops_and_is_resumed():
-    points = Points.of(np.random.default_rng(0).random((9000, 2)))
+    points = Points.of(np.random.default_rng(0).random((30_000, 2)))
     calls = []
 
     def counted(*arguments):
         calls.append(walks.weigh(*arguments))
         return calls[-1]
 
-    core, accompanied = np.zeros((2, 9000), bool)
-    index.tree_index(points, index.Reach(0.5)).sweep(counted, np.empty(0), 1e9, core, accompanied, name="")
-    assert len(calls) > 1
+    core, accompanied = np.zeros((2, 30_000), bool)
+    index.tree_index(points, index.Reach(0.1)).sweep(counted, np.empty(0), 1e9, core, accompanied, name="")
+    assert any(stop % 4096 for stop in sorted(calls)[:-1])
     assert accompanied.all()
 
 
@@ -163,3 +163,26 @@ def test_the_data_picks_the_index():
     assert kind_of_index(random.random((20_000, 8)), 0.1) is Tree
     assert kind_of_index(random.random((5000, 200)), 4) is PairFinder
     assert kind_of_index(random.random((5000, 2)) @ random.random((2, 200)), 0.05) is Tree
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_whole_branches_are_weighed_at_once(seed):
+    random = np.random.default_rng(seed)
+    weights = random.integers(1, 1 + [1, 3][seed % 2], 1500)
+    points = Points.of(random.integers(0, 30, (1500, 2)), weights, seed % 3)
+    options = (22, int(weights.sum() * 0.5), *([random.integers(0, 9, 1500) * 1.0, 7.0] if seed > 5 else []))
+    assert found(points, *options) == by_definition(points, *options)
+
+
+def test_small_weights_beside_huge_ones(path):
+    values = np.r_[np.arange(200) * 10, 5000, 5001, 5002][:, None]
+    result = method.run(Points.of(values, [1e15] * 200 + [1, 1, 1]), 1, 3)
+    assert result.columns["role"].tolist() == [CORE] * 200 + [BORDER, CORE, BORDER]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_clumps_amid_long_runs_of_noise(path, seed):
+    random = np.random.default_rng(seed)
+    clumps = random.uniform(0, 100, (4, 3))[random.integers(0, 4, 700)] + random.normal(size=(700, 3))
+    points = Points.of(np.vstack([clumps, random.uniform(0, 100, (1300, 3))]))
+    assert found(points, 2 + 2 * seed, 12) == by_definition(points, 2 + 2 * seed, 12)

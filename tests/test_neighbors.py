@@ -7,24 +7,14 @@ from dbclust.algorithms import metrics
 from dbclust.algorithms.neighbors.nearest import core_distances, k_nearest, nearest_rows
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, build_tree
 from dbclust.algorithms.points import Points
+from tests.density_definitions import reduced_matrix
 
 FLAT_METRICS = [metrics.EUCLIDEAN, metrics.MANHATTAN, metrics.CHEBYSHEV]
 
 
-def reduced_matrix(left, right, metric):
-    reduced = np.zeros((len(left), len(right)))
-    for feature in range(left.shape[1]):
-        gap = np.abs(left[:, feature, None] - right[None, :, feature])
-        if metric == metrics.CHEBYSHEV:
-            reduced = np.maximum(reduced, gap)
-        else:
-            reduced += gap if metric == metrics.MANHATTAN else gap * gap
-    return reduced
-
-
 def within_groups(points):
     group = np.repeat(np.arange(len(points.bounds) - 1), np.diff(points.bounds))
-    reduced = reduced_matrix(points.values, points.values, points.metric)
+    reduced = reduced_matrix(points)
     return np.where(group[:, None] == group, reduced, np.inf)
 
 
@@ -95,7 +85,7 @@ def test_core_distances(min_weight, choices, limit):
 def test_nearest_rows_within_a_limit(metric):
     rng = np.random.default_rng(1)
     stored, queries = rng.integers(0, 40, (200, 2)), rng.integers(-5, 45, (500, 2))
-    reduced = reduced_matrix(queries, stored, metric)
+    reduced = reduced_matrix(Points.of(np.vstack([queries, stored]), metric=metric))[:500, 500:]
     tree = build_tree(Points.of(stored, metric=metric))
     rows, least = nearest_rows(tree, Points.of(queries, metric=metric), limit=2)
     assert np.array_equal(rows, np.where(reduced.min(1) <= 2, reduced.argmin(1), -1))

@@ -4,8 +4,8 @@ import numpy as np
 
 from dbclust.algorithms.dbscan import blocked, walks
 from dbclust.algorithms.dbscan.forest import plant
+from dbclust.algorithms.dbscan.runs import find_runs
 from dbclust.algorithms.neighbors.index import Index
-from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.pairs import PairFinder
 from dbclust.algorithms.points import Flags, Floats, Ints
 
@@ -16,9 +16,11 @@ def find_core(index: Index, row_weights: Floats, min_weight: float) -> tuple[Fla
         weights = row_weights.take(index.rows)
         totals = blocked.weigh(index, weights, float(min_weight))
         return totals >= min_weight, (weights < totals) & (totals < min_weight)
-    weights = np.empty(0) if (row_weights == 1).all() else row_weights.take(index.rows)
+    sums = np.empty(0)
+    if (row_weights != 1).any():  # more than enough is no help, and would drown small weights in the sums
+        sums = np.r_[0.0, row_weights.take(index.rows).clip(max=float(min_weight)).cumsum()]
     core, accompanied = np.empty((2, len(index.rows)), np.bool_)
-    index.sweep(walks.weigh, weights, float(min_weight), core, accompanied, name="finding core points")
+    index.sweep(walks.weigh, sums, float(min_weight), core, accompanied, name="finding core points")
     return core, accompanied
 
 
@@ -28,7 +30,7 @@ def connect(index: Index, core: Flags) -> Ints:
     if isinstance(index, PairFinder):
         blocked.connect(index, parent)
     else:
-        index.sweep(walks.connect, parent, np.zeros(len(core) // WIDTH + 1, np.int64), name="connecting")
+        index.sweep(walks.connect, parent, find_runs(parent), name="connecting")
     return parent
 
 
@@ -41,5 +43,5 @@ def attach(index: Index, parent: Ints, wanted: Flags) -> Ints:
     if isinstance(index, PairFinder):
         blocked.attach(index, parent, wanted, nearest)
     else:
-        index.sweep(walks.attach, parent, wanted, nearest, name="attaching border points")
+        index.sweep(walks.attach, parent, find_runs(parent), wanted, nearest, name="attaching border points")
     return nearest

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbclust.algorithms.dbscan.forest import adopt, find, unite
+from dbclust.algorithms.dbscan.runs import MIXED, Runs, common_root, core_lanes
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.lanes import (
     WIDTH,
@@ -23,6 +24,7 @@ from dbclust.algorithms.neighbors.walk import (
     STOP,
     Layout,
     Walk,
+    lanes_covering,
     lanes_near,
     split_part,
     start_walk,
@@ -30,17 +32,15 @@ from dbclust.algorithms.neighbors.walk import (
 from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
 
 _WORK_A_CALL = 1 << 24  # points scanned times features: under 0.1 s
-_MIXED = -2
-_LONG_RANGE = 8 * WIDTH
-_NOTES_A_RANGE = 5
+_MANY = 64  # a weight for which it pays to look for ranges that are in reach as a whole
 
 
 @kernel(_nrt=False)
 def weigh(
     packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
-    weights: Floats, enough: float, core: Flags, accompanied: Flags,
+    sums: Floats, enough: float, core: Flags, accompanied: Flags,
 ) -> int:  # fmt: skip
-    """Add up each point's neighbours, until they weigh enough. With no `weights`, each weighs 1."""
+    """Add up each point's neighbours, until they weigh enough."""
     work = 0
     while packet < last and work < _WORK_A_CALL:
         first, stop = packets[packet], packets[packet + 1]
@@ -50,25 +50,36 @@ def weigh(
         while size and wanting:
             size -= 1
             lanes = wanting & lanes_near(layout, space, walk, size, first, spread(space.limit))
+            start, end = walk.parts[size, START], walk.parts[size, STOP]
+            if enough > _MANY and lanes and not lanes & ~lanes_covering(layout, space, walk, size, first):
+                total = load(totals, 0)
+                store(totals, 0, choose(lanes, total + spread(_weight_of(sums, start, end)), total))
+                wanting &= load(totals, 0) < spread(enough)
+                continue
             if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue
-            start, end = walk.parts[size, START], walk.parts[size, STOP]
             if _cheaper_together(space, count_lanes(lanes), end - start):
-                wanting = _weigh_together(space, first, wanting, start, end, weights, enough, totals)
+                wanting = _weigh_together(space, first, wanting, start, end, sums, enough, totals)
                 work += WIDTH * (end - start) * len(space.columns)
                 continue
             while lanes:
                 at = lowest_lane(lanes)
                 lanes &= lanes - 1
-                totals[at] += _weight_within(space, first + at, start, end, weights, enough - totals[at])
+                totals[at] += _weight_within(space, first + at, start, end, sums, enough - totals[at])
                 wanting ^= (totals[at] >= enough) << at
                 work += (end - start) * len(space.columns)
         for i in range(first, stop):
             core[i] = totals[i - first] >= enough
-            accompanied[i] = (not core[i]) & (totals[i - first] > (weights[i] if len(weights) else 1.0))
+            accompanied[i] = (not core[i]) & (totals[i - first] > _weight_of(sums, i, i + 1))
         packet += 1
     return packet
+
+
+@inner_kernel
+def _weight_of(sums: Floats, start: int, end: int) -> float:
+    """`sums` are the running totals of the weights, from 0, or empty if each is 1."""
+    return float(sums[np.uint64(end)] - sums[np.uint64(start)] if len(sums) else end - start)
 
 
 @inner_kernel
@@ -80,13 +91,13 @@ def _cheaper_together(space: Space, lanes: int, length: int) -> bool:
 @inner_kernel
 def _weigh_together(
     space: Space, first: int, wanting: int, start: int, end: int,
-    weights: Floats, enough: float, totals: Floats,
+    sums: Floats, enough: float, totals: Floats,
 ) -> int:  # fmt: skip
     """The whole packet against one point at a time. Returns the lanes still wanting."""
     total = load(totals, 0)
     for j in range(start, end):
         near = packet_near(space, j, first)
-        total = choose(near, total + spread(weights[np.uint64(j)] if len(weights) else 1.0), total)
+        total = choose(near, total + spread(_weight_of(sums, j, j + 1)), total)
         if (j - start) % WIDTH == WIDTH - 1 and not wanting & (total < spread(enough)):
             break
     store(totals, 0, total)
@@ -94,12 +105,13 @@ def _weigh_together(
 
 
 @inner_kernel
-def _weight_within(space: Space, i: int, start: int, end: int, weights: Floats, needed: float) -> float:
+def _weight_within(space: Space, i: int, start: int, end: int, sums: Floats, needed: float) -> float:
     weight = 0.0
     while start < end and weight < needed:
         near = span_near(space, i, start, end, space.limit)
-        while near and len(weights):
-            weight += weights[start + lowest_lane(near)]
+        while near and len(sums):
+            j = start + lowest_lane(near)
+            weight += _weight_of(sums, j, j + 1)
             near &= near - 1
         weight += count_lanes(near)
         start += SPAN
@@ -109,13 +121,13 @@ def _weight_within(space: Space, i: int, start: int, end: int, weights: Floats, 
 @kernel(_nrt=False)
 def connect(
     packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
-    parent: Ints, joined_until: Ints,
+    parent: Ints, runs: Runs,
 ) -> int:  # fmt: skip
     """Unite each core point with the earlier ones in reach, passing over ranges already in its cluster."""
     work = 0
     while packet < last and work < _WORK_A_CALL:
         first, stop = packets[packet], packets[packet + 1]
-        core = _core_lanes(parent, first, stop)
+        core = core_lanes(parent, first, stop)
         _unite_packet(space, first, core, parent)
         size = start_walk(layout, walk, first, stop, True) if core else 0
         while size:
@@ -124,7 +136,7 @@ def connect(
             if not lanes:
                 continue
             start, end = walk.parts[size, START], walk.parts[size, STOP]
-            root = _common_root(parent, joined_until, start, end)
+            root = common_root(parent, runs, start, end)
             if root == NOISE:
                 continue
             lanes &= ~lanes_equal(parent, first, root)  # those known to be in the range's cluster
@@ -134,16 +146,11 @@ def connect(
             while lanes:
                 i = first + lowest_lane(lanes)
                 lanes &= lanes - 1
-                if root == _MIXED or find(parent, i) != find(parent, root):
-                    _unite_within(space, i, start, end, parent, root != _MIXED)
+                if root == MIXED or find(parent, i) != find(parent, root):
+                    _unite_within(space, i, start, end, parent, root != MIXED)
                     work += (end - start) * len(space.columns)
         packet += 1
     return packet
-
-
-@inner_kernel
-def _core_lanes(parent: Ints, first: int, stop: int) -> int:
-    return ~lanes_equal(parent, first, NOISE) & first_lanes(stop - first)  # type: ignore[no-any-return]
 
 
 @inner_kernel
@@ -159,34 +166,6 @@ def _unite_packet(space: Space, first: int, core: int, parent: Ints) -> None:
         leader = lowest_lane(reaches >> (WIDTH * at) & 0xFF | 1 << at)
         if leader != at:
             adopt(parent, first + leader, first + at)
-
-
-@inner_kernel
-def _common_root(parent: Ints, joined_until: Ints, start: int, end: int) -> int:
-    """The cluster of all the range's core points: NOISE if there are none, _MIXED if not yet one.
-
-    A long range leaves a note for the next look at about the same range: the core points in
-    `WIDTH * b : joined_until[b]` are in one cluster. Clusters only grow, so a note stays true.
-    """
-    root, block, is_long = NOISE, start, end - start > _LONG_RANGE
-    while block < end:
-        core = _core_lanes(parent, block, end)
-        if core and root == NOISE:
-            root = find(parent, block + lowest_lane(core))
-        others = core & ~lanes_equal(parent, block, root)
-        while others and find(parent, block + lowest_lane(others)) == root:
-            others &= others - 1
-        if others:
-            root = _MIXED
-            break
-        noted = joined_until[block // WIDTH] if is_long and core and block % WIDTH == 0 else 0
-        if noted > block + WIDTH:
-            block = noted - WIDTH
-        block += WIDTH - block % WIDTH
-    if is_long:
-        for index in range((start + WIDTH - 1) // WIDTH, start // WIDTH + _NOTES_A_RANGE):
-            joined_until[index] = max(joined_until[index], min(block, end))
-    return root
 
 
 @inner_kernel
@@ -216,7 +195,7 @@ def _span_under(parent: Ints, first: int, root: int) -> int:
 @kernel(_nrt=False)
 def attach(
     packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
-    parent: Ints, wanted: Flags, nearest: Ints,
+    parent: Ints, runs: Runs, wanted: Flags, nearest: Ints,
 ) -> int:  # fmt: skip
     """Find each wanted point's nearest core neighbour. Each one found narrows the search."""
     work = 0
@@ -231,11 +210,13 @@ def attach(
         size = start_walk(layout, walk, first, stop, False) if wanting else 0
         while size:
             size -= 1
+            start, end = walk.parts[size, START], walk.parts[size, STOP]
+            if start >= end or runs.next_core[start // WIDTH] >= end:
+                continue
             lanes = wanting & lanes_near(layout, space, walk, size, first, load(least, 0))
             if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue
-            start, end = walk.parts[size, START], walk.parts[size, STOP]
             while lanes:
                 at = lowest_lane(lanes)
                 lanes &= lanes - 1

@@ -12,6 +12,7 @@ A walk is a stack of ranges of positions, the most promising on top, which toget
             ...  # scan walk.parts[size, START]:walk.parts[size, STOP]
 
 With `earlier_only` the ranges all lie before the packet. The caller may drop a range unsplit, or stop early.
+`lanes_covering` are those known to have the whole range as neighbours.
 One walk serves many packets, in order of position.
 """
 
@@ -21,6 +22,7 @@ import numpy as np
 from numba.extending import overload
 
 from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import accumulate
 from dbclust.algorithms.neighbors.grid import Grid, strip_range
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.neighbors.space import Space
@@ -73,6 +75,10 @@ def _near_on_grid(layout: Any, space: Space, walk: Walk, place: int, first: int,
     return -1 if walk.parts[place, START] < walk.parts[place, STOP] else 0
 
 
+def _covering_on_grid(layout: Any, space: Space, walk: Walk, place: int, first: int) -> int:
+    return 0
+
+
 def _split_on_grid(layout: Any, walk: Walk, place: int, first: int, stop: int) -> int:
     """Outwards from the packet's own strip. Where two strips' ranges overlap, the outer one gives way."""
     size, before, after = 2 * len(layout.strips), max(0, first - WIDTH), stop + WIDTH
@@ -120,6 +126,21 @@ def _near_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int,
     return lanes
 
 
+def _covering_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int) -> int:
+    """The lanes that reach the box's farthest corner, and so every point inside."""
+    low, high = layout.low[walk.parts[place, _NODE]], layout.high[walk.parts[place, _NODE]]
+    reduced = spread(0.0)
+    for feature in range(len(space.columns)):
+        values = load(space.columns, (feature, first))
+        farthest = max(values - spread(low[feature]), spread(high[feature]) - values)
+        reduced = accumulate(space.metric, reduced, farthest)
+    lanes: int = reduced <= spread(space.limit)
+    if len(space.times):
+        times = load(space.times, first)
+        lanes &= max(times - spread(low[-1]), spread(high[-1]) - times) <= spread(space.max_gap)
+    return lanes
+
+
 def _split_on_tree(layout: Any, walk: Walk, place: int, first: int, stop: int) -> int:
     """The child that is nearer in position goes on top: it is mostly the nearer in space too."""
     node = walk.parts[place, _NODE]
@@ -142,4 +163,5 @@ def _by_layout(on_grid: Any, on_tree: Any) -> Any:
 
 start_walk = _by_layout(_start_on_grid, _start_on_tree)
 lanes_near = _by_layout(_near_on_grid, _near_on_tree)
+lanes_covering = _by_layout(_covering_on_grid, _covering_on_tree)
 split_part = _by_layout(_split_on_grid, _split_on_tree)
