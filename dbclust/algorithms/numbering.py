@@ -10,8 +10,7 @@ from dbclust.algorithms.sorting import compare_rows, value_order
 def number_by_size(labels: Labels, values: Floats, weights: Floats, bounds: Ints) -> Labels:
     """Size is weight, and members are compared by `values`. Numbers restart in each group."""
     starts: Ints = np.r_[0, np.cumsum(np.maximum.reduceat(labels, bounds[:-1]).astype(np.int64) + 1)]
-    sizes, smallest = np.zeros(starts[-1]), np.full(starts[-1], -1)
-    _measure(labels, values, weights, bounds, starts, sizes, smallest)
+    sizes, smallest = measure_clusters(labels, values, weights, bounds, starts)
 
     used = np.flatnonzero(smallest >= 0)
     used_bounds = np.searchsorted(used, starts)
@@ -21,6 +20,15 @@ def number_by_size(labels: Labels, values: Floats, weights: Floats, bounds: Ints
     numbered = np.empty_like(labels)
     _renumber(labels, bounds, starts, numbers, numbered)
     return numbered
+
+
+def measure_clusters(
+    labels: Labels, values: Floats, weights: Floats, bounds: Ints, starts: Ints
+) -> tuple[Floats, Ints]:
+    """Each cluster's weight, and its smallest member's row or -1. Group g's clusters are from `starts[g]` on."""
+    sizes, smallest = np.zeros(starts[-1]), np.full(starts[-1], -1)
+    _measure(labels, values, weights, bounds, starts, sizes, smallest)
+    return sizes, smallest
 
 
 def rank_clusters(sizes: Floats, smallest_members: Floats, bounds: Ints) -> Labels:
