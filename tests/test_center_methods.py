@@ -90,3 +90,15 @@ def test_small_lattices_get_k_clusters(con, method, metric):
                 if method == "isodata" and distinct >= k
                 else count == min(k, distinct)
             )
+
+
+@pytest.mark.parametrize(("unit", "weight"), [(2.0**425, 2.0**47), (2.0**-425, 1), (1, 2.0**-300)])
+def test_extreme_magnitudes_change_no_label(con, method, unit, weight):
+    values, weights = blobs(5000, 2), np.full(5000, 3.0)
+    usual = run_on(con, method, values, weights, k=6)["cluster"]
+    assert run_on(con, method, values * unit, weights * weight, k=6)["cluster"] == usual
+
+
+def test_rows_whose_mean_has_no_direction_get_a_centre_on_the_sphere(con, method):
+    found = run_on(con, method, [[0, 1], [0, -1]], k=1, metric="cosine")
+    assert sum(found["cluster_distance"]) == pytest.approx(2 if len(set(found["cluster"])) == 1 else 0)

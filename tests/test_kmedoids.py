@@ -1,6 +1,7 @@
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from scipy.spatial.distance import cdist
 
 from dbclust.algorithms.centers import medoid_refinement as steps
 from dbclust.algorithms.centers.groups import Centers
@@ -9,6 +10,13 @@ from dbclust.algorithms.centers.sums import merge_sums
 from dbclust.algorithms.points import Points
 from tests.center_definitions import blobs, cut, features_of
 from tests.helpers import METRICS, distance_matrix, run_on
+
+
+def assert_no_swap_gains(distances, medoids, weights):
+    total, candidates = distances[medoids].min(axis=0) @ weights, distances[weights > 0]
+    for place in range(len(medoids)):
+        others = distances[np.delete(medoids, place)].min(axis=0, initial=np.inf)
+        assert (np.minimum(candidates, others) @ weights).min() >= total * (1 - 1e-9)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -23,10 +31,13 @@ def test_no_swap_lowers_the_total(con, metric, rows, k):
     np.testing.assert_allclose(
         found["cluster_distance"], distances[medoids].min(axis=0), rtol=1e-6, atol=1e-12
     )
-    total, candidates = distances[medoids].min(axis=0) @ weights, distances[weights > 0]
-    for place in range(k):
-        others = distances[np.delete(medoids, place)].min(axis=0, initial=np.inf)
-        assert (np.minimum(candidates, others) @ weights).min() >= total * (1 - 1e-9)
+    assert_no_swap_gains(distances, medoids, weights)
+
+
+def test_matrix_products_hide_no_swap_among_many_features():
+    values = blobs(1700, 50) + 1e6
+    medoids = np.flatnonzero(kmedoids(Points.of(values), 9).columns["role"] == MEDOID)
+    assert_no_swap_gains(cdist(values, values), medoids, np.ones(len(values)))
 
 
 def test_the_total_is_within_half_a_percent_of_pam(shared_data):

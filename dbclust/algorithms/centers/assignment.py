@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers.groups import plain_int
+from dbclust import runtime
+from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.lane_math import prefetch
-from dbclust.algorithms.centers.nearest import settle_tie
+from dbclust.algorithms.centers.nearest import Nearest, settle_tie
 from dbclust.algorithms.centers.panels import (
     MARGIN,
     fill_panels,
@@ -33,7 +34,7 @@ from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
 BATCH = 256
-_MOST_NEAR_PANELS = 4
+NEAR_PANELS = 4
 _LEVELS = 32
 
 
@@ -56,9 +57,9 @@ class Layout(NamedTuple):
     scratch: Floats
 
     @classmethod
-    def empty(cls, k: int, width: int, with_neighbors: bool = True, middle: float = 0.0) -> "Layout":
+    def empty(cls, k: int, width: int, near_panels: int = NEAR_PANELS, middle: float = 0.0) -> "Layout":
         panels = -(-k // WIDTH)
-        near = min(_MOST_NEAR_PANELS, panels // 3) if with_neighbors else 0
+        near = min(near_panels, panels // 3)
         slots = max(1, near * WIDTH) + 1
         return cls(
             np.empty((panels, width, WIDTH)),
@@ -88,15 +89,30 @@ class Rows(NamedTuple):
         return cls(points.values, points.weights, labels, np.zeros(count + WIDTH), places)
 
 
-@kernel(_nrt=False)
 def arrange(layout: Layout, previous: Floats, centers: Floats) -> None:
     """Make the layout ready for `centers`, which have just moved from `previous`."""
+
+    def arrange_chunk(start: int, stop: int) -> None:
+        compare_centers(start, stop, layout._replace(scratch=np.empty_like(layout.scratch)), centers)
+
+    note_moves(layout, previous, centers)
+    runtime.run_chunks(
+        arrange_chunk, len(centers), chunk=rows_per_task(len(centers) * (centers.shape[1] + 16))
+    )
+
+
+@kernel(_nrt=False)
+def note_moves(layout: Layout, previous: Floats, centers: Floats) -> None:
     fill_panels(layout.panels, centers)
     for center in range(len(centers)):
         layout.moves[center] = math.sqrt(
             reduced_distance(plain_int(EUCLIDEAN), previous, center, centers, center)
         )
-    for center in range(len(centers)):
+
+
+@kernel(_nrt=False)
+def compare_centers(start: int, stop: int, layout: Layout, centers: Floats) -> None:
+    for center in range(start, stop):
         for panel in range(panel_count(len(centers))):
             store(layout.scratch, panel * WIDTH, panel_squares(centers, center, layout.panels, panel))
         _bound_losses(layout, len(centers), center)
@@ -214,3 +230,20 @@ def reassign(
                 add_row(sums, plain_int(labels[row]), values, row, weights[row])
                 if old >= 0:
                     add_row(sums, old, values, row, -weights[row])
+
+
+def nearest_around(points: Points, centers: Floats, labels: Labels) -> Nearest:
+    """From right labels, with the runner-up sought only among the centres around each row's own."""
+    layout = Layout.empty(len(centers), centers.shape[1], near_panels=1)
+    arrange(layout, centers, centers)
+    nearest = Nearest(labels, np.empty(len(labels)), np.empty(len(labels)))
+    chunk = rows_per_task(WIDTH * centers.shape[1])
+    runtime.run_chunks(_measure_around, len(labels), points.values, layout.near_panels, nearest, chunk=chunk)
+    return nearest
+
+
+@kernel(_nrt=False)
+def _measure_around(start: int, stop: int, values: Floats, near_panels: Floats, nearest: Nearest) -> None:
+    for row in range(start, stop):
+        squares = panel_squares(values, row, near_panels, plain_int(nearest.labels[row]))
+        _, nearest.first[row], nearest.second[row] = leaders(start_ranking(squares))

@@ -24,10 +24,16 @@ from dbclust.algorithms.centers.cf_tree import (
     joining_limits,
 )
 from dbclust.algorithms.centers.groups import Centers, join_groups, onto_sphere, rows_per_task
-from dbclust.algorithms.centers.kmeans import MAX_ITER, TOL, fit_kmeans, without_empty
+from dbclust.algorithms.centers.kmeans import MAX_ITER, TOL, first_centers, without_empty
 from dbclust.algorithms.centers.lloyd import Fit, State, lloyd
 from dbclust.algorithms.centers.nearest import nearest_labels, with_distances
-from dbclust.algorithms.centers.sampling import Sample, in_key_order, random_keys, smallest_keys
+from dbclust.algorithms.centers.sampling import (
+    Sample,
+    in_key_order,
+    random_keys,
+    representatives,
+    smallest_keys,
+)
 from dbclust.algorithms.centers.sums import Sums, means_of, merge_sums, sum_by_label
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_radius
 from dbclust.algorithms.points import Clustering, Floats, Ints, Points
@@ -123,11 +129,11 @@ def _wave_end(growth: Growth) -> float:
 
 
 def summarize(block: Points, keys: Floats, growth: Growth) -> Summary:
-    rows = np.flatnonzero((keys > growth.reached) & (keys <= _wave_end(growth)) & (block.weights > 0))
     tree, width = growth.tree, block.values.shape[1]
 
     def summarize_chunk(start: int, stop: int) -> Summary:
-        own = rows[start:stop]
+        in_wave = (keys[start:stop] > growth.reached) & (keys[start:stop] <= _wave_end(growth))
+        own = start + np.flatnonzero(in_wave & (block.weights[start:stop] > 0))
         values, weights = block.values.take(own, axis=0), block.weights.take(own)
         slots, reduced = np.empty(len(own), np.int64), np.empty(len(own))
         find_entries(0, len(own), tree, values, slots, reduced)
@@ -144,9 +150,9 @@ def summarize(block: Points, keys: Floats, growth: Growth) -> Summary:
             used, sums, squares, Sample(keys[own[far]], Points.of(values[far], weights[far], block.metric))
         )
 
-    chunk = rows_per_task(16 * width)
+    chunk = int(rows_per_task(32 * width) / math.sqrt(_wave_end(growth)))
     return merge_summaries(
-        runtime.run_chunks(summarize_chunk, len(rows), chunk=chunk, name="building the tree")
+        runtime.run_chunks(summarize_chunk, len(keys), chunk=chunk, name="building the tree")
     )
 
 
@@ -201,5 +207,8 @@ def global_centers(tree: Tree, metric: int, k: int | None, min_size: float) -> S
     means = onto_sphere(metric, entries.means[keep])
     if k is None:
         return State(means, 0)
-    centers = fit_kmeans(Points.of(means, entries.weights[keep], metric), k).centers.values
+    points = Points.of(means, entries.weights[keep], metric)
+    sample = representatives(points, max(_SMALL_TREE, 64 * k), k, SEED)
+    start = first_centers(sample, k, "k-means++", 1, MAX_ITER, TOL, SEED)
+    centers = lloyd(points, start, MAX_ITER, TOL).centers.values
     return State(np.resize(centers, (k, centers.shape[1])), 0 if len(centers) == k else MAX_ITER)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbclust import runtime
+from dbclust.algorithms.centers.assignment import nearest_around
 from dbclust.algorithms.centers.groups import Centers, onto_sphere, per_row, select_groups, sizes_of
 from dbclust.algorithms.centers.hartigan import hartigan
 from dbclust.algorithms.centers.lloyd import lloyd
@@ -17,6 +19,7 @@ from dbclust.algorithms.points import Flags, Floats, Points
 
 _SMALL_GROUP = 1 << 20
 _FEW_CENTERS = 16
+_MANY_CENTERS = 128
 _ROUNDS = 20
 _TOL = 3e-3
 _LEAST_GAIN = 1e-3
@@ -41,18 +44,34 @@ def settle(points: Points, start: Floats) -> Solution:
     """A local optimum, roughly. Larger groups get more from Lloyd's bounds and threads than from Hartigan."""
     _, k, width = start.shape
     small = sizes_of(points.bounds) * k * width <= _SMALL_GROUP
-    centers = np.empty_like(start)
+    if small.all():
+        means = hartigan(points, start).reshape(-1, width)
+        return _solution(points, onto_sphere(points.metric, means).reshape(start.shape))
+    if len(small) == 1:
+        centers, labels, _ = lloyd(points, Centers.of(start), _ROUNDS, _TOL)
+        nearest = nearest_around(points, centers.values, labels) if k > 2 * _FEW_CENTERS else None
+        return _solution(points, centers.values[None], nearest)
+    count = len(points.values)
+    whole = Solution(
+        start.copy(),
+        Nearest(np.empty(count, np.int32), np.empty(count), np.empty(count)),
+        np.empty(len(small)),
+    )
     if small.any():
-        means = hartigan(select_groups(points, small), start[small])
-        centers[small] = onto_sphere(points.metric, means.reshape(-1, width)).reshape(-1, k, width)
-    if not small.all():
-        fit = lloyd(select_groups(points, ~small), Centers.of(start[~small]), _ROUNDS, _TOL)
-        centers[~small] = fit.centers.values.reshape(-1, k, width)
-    return _solution(points, centers)
+        _overwrite(whole, points, small, settle(select_groups(points, small), start[small]))
+    large = np.flatnonzero(~small).tolist()
+    parts = runtime.run_each(lambda group: settle(points.group(group), start[group : group + 1]), large)
+    rows = (np.concatenate(column) for column in zip(*(part.nearest for part in parts), strict=True))
+    centers_of_all, errors = (
+        np.concatenate([part.centers for part in parts]),
+        np.concatenate([part.errors for part in parts]),
+    )
+    _overwrite(whole, points, ~small, Solution(centers_of_all, Nearest(*rows), errors))
+    return whole
 
 
-def _solution(points: Points, centers: Floats) -> Solution:
-    nearest = nearest_centers(points, Centers.of(centers))
+def _solution(points: Points, centers: Floats, nearest: Nearest | None = None) -> Solution:
+    nearest = nearest or nearest_centers(points, Centers.of(centers))
     return Solution(centers, nearest, np.add.reduceat(points.weights * nearest.first, points.bounds[:-1]))
 
 
@@ -86,10 +105,12 @@ def _breathe(points: Points, best: Solution, seed: tuple[int, ...]) -> Solution:
 
 
 def _depths(k: int) -> list[int]:
-    """How many centres a breath adds, stage by stage."""
-    deepest = k - 1 if k <= _FEW_CENTERS else max(8, k // 8)
-    depths = [deepest >> halvings for halvings in range(deepest.bit_length())][:4]
-    return [k, k, *depths] if 4 < k <= _FEW_CENTERS else depths
+    """How many centres a breath adds, stage by stage. Among many, one or two misplaced matter little."""
+    deepest = min(k - 1, max(_FEW_CENTERS, k // 8))
+    depths = [deepest >> halvings for halvings in range(deepest.bit_length())]
+    if k > _MANY_CENTERS:
+        return depths[:4]
+    return [deepest, deepest, *depths] if k > 4 else depths
 
 
 def _without_least_useful(points: Points, solution: Solution, count: int) -> Floats:
@@ -101,6 +122,7 @@ def _without_least_useful(points: Points, solution: Solution, count: int) -> Flo
     use = np.bincount(positions, points.weights * (second - first), groups * k).reshape(groups, k)
     keep = np.ones((groups, k), np.bool_)
     for _ in range(count):
+        runtime.checkpoint()
         removed = np.where(keep, use, np.inf).argmin(axis=1)
         keep[each, removed] = False
         squares = np.square(centers - centers[each, removed, None]).sum(axis=2)

@@ -64,11 +64,13 @@ def join_groups(parts: Sequence[Points]) -> Points:
 
 
 def onto_sphere(metric: int, centers: Floats) -> Floats:
-    """Unit vectors under cosine and haversine. One that already is, or has no direction, stays as it is."""
+    """Unit vectors under cosine and haversine. One with no direction gets that of the first axis."""
     if metric not in (COSINE, HAVERSINE):
         return centers
     lengths = np.linalg.norm(centers, axis=1, keepdims=True)
-    return centers / np.where((lengths > 0) & (np.abs(lengths - 1) > 1e-14), lengths, 1.0)
+    units: Floats = centers / np.where((lengths > 0) & (np.abs(lengths - 1) > 1e-14), lengths, 1.0)
+    units[lengths[:, 0] == 0, 0] = 1.0
+    return units
 
 
 def rows_per_task(work_per_row: int) -> int:

@@ -23,7 +23,7 @@ TOL = 1e-3
 
 
 def sample_size(k: int) -> int:
-    return max(8192, 64 * k)
+    return max(16_384, 64 * k)
 
 
 def kmeans(

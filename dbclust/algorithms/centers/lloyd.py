@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.assignment import BATCH, Layout, Rows, arrange, reassign
+from dbclust.algorithms.centers.assignment import (
+    BATCH,
+    NEAR_PANELS,
+    Layout,
+    Rows,
+    arrange,
+    compare_centers,
+    note_moves,
+    reassign,
+)
 from dbclust.algorithms.centers.groups import (
     TASK_WORK,
     Centers,
@@ -26,7 +35,7 @@ from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import compare_rows
+from dbclust.algorithms.sorting import compare_rows, distinct_points
 
 FINISHED = -1
 
@@ -74,7 +83,7 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
 
 def advance(state: State, summary: Summary, metric: int, tol: float) -> State:
     """The next state, from the summary of all rows under `state.centers`."""
-    layout = Layout.empty(len(state.centers), state.centers.shape[1], with_neighbors=False)
+    layout = Layout.empty(len(state.centers), state.centers.shape[1], near_panels=0)
     arrange(layout, state.centers, state.centers)
     return _advance(state, summary, metric, tol, layout)
 
@@ -132,10 +141,10 @@ class _Block:
         k, width = centers.shape
         self.rows = Rows.unassigned(points)
         self.centers = centers
-        middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
-        self.layout = Layout.empty(k, width, keep_bounds and not is_wide(points, k), middle)
         self.wide = WideSearch(points, self.rows.labels, centers, keep_bounds) if is_wide(points, k) else None
-        self.chunk = rows_per_task(k * width // (16 if self.wide else 4))
+        middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
+        self.layout = Layout.empty(k, width, NEAR_PANELS if keep_bounds and not self.wide else 0, middle)
+        self.chunk = self.wide.chunk if self.wide else rows_per_task(k * width // 4)
         self.span = span_of(points.values, points.weights)
         self.sums = [self.span.zeros(k, width)]
 
@@ -174,8 +183,10 @@ class _Block:
 
 
 def _with_far_rows(sums: Sums, rows: Floats, distances: Floats) -> Summary:
-    chosen = np.empty(np.count_nonzero(sums.weights == 0), np.int64)
-    chosen = chosen[: _choose_farthest(0, len(rows), rows, distances, chosen)]
+    chosen = np.empty(0, np.int64)
+    if len(rows):
+        in_order = distinct_points(Points.of(np.column_stack([-distances, rows]))).first_row
+        chosen = in_order[: np.count_nonzero(sums.weights == 0)]
     return Summary(sums, rows[chosen], distances[chosen])
 
 
@@ -229,7 +240,7 @@ def _write_distances(start: int, stop: int, rows: Rows, centers: Floats, distanc
 def _choose_farthest(start: int, stop: int, values: Floats, distances: Floats, chosen: Ints) -> int:
     """Fill `chosen` with distinct rows by falling distance, then by value. Returns how many there were."""
     for place in range(len(chosen)):
-        best = -1
+        best = plain_int(-1)
         for row in range(start, stop):
             if (
                 distances[row] > 0
@@ -286,7 +297,8 @@ def _run_groups(
             sums.weights[center] = 0
         _copy(centers, previous)
         for _ in range(_MOST_ROUNDS_IN_A_CALL):
-            arrange(layout, previous, centers)
+            note_moves(layout, previous, centers)
+            compare_centers(plain_int(0), len(centers), layout, centers)
             reassign(start, stop, rows, centers, layout, sums, room.row_numbers)
             empty = 0
             for center in range(len(centers)):

@@ -42,9 +42,7 @@ def nearest_labels(points: Points, centers: Centers) -> Labels:
         return nearest_centers(points, centers).labels
     labels = np.full(len(points.values), -1, np.int32)
     search, no_sums = WideSearch(points, labels, centers.values, keep_bounds=False), Span(0, 0).zeros(0, 0)
-    runtime.run_chunks(
-        search.reassign, len(labels), no_sums, chunk=rows_per_task(k * width // 16), name="assigning"
-    )
+    runtime.run_chunks(search.reassign, len(labels), no_sums, chunk=search.chunk, name="assigning")
     return labels
 
 

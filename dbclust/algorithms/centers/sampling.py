@@ -85,23 +85,27 @@ def _hash_rows(start: int, stop: int, values: Floats, salts: NDArray[np.uint64],
 def smallest_keys(block: Points, keys: Floats, size: int) -> Sample:
     """The sample of a block whose equal rows have equal keys."""
     keys = keys if block.weights.all() else np.where(block.weights > 0, keys, np.inf)
-    limit, looked_at = np.finfo(np.float64).max, size + 1
-    while looked_at < len(keys):
-        lowest = np.unique(np.partition(keys, looked_at)[: looked_at + 1])
-        if len(lowest) > size:
-            limit = min(limit, lowest[size])
+    # Every so many keys show about where the smallest end. Equal rows may push that further.
+    stride = max(1, size // 256)
+    marks, wanted = np.sort(keys[::stride]), 5 * size // 4 + 1
+    while True:
+        limit = marks[wanted // stride] if wanted // stride < len(marks) else np.inf
+        rows = np.flatnonzero(keys < limit)
+        lowest = np.unique(keys[rows])
+        if len(lowest) > size or limit == np.inf:
             break
-        looked_at = 2 * looked_at * (size + 1) // len(lowest)
-    rows = np.flatnonzero(keys <= limit)
-    sample = in_key_order(block, keys, rows)
+        wanted = 2 * wanted * (size + 1) // max(1, len(lowest))
+    sample = in_key_order(block, keys, rows[keys[rows] <= lowest[size]] if len(lowest) > size else rows)
     return Sample(sample.keys[: size + 1], _head(sample.points, size + 1))
 
 
 def in_key_order(block: Points, keys: Floats, rows: NDArray[np.intp]) -> Sample:
     """Those rows, with equal ones merged."""
-    if len(rows) == 0:
-        return Sample(keys[:0], _head(block, 0))
-    keyed = np.column_stack([keys[rows], block.values.take(rows, axis=0)])
+    rows = rows[np.argsort(keys[rows])]
+    ordered = keys[rows]
+    if (ordered[1:] != ordered[:-1]).all():
+        return Sample(ordered, Points.of(block.values.take(rows, axis=0), block.weights[rows], block.metric))
+    keyed = np.column_stack([ordered, block.values.take(rows, axis=0)])
     merged = distinct_points(Points.of(keyed, block.weights[rows])).points
     return Sample(merged.values[:, 0].copy(), Points.of(merged.values[:, 1:], merged.weights, block.metric))
 

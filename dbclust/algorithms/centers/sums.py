@@ -84,10 +84,15 @@ def _add(sums: Sums, cluster: int, feature: int, term: float) -> None:
 
 
 @inner_kernel
+def _upper_half(number: float) -> float:
+    """Rounded to 26 bits, so that products of halves are exact."""
+    return float(np.int64((np.float64(number).view(np.int64) + (1 << 26)) >> 27 << 27).view(np.float64))
+
+
+@inner_kernel
 def _product_error(left: float, right: float) -> float:
     """What rounding took from `left * right` (Dekker)."""
-    left_high, right_high = left * 134217729.0, right * 134217729.0
-    left_high, right_high = left_high - (left_high - left), right_high - (right_high - right)
+    left_high, right_high = _upper_half(left), _upper_half(right)
     left_low, right_low = left - left_high, right - right_high
     error = left_high * right_high - left * right + left_high * right_low + left_low * right_high
     return error + left_low * right_low
@@ -167,8 +172,8 @@ def _mean(sums: Sums, cluster: int, feature: int) -> float:
     for place in range(sums.digits.shape[2]):
         digit = sums.digits[cluster, feature, place] + carry
         carry = (digit + (1 << 31)) >> 32
-        term = (digit - (carry << 32)) * unit
-        if term != 0:
+        if digit != carry << 32:
+            term = (digit - (carry << 32)) * unit
             total, error = term + total, error + (total - ((term + total) - term))
         unit *= 2.0**32
     weight = sums.weights[cluster]

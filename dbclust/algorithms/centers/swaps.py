@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.centers.groups import TASK_WORK, plain_int, run_groups, sizes_of
 from dbclust.algorithms.centers.lane_math import smallest, square_root
 from dbclust.algorithms.centers.panels import panel_count, panel_distances, put_in_panel, scan_panels
+from dbclust.algorithms.centers.wide import is_wide
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import COSINE, EUCLIDEAN, HAVERSINE, true_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
@@ -20,6 +22,7 @@ from dbclust.algorithms.points import Flags, Floats, Ints, Points
 # A swap must gain more than rounding could, as a share of the total.
 _LEAST_GAIN = 1e-12
 _PANELS_IN_A_BATCH = 64
+_MEASURE = np.empty((0, 0))
 
 
 class _Search(NamedTuple):
@@ -39,6 +42,24 @@ class _Prices(NamedTuple):
     candidates: Floats
     losses: Floats
     common_losses: Floats
+
+
+class _ProductBounds:
+    """Lower bounds on squared distances from matrix products. They only spare panels an exact price."""
+
+    def __init__(self, points: Points) -> None:
+        centered = points.values - np.median(points.values[:: len(points.values) // 16], axis=0)
+        rounding = (centered.shape[1] + 16) * 2.0**-50
+        squares, ones = np.einsum("ij,ij->i", centered, centered) * (1 - rounding), np.ones(len(centered))
+        self._rows = np.column_stack([centered, squares, ones])
+
+    def to_panels(self, panels: Ints) -> Floats:
+        """(rows, 8 × panels)."""
+        others = self._rows.take((panels[:, None] * WIDTH + np.arange(WIDTH)).ravel(), axis=0, mode="clip")
+        others = np.column_stack([-2 * others[:, :-2], others[:, -1], others[:, -2]])
+        with serial_blas():
+            squares: Floats = self._rows @ others.T
+        return squares
 
 
 def _room(rows: int, k: int, width: int) -> tuple[_Search, _Prices]:
@@ -72,11 +93,18 @@ def _run_large(points: Points, medoids: Floats, max_iter: int) -> float:
     search, prices = _room(count, k, width)
     _start(points, medoids, search, prices)
     order = np.random.default_rng(0).permutation(-(-count // WIDTH))
-    chunk = max(1, min(_PANELS_IN_A_BATCH // 8, 8 * TASK_WORK // (count * width * WIDTH)))
+
+    bounds = _ProductBounds(points) if is_wide(points, count) else None
+    chunk = _PANELS_IN_A_BATCH // (2 if bounds else 8)
 
     def price(start: int, stop: int, panels: Ints) -> list[float]:
-        own = _room(0, k, width)[1]
-        return [_price(points, panel, search, own)[0] for panel in panels[start:stop].tolist()]
+        own, changes = _room(0, k, width)[1], []
+        least = bounds.to_panels(panels[start:stop]) if bounds else None
+        for place, panel in enumerate(panels[start:stop].tolist()):
+            runtime.checkpoint()
+            hopeless = least is not None and _price(points, panel, search, own, least, place)[0] > 0
+            changes.append(0.0 if hopeless else _price(points, panel, search, own, _MEASURE, 0)[0])
+        return changes
 
     batches, quiet = np.array_split(order, -(-len(order) // _PANELS_IN_A_BATCH)), 0
     with runtime.stage("swapping medoids", 4 * len(batches)) as report:
@@ -162,8 +190,13 @@ def _reassign(points: Points, search: _Search, changed: Floats) -> None:
 
 
 @kernel(_nrt=False)
-def _price(points: Points, panel: int, search: _Search, prices: _Prices) -> tuple[float, int, int]:
-    """The best swap for one of the panel's eight rows: its change to the total, the medoid and the row."""
+def _price(
+    points: Points, panel: int, search: _Search, prices: _Prices, given: Floats, place: int
+) -> tuple[float, int, int]:
+    """The best swap for one of the panel's eight rows: its change to the total, the medoid and the row.
+
+    Unless `given` is empty, its panel at `place` stands in for the reduced distances.
+    """
     values, weights, metric, _ = points
     candidates, losses, common_losses = prices
     for slot in range(WIDTH):
@@ -173,7 +206,10 @@ def _price(points: Points, panel: int, search: _Search, prices: _Prices) -> tupl
         common_losses[medoid] = 0.0
     gains = spread(0.0)
     for row in range(len(values)):
-        reduced = panel_distances(metric, values, row, candidates, plain_int(0))
+        if len(given):
+            reduced = max(load(given, (row, place * WIDTH)), spread(0.0))
+        else:
+            reduced = panel_distances(metric, values, row, candidates, plain_int(0))
         medoid = search.labels[row]
         if reduced < spread(search.reach[row]):
             distance = min(true_lanes(metric, reduced), spread(search.second[row]))
@@ -193,7 +229,7 @@ def _price(points: Points, panel: int, search: _Search, prices: _Prices) -> tupl
 
 @kernel(_nrt=False)
 def _try_swap(points: Points, panel: int, medoids: Floats, search: _Search, prices: _Prices) -> bool:
-    change, medoid, row = _price(points, panel, search, prices)
+    change, medoid, row = _price(points, panel, search, prices, prices.losses[:0], plain_int(0))
     if not change < -_LEAST_GAIN * search.total[0]:
         return False
     for slot in range(WIDTH - 1):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust.algorithms.blas import serial_blas
-from dbclust.algorithms.centers.groups import plain_int
+from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.panels import is_nearer
 from dbclust.algorithms.centers.sums import Sums, add_row
 from dbclust.algorithms.jit import kernel
@@ -63,6 +63,7 @@ class WideSearch:
         self._lower = np.empty((count, k), np.float32) if keep_bounds and k <= 2 * width else None
         self._origin = np.median(centers[:: k // 16], axis=0)
         self._scale = 1 / (float(np.median(np.abs(centers - self._origin).max(axis=1))) or 1.0)
+        self.chunk = max(_ROWS_IN_A_PRODUCT, rows_per_task(k * width // 16))
         self.move_to(centers, centers)
 
     def move_to(self, previous: Floats, centers: Floats) -> None:
