@@ -68,7 +68,7 @@ def own_errors(spell_option: Callable[[str, str], str] | None = None) -> Iterato
     try:
         try:
             yield
-        except duckdb.Error as error:
+        except (duckdb.Error, RuntimeError) as error:
             raise _unwrapped(error) from error.__cause__
     except errors.DbclustError as error:
         if spell_option is not None:
@@ -76,7 +76,9 @@ def own_errors(spell_option: Callable[[str, str], str] | None = None) -> Iterato
         raise
 
 
-def _unwrapped(error: duckdb.Error) -> BaseException:
+def _unwrapped(error: Exception) -> BaseException:
+    if error.args == ("Query interrupted",):  # DuckDB's form of Ctrl-C
+        return KeyboardInterrupt()
     if found := _WRAPPED.search(str(error)):
         name, message = found.groups()
         if name in ("CancelledError", "KeyboardInterrupt"):

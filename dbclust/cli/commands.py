@@ -9,14 +9,15 @@ from typing import Any
 import click
 import duckdb
 
+from dbclust.cli.csv_files import CSV_FLAGS
 from dbclust.cli.flags import as_flag, flags_of
-from dbclust.cli.inputs import CSV_FLAGS, MEMORY_FLAG, THREADS_FLAG, opened, readable
+from dbclust.cli.inputs import MEMORY_FLAG, THREADS_FLAG, opened, readable
 from dbclust.cli.results import RESULT_FLAGS, Destination
 from dbclust.declarations import Function, Method
 from dbclust.errors import ArgumentError, DbclustError
 from dbclust.functions import all_functions, all_methods
 from dbclust.in_place.writing import label_table
-from dbclust.statements import call_sql, own_errors
+from dbclust.statements import call_sql, checked_call, own_errors
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -27,6 +28,10 @@ _REPLACE_FLAG = click.Option(
     ["--replace"], is_flag=True, help="Overwrite columns that dbclust did not write."
 )
 _QUERY_FLAGS = [_DB_FLAG, *RESULT_FLAGS, MEMORY_FLAG, THREADS_FLAG]
+
+
+def _describe(error: Exception) -> str:
+    return "\n".join([str(error).strip(), *getattr(error, "__notes__", ())])
 
 
 class _Commands(click.Group):
@@ -51,22 +56,22 @@ class _Program(_Commands):
             duckdb.BinderException,
             duckdb.CatalogException,
         ) as error:
-            message, code = str(error), MISUSED
+            message, code = _describe(error), MISUSED
         except (DbclustError, duckdb.Error, OSError) as error:
             if isinstance(error, OSError) and error.errno == errno.EPIPE:
                 raise  # the reader has seen enough, and click ends quietly
-            message, code = str(error), FAILED
+            message, code = _describe(error), FAILED
         click.echo(f"Error: {message}", err=True)
         sys.exit(code)
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="dbclust")
-def main() -> None:
+def program() -> None:
     """Cluster the rows of a file or of a DuckDB table."""
 
 
-@main.command(params=[click.Argument(["query"]), *_QUERY_FLAGS])
+@program.command(params=[click.Argument(["query"]), *_QUERY_FLAGS])
 def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | None, **result: Any) -> None:
     """Run SQL that may call the clustering functions.
 
@@ -85,7 +90,7 @@ def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | No
             destination.write(connection, rows)
 
 
-@main.command()
+@program.command()
 @click.argument("functions", nargs=-1, metavar="[FUNCTION]...", type=click.Choice(list(all_functions())))
 def warmup(functions: tuple[str, ...]) -> None:
     """Compile the kernels now, so that no later call waits for that.
@@ -98,7 +103,7 @@ def warmup(functions: tuple[str, ...]) -> None:
         click.echo(f"{name} is ready", err=True)
 
 
-@main.group(subcommand_metavar="METHOD [OPTIONS]", cls=_Commands)
+@program.group(subcommand_metavar="METHOD [OPTIONS]", cls=_Commands)
 @click.argument("db", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("table")
 def label(db: Path, table: str) -> None:
@@ -123,17 +128,19 @@ def _run_function(function: Function, source: str, db: Path | None, **flags: Any
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
     options = {option.name: flags[option.name] for option in function.all_options[1:]}
     csv_options = {flag.name: flags[flag.name] for flag in CSV_FLAGS}
+    with own_errors(as_flag):
+        checked_call(function, {"source": source, **options})  # before a large file is read
     with (
         own_errors(as_flag),
         opened(db, True, flags["memory_limit"], flags["threads"]) as connection,
-        readable(source, db is not None, csv_options) as source,
+        readable(connection, source, db is not None, csv_options) as source,
     ):
         rows = connection.sql(f"FROM {call_sql(function, {'source': source, **options})}")
         destination.write(connection, rows)
 
 
 for _function in all_functions().values():
-    main.add_command(
+    program.add_command(
         click.Command(
             _function.name,
             callback=partial(_run_function, _function),

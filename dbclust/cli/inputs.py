@@ -1,7 +1,10 @@
 """What a command reads: a database, and a source that may be a file or standard input."""
 
 import glob
+import os
+import re
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,29 +15,17 @@ from typing import Any
 import click
 import duckdb
 
+from dbclust.cli.csv_files import csv_query, explain
 from dbclust.connection import connect
-from dbclust.errors import ArgumentError
+from dbclust.errors import ArgumentError, DataError
 from dbclust.planning.sources import is_query
 from dbclust.planning.templates import literal
 from dbclust.progress import someone_is_watching
+from dbclust.statements import own_errors
 
-# read_csv's options, by the flag that sets each.
-CSV_FLAGS = [
-    click.Option(["--delimiter", "delim"], metavar="CHAR", help="CSV input: what separates the fields."),
-    click.Option(
-        ["--decimal", "decimal_separator"], type=click.Choice([".", ","]), help="CSV input: the decimal mark."
-    ),
-    click.Option(["--thousands"], metavar="CHAR", help="CSV input: the mark between groups of digits."),
-    click.Option(["--null", "nullstr"], metavar="TEXT", multiple=True, help="CSV input: a missing value."),
-    click.Option(
-        ["--skip"], type=click.IntRange(0), metavar="LINES", help="CSV input: lines above the header."
-    ),
-    click.Option(
-        ["--encoding"],
-        type=click.Choice(["utf-8", "utf-16", "latin-1"]),
-        help="CSV input: by default, utf-8.",
-    ),
-]
+# What DuckDB reads by its ending, other than CSV.
+_OTHER_FORMATS = re.compile(r".*\.(parquet|json|jsonl|ndjson|xlsx|avro|arrows?|duckdb|db)(\.gz|\.zst)?", re.I)
+
 MEMORY_FLAG = click.Option(["--memory-limit"], metavar="SIZE", help="DuckDB's memory_limit, such as 4GB.")
 THREADS_FLAG = click.Option(["--threads"], type=click.IntRange(1), metavar="N", help="By default, all cores.")
 
@@ -51,28 +42,62 @@ def opened(
         # DuckDB draws its bar on standard output, among the rows.
         if not (someone_is_watching() and sys.stdout.isatty()):
             connection.execute("SET enable_progress_bar = false").fetchall()
-        yield connection
+        with _stopping_on_ctrl_c(connection):
+            yield connection
 
 
 @contextmanager
-def readable(source: str, has_tables: bool, csv_options: Mapping[str, Any]) -> Iterator[str]:
+def _stopping_on_ctrl_c(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Left to itself, DuckDB lets its other threads finish their tasks first, however long those are."""
+
+    def stop(number: int, frame: object) -> None:
+        connection.interrupt()
+        raise KeyboardInterrupt
+
+    previous = signal.getsignal(signal.SIGINT)
+    if callable(previous):
+        signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def readable(
+    connection: duckdb.DuckDBPyConnection, source: str, has_tables: bool, csv_flags: Mapping[str, Any]
+) -> Iterator[str]:
     """The text to give a function as its source."""
-    if source == "-":
+    if source == "-" or (os.path.exists(source) and Path(source).is_fifo()):
         # DuckDB reads a file more than once: first for its layout, then for its rows.
         with tempfile.TemporaryDirectory(prefix="dbclust-") as folder:
-            copy = Path(folder, "stdin.csv")
-            with copy.open("wb") as file:
-                shutil.copyfileobj(sys.stdin.buffer, file)
-            yield _file_query(str(copy), csv_options)
-    elif Path(source).is_file() or (not is_query(source) and glob.glob(source, recursive=True)):
-        yield _file_query(source, csv_options)
+            copy = Path(folder, "input.csv")
+            with click.open_file(source, "rb") as stream, copy.open("wb") as file:
+                shutil.copyfileobj(stream, file)
+            with _csv_source(connection, str(copy), csv_flags) as query:
+                yield query
+    elif os.path.isfile(source) or (not is_query(source) and any(map(os.path.isfile, _matches(source)))):
+        if _OTHER_FORMATS.fullmatch(source):
+            yield f"FROM {literal(source)}"
+        else:
+            with _csv_source(connection, source, csv_flags) as query:
+                yield query
     elif has_tables or is_query(source) or "://" in source:
         yield source
     else:
         raise ArgumentError(f"there is no file {source}. Check the path; for a table, add --db FILE.")
 
 
-def _file_query(path: str, csv_options: Mapping[str, Any]) -> str:
-    given = {name: value for name, value in csv_options.items() if value not in (None, ())}
-    options = "".join(f", {name} := {literal(value)}" for name, value in given.items())
-    return f"FROM read_csv({literal(path)}{options})" if given else f"FROM {literal(path)}"
+def _matches(pattern: str) -> Iterator[str]:
+    return glob.iglob(pattern, recursive=True)
+
+
+@contextmanager
+def _csv_source(connection: duckdb.DuckDBPyConnection, path: str, flags: Mapping[str, Any]) -> Iterator[str]:
+    try:
+        with own_errors():
+            yield csv_query(connection, path, flags)
+    except (ArgumentError, DataError, duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        if cause := explain(path, flags, str(error)):
+            error.add_note(cause)
+        raise

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import redirect_stderr, suppress
+from functools import partial
 from io import StringIO
 from typing import Any, NamedTuple
 
@@ -36,6 +38,7 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"eps": None},
     {"eps": "auto"},
     {"min_pts": 70},
+    {"min_pts": 70, "eps": None},
     {"min_size": 3},
     {"time": "step", "max_gap": 50},
     {"order_by": "step"},
@@ -46,7 +49,8 @@ def warm_up(names: list[str]) -> Iterator[str]:
     """Compile the functions on all cores, and yield each name as it is done."""
     # Numba compiles under one lock, so only processes can share the work.
     workers = min(os.cpu_count() or 1, len(names))
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+    die_quietly_on_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), die_quietly_on_ctrl_c) as pool:
         try:
             for done in as_completed([pool.submit(exercise, name) for name in _interleaved(names)]):
                 yield done.result()
@@ -63,6 +67,7 @@ def _interleaved(names: list[str]) -> list[str]:
 def exercise(name: str) -> str:
     function = all_functions()[name]
     with connect() as connection, redirect_stderr(StringIO()):
+        connection.execute("SET enable_progress_bar = false").fetchall()
         for shape in _SHAPES:
             features = _make_table(connection, shape)
             example = {"source": "t", "columns": features, **function.example}
