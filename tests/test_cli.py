@@ -11,8 +11,7 @@ import duckdb
 import pytest
 from click.testing import CliRunner
 
-from dbclust.cli import warmup
-from dbclust.cli.commands import program
+from dbclust.cli import main, warmup
 from dbclust.cli.flags import flag_name
 from dbclust.functions import all_functions
 
@@ -38,7 +37,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(*arguments, code=0, stdin=None):
-    result = CliRunner().invoke(program, arguments, input=stdin, catch_exceptions=False)
+    result = CliRunner().invoke(main, arguments, input=stdin, catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 
@@ -198,7 +197,7 @@ def test_files_that_give_the_clean_result(text):
 )
 def test_files_that_get_their_cause_named(content, cause, flags):
     Path("points.csv").write_bytes(content)
-    result = CliRunner().invoke(program, DBSCAN, catch_exceptions=False)
+    result = CliRunner().invoke(main, DBSCAN, catch_exceptions=False)
     assert result.exit_code in (1, 2)
     assert cause in result.stderr
     if flags:

@@ -1,6 +1,8 @@
 """The commands. Each declared function has one, made from its declaration."""
 
+import atexit
 import errno
+import gc
 import sys
 from functools import partial
 from pathlib import Path
@@ -44,6 +46,13 @@ class _Commands(click.Group):
 class _Program(_Commands):
     """Ends a user's mistake with a message and an exit code."""
 
+    def __call__(self) -> Any:
+        # Numba makes many objects that live to the end. Looking for garbage among them, while it is imported
+        # and again at exit, would be a large part of a small call's time.
+        gc.set_threshold(500_000)
+        atexit.register(gc.freeze)
+        return self.main(prog_name="dbclust")
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with own_errors():
@@ -67,11 +76,11 @@ class _Program(_Commands):
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="dbclust")
-def program() -> None:
+def main() -> None:
     """Cluster the rows of a file or of a DuckDB table."""
 
 
-@program.command(params=[click.Argument(["query"]), *_QUERY_FLAGS])
+@main.command(params=[click.Argument(["query"]), *_QUERY_FLAGS])
 def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | None, **result: Any) -> None:
     """Run SQL that may call the clustering functions.
 
@@ -90,7 +99,7 @@ def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | No
             destination.write(connection, rows)
 
 
-@program.command()
+@main.command()
 @click.argument("functions", nargs=-1, metavar="[FUNCTION]...", type=click.Choice(list(all_functions())))
 def warmup(functions: tuple[str, ...]) -> None:
     """Compile the kernels now, so that no later call waits for that.
@@ -103,7 +112,7 @@ def warmup(functions: tuple[str, ...]) -> None:
         click.echo(f"{name} is ready", err=True)
 
 
-@program.group(subcommand_metavar="METHOD [OPTIONS]", cls=_Commands)
+@main.group(subcommand_metavar="METHOD [OPTIONS]", cls=_Commands)
 @click.argument("db", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("table")
 def label(db: Path, table: str) -> None:
@@ -140,7 +149,7 @@ def _run_function(function: Function, source: str, db: Path | None, **flags: Any
 
 
 for _function in all_functions().values():
-    program.add_command(
+    main.add_command(
         click.Command(
             _function.name,
             callback=partial(_run_function, _function),
