@@ -48,7 +48,9 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("rows", "width", "k"), [(200, 2, 4), (900, 3, 30), (6000, 2, 70), (800, 64, 24)])
+@pytest.mark.parametrize(
+    ("rows", "width", "k"), [(200, 2, 4), (900, 3, 30), (6000, 2, 70), (800, 64, 24), (2200, 160, 3)]
+)
 def test_bounds_never_change_what_plain_lloyd_gives(shape, rows, width, k):
     values = SHAPES[shape](blobs(rows, width))
     start = values[np.sort(np.unique(values, axis=0, return_index=True)[1])[:k]]

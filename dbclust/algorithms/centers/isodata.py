@@ -15,9 +15,9 @@ from dbclust.algorithms.centers.kmeans import MAX_ITER, TOL, first_centers, with
 from dbclust.algorithms.centers.lloyd import Fit, lloyd
 from dbclust.algorithms.centers.nearest import nearest_labels, with_distances
 from dbclust.algorithms.centers.sampling import representatives
-from dbclust.algorithms.centers.sums import means_of, sum_by_label
-from dbclust.algorithms.metrics import EUCLIDEAN, reduced_radius
-from dbclust.algorithms.points import Clustering, Floats, Points
+from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.metrics import reduced_radius
+from dbclust.algorithms.points import Clustering, Floats, Labels, Points
 
 _SPLIT_FACTOR = 0.5
 
@@ -145,16 +145,44 @@ def _measure(sample: Points, centers: Floats, min_size: float, fewest: int) -> _
     """Steps 2 to 5 and 8: assign, discard, move the centres, and measure around them."""
     while True:
         labels = nearest_labels(sample, Centers.of(centers))
-        sums = sum_by_label(sample.values, sample.weights, labels, len(centers))
-        kept = large_enough(centers, sums.weights, min_size, fewest)
+        sizes = np.bincount(labels, sample.weights, len(centers)).astype(float)
+        kept = large_enough(centers, sizes, min_size, fewest)
         if len(kept) == len(centers):
             break
         centers = kept
-    centers = means_of(sums, sample.metric, centers)
-    squares = np.square(sample.values - centers[labels])
-    variances = means_of(sum_by_label(squares, sample.weights, labels, len(centers)), EUCLIDEAN)
-    distances = np.bincount(labels, sample.weights * np.sqrt(squares.sum(axis=1))) / sums.weights
-    return _Clusters(centers, sums.weights, np.sqrt(variances), distances)
+    # Means are summed as offsets from a member, so that large values lose nothing.
+    members = sample.values[np.unique(labels, return_index=True)[1]]
+    offsets = _moments(sample, labels, members, sizes)[0]
+    centers = onto_sphere(sample.metric, members + offsets)
+    _, variances, distances = _moments(sample, labels, centers, sizes)
+    return _Clusters(centers, sizes, np.sqrt(variances), distances)
+
+
+def _moments(sample: Points, labels: Labels, centers: Floats, sizes: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each cluster's mean offset from its centre, mean squared offset, and mean distance."""
+    moments = np.zeros_like(centers), np.zeros_like(centers), np.zeros(len(centers))
+    _add_moments(sample.values, sample.weights / sizes[labels], labels, centers, *moments)
+    return moments
+
+
+@kernel(_nrt=False)
+def _add_moments(
+    values: Floats,
+    shares: Floats,
+    labels: Labels,
+    centers: Floats,
+    offsets: Floats,
+    squares: Floats,
+    distances: Floats,
+) -> None:
+    for row in range(len(values)):
+        cluster, share, square = labels[row], shares[row], 0.0
+        for feature in range(values.shape[1]):
+            offset = values[row, feature] - centers[cluster, feature]
+            offsets[cluster, feature] += share * offset
+            squares[cluster, feature] += share * (offset * offset)
+            square += offset * offset
+        distances[cluster] += share * math.sqrt(square)
 
 
 def _split(clusters: _Clusters, k: int, min_size: float, max_std: float) -> Floats:

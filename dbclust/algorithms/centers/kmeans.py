@@ -21,6 +21,8 @@ from dbclust.algorithms.points import Clustering, Floats, Points
 MAX_ITER = 300
 TOL = 1e-3
 
+_SEARCH_VALUES = 1 << 19
+
 
 def sample_size(k: int) -> int:
     return max(16_384, 64 * k)
@@ -61,7 +63,10 @@ def fit_kmeans(
 def first_centers(
     sample: Points, k: int, init: str, n_init: int, max_iter: int, tol: float, seed: int
 ) -> Centers:
-    """Where Lloyd's rounds on all rows begin."""
+    """Where Lloyd's rounds on all rows begin. With many features, the search makes do with fewer rows."""
+    enough = max(_SEARCH_VALUES // sample.values.shape[1], 64 * k)
+    if init == "k-means++" and sizes_of(sample.bounds).max() > enough:
+        sample = representatives(sample, enough, k, seed + 1)
     return rows_or_centers(
         sample, k, lambda groups: _best_start(groups, k, init, n_init, max_iter, tol, seed)
     )

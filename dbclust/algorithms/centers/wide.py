@@ -29,7 +29,7 @@ _LARGEST = 1e15  # a longer vector's square could overflow, so it gets no bounds
 
 def is_wide(points: Points, k: int) -> bool:
     has_squares = points.metric not in (MANHATTAN, CHEBYSHEV)
-    return has_squares and len(points.bounds) == 2 and points.values.shape[1] >= 48 and k >= 16
+    return has_squares and len(points.bounds) == 2 and points.values.shape[1] >= (48 if k >= 16 else 160)
 
 
 class _Centers(NamedTuple):
@@ -61,7 +61,7 @@ class WideSearch:
         self._points, self._labels = points, labels
         self._upper = np.empty(count)
         self._lower = np.empty((count, k), np.float32) if keep_bounds and k <= 2 * width else None
-        self._origin = np.median(centers[:: k // 16], axis=0)
+        self._origin = np.median(centers[:: max(1, k // 16)], axis=0)
         self._scale = 1 / (float(np.median(np.abs(centers - self._origin).max(axis=1))) or 1.0)
         self.chunk = max(_ROWS_IN_A_PRODUCT, rows_per_task(k * width // 16))
         self.move_to(centers, centers)
@@ -121,7 +121,9 @@ def _go_on(
             values, single = rows.values[row], rough[count]
             for feature in range(len(values)):
                 single[feature] = (values[feature] - centers.origin[feature]) * centers.scale
-            if not known or not _settle(rows, row, single, label, centers, sums, len(centers.rough) // 4):
+            if not known or not _settle(
+                rows, row, single, label, centers, sums, max(8, len(centers.rough) // 4)
+            ):
                 waiting[count] = row
                 count += 1
         row += 1
