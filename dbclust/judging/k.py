@@ -1,6 +1,5 @@
 """The `choose_k` table: for each group, a row for each k."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,11 @@ from dbclust.algorithms.judging.best_k import separation, sharpness
 from dbclust.algorithms.judging.members import copy_weights, totals
 from dbclust.algorithms.judging.scores import Scores, score
 from dbclust.algorithms.points import Floats
-from dbclust.call import Call
 from dbclust.features.dataset import Dataset, prepare
 from dbclust.features.rows import SourceRows
 from dbclust.judging.provenance import provenance
 from dbclust.judging.scores import score_columns
-from dbclust.judging.sweeps import labels_for_each
+from dbclust.judging.sweeps import is_sequence, labels_for_each
 from dbclust.request import Request
 
 
@@ -25,12 +23,11 @@ def list_trials(request: Request, rows: SourceRows) -> dict[str, Any]:
     if not dataset.group_count:
         return {"group_row": []}
     ks = range(call["k_min"], call["k_max"] + 1)
-    order = request.selection.sides.get("order_by")
-    if order is None or request.selection.features == (order.column,):
-        scores = _try_each(call, dataset, ks)
-        merits = separation(scores, dataset.points.values.shape[1])
+    if is_sequence(request):
+        scores, merits = _try_sequence(request, dataset, ks)
     else:
-        scores, merits = _try_sequence(call, dataset, ks)
+        scores = _try_each(request, dataset, ks)
+        merits = separation(scores, dataset.points.values.shape[1])
     columns = score_columns(Scores._make(column.ravel() for column in scores))
     return {
         "group_row": dataset.group_rows().repeat(len(ks)),
@@ -41,25 +38,23 @@ def list_trials(request: Request, rows: SourceRows) -> dict[str, Any]:
     }
 
 
-def _try_each(call: Call, dataset: Dataset, ks: range) -> Scores:
+def _try_each(request: Request, dataset: Dataset, ks: range) -> Scores:
     """Each score as (groups, ks)."""
-
-    def scored() -> Iterator[Scores]:
-        with runtime.stage("trying each k", len(ks)) as advance:
-            for labels in labels_for_each(call, dataset, ks):
-                yield score(
-                    dataset.points, labels.astype(np.float64), call["sample_size"], call["seed"], len(ks)
-                )
-                advance(1)
-
-    return Scores(*map(np.column_stack, zip(*scored(), strict=True)))
+    call, found = request.call, []
+    with runtime.stage("trying each k", len(ks)) as advance:
+        for labels in labels_for_each(request, dataset, ks):
+            found.append(
+                score(dataset.points, labels.astype(float), call["sample_size"], call["seed"], len(ks))
+            )
+            advance(1)
+    return Scores._make(map(np.column_stack, zip(*found, strict=True)))
 
 
-def _try_sequence(call: Call, dataset: Dataset, ks: range) -> tuple[Scores, Floats]:
+def _try_sequence(request: Request, dataset: Dataset, ks: range) -> tuple[Scores, Floats]:
     """Runs far apart in a sequence may be alike, which the silhouette would hold against them. The error
     decides instead, and it is needed one step beyond each end of the range."""
     wider, points = range(max(1, ks.start - 1), ks.stop + 1), dataset.points
-    scores, asked = _try_each(call, dataset, wider), slice(ks.start - wider.start, -1)
+    scores, asked = _try_each(request, dataset, wider), slice(ks.start - wider.start, -1)
     row_counts = totals(points.weights, points.bounds) / copy_weights(points)
     merits = sharpness(scores.sse, row_counts, points.values.shape[1])
     return Scores._make(column[:, asked] for column in scores), merits[:, asked]

@@ -10,15 +10,23 @@ from dbclust.algorithms.merge_tree import components, merges_to_cut
 from dbclust.algorithms.ordered.partition import partitions_up_to
 from dbclust.algorithms.points import Labels, Points
 from dbclust.algorithms.sorting import distinct_points
-from dbclust.call import Call, check_call
+from dbclust.call import check_call
 from dbclust.features.dataset import Dataset
 from dbclust.functions.choose_k import METHODS, method_arguments
 from dbclust.labelling import cluster
+from dbclust.request import Request
 
 
-def labels_for_each(call: Call, dataset: Dataset, ks: range) -> Iterable[Labels]:
+def is_sequence(request: Request) -> bool:
+    """Whether the rows are cut along an order, other than one feature along itself into its natural breaks."""
+    order = request.selection.sides.get("order_by")
+    return order is not None and request.selection.features != (order.column,)
+
+
+def labels_for_each(request: Request, dataset: Dataset, ks: range) -> Iterable[Labels]:
     """The partitions that the method itself gives, though the numbers may differ."""
-    method, points = METHODS[call["method"]], dataset.points
+    call, points = request.call, dataset.points
+    method = METHODS[call["method"]]
     own = check_call(method, method_arguments(call.options, ks[-1]))
 
     def cut_tree(group: int) -> Iterator[Labels]:
@@ -31,7 +39,7 @@ def labels_for_each(call: Call, dataset: Dataset, ks: range) -> Iterable[Labels]
 
     if method.name in ("agnes", "diana"):
         return _all_groups(points, ks, cut_tree)
-    if method.name == "ordered_clusters":
+    if is_sequence(request):
         return _all_groups(points, ks, cut_sequence)
     return (cluster(check_call(method, method_arguments(call.options, k)), dataset).labels for k in ks)
 
