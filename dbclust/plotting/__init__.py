@@ -1,0 +1,59 @@
+"""Pictures of results. Nothing here touches pyplot, so it is safe in servers and threads."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from dbclust.call import speaking_for
+from dbclust.errors import DbclustError
+from dbclust.statements import as_keyword, own_errors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def require_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        raise DbclustError("drawing needs matplotlib. Install it with: pip install 'dbclust[plot]'")
+
+
+def plot(
+    result: Any,
+    kind: str | None = None,
+    *,
+    ax: "Axes | None" = None,
+    columns: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    partition_by: str | Sequence[str] | None = None,
+    order_by: str | None = None,
+    scale: str | None = None,
+    metric: str | None = None,
+    output: str | None = None,
+    query: str | None = None,
+) -> "Figure":
+    """Draw what suits a function's result, given as a DuckDB relation or a data frame.
+
+    kind: scatter, reachability, decision_graph, segments, dendrogram, k, eps or sizes. By default, the
+        result's columns decide.
+    ax: draw the main panel there, and not in a new figure.
+    query: the SQL that made the rows. By default, the relation's own.
+
+    The other options mean what they do in SQL. Those left out are read from the call in that query.
+    """
+    with own_errors(as_keyword), speaking_for("plot"):
+        require_matplotlib()
+        from dbclust.plotting.figures import draw
+        from dbclust.plotting.results import read_result
+
+        options = {
+            "columns": columns,
+            "exclude": exclude,
+            "partition_by": partition_by,
+            "order_by": order_by,
+            "scale": scale,
+            "metric": metric,
+            "output": output,
+        }
+        with read_result(result, options, query) as rows:
+            return draw(rows, kind, ax)

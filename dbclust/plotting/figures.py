@@ -1,0 +1,75 @@
+"""A picture's panels laid out in a figure, once for each group."""
+
+import io
+from typing import cast
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dbclust.errors import ArgumentError
+from dbclust.features.schema import SourceColumn
+from dbclust.plotting.kinds import panels_of, settle
+from dbclust.plotting.results import Rows
+from dbclust.plotting.style import AS_TEXT, add_note, shorten
+
+_MOST_PANELS = 12
+
+
+class Picture(Figure):
+    """A notebook shows a plain figure only once pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def draw(rows: Rows, kind: str | None, into: Axes | None) -> Figure:
+    if not rows.count:
+        axes = into or Picture((6.4, 2)).subplots()
+        add_note(axes, "no rows")
+        return cast(Figure, axes.get_figure(root=True))
+    rows, kind = settle(rows, kind)
+    keys = [rows.schema.find(name, "partition_by") for name in rows.call["partition_by"] or ()]
+    most = _MOST_PANELS // len(panels_of(rows, kind))
+    groups, group_count = rows.largest_groups(keys, most) if keys else ([rows], 1)
+    panels = [panels_of(group, kind) for group in groups]
+    if into is not None:
+        if group_count > 1:
+            raise ArgumentError(
+                f"ax has room for one group, and there are {group_count:,}. Filter the rows to one."
+            )
+        panels[0][0](into)
+        return cast(Figure, into.get_figure(root=True))
+
+    figure, grid = _grid(len(groups), max(map(len, panels)), is_stacked=kind == "segments")
+    for group, own, row in zip(groups, panels, grid, strict=True):
+        for panel, axes in zip(own, row, strict=False):
+            panel(axes)
+            axes.spines[["top", "right"]].set_visible(False)
+        if keys:
+            row[0].set_title(_heading(group, keys), loc="left", fontsize="medium", **AS_TEXT)
+    if group_count > len(groups):
+        figure.suptitle(f"the {len(groups)} largest of {group_count:,} groups", fontsize="medium")
+    return figure
+
+
+def _grid(groups: int, panels: int, is_stacked: bool) -> tuple[Figure, list[list[Axes]]]:
+    """A figure, and each group's axes in it."""
+    count = groups * panels
+    if is_stacked:
+        across, (width, height) = 1, (9.0, 3.6 if count == 1 else 2.2)
+    else:
+        across = panels if panels > 1 else 2 if groups == 4 else min(3, groups)
+        width, height = (6.8, 4.8) if count == 1 else (5.0, 3.8)
+    down = -(-count // across)
+    figure = Picture((width * across, height * down), layout="compressed")
+    every = [figure.add_subplot(down, across, place + 1) for place in range(count)]
+    return figure, [every[first : first + panels] for first in range(0, count, panels)]
+
+
+def _heading(group: Rows, keys: list[SourceColumn]) -> str:
+    return shorten(
+        ", ".join(f"{key.name} = {group.texts(key, np.zeros(1, np.int64))[0]}" for key in keys), 40
+    )

@@ -1,0 +1,138 @@
+"""The kinds of picture: how each is told from a result's columns, and the panels that it has."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dbclust.call import show
+from dbclust.errors import ArgumentError
+from dbclust.features.schema import NUMBERS, SourceColumn
+from dbclust.functions import all_functions, all_methods
+from dbclust.options import Choice
+from dbclust.planning.inputs import alias
+from dbclust.plotting.curves import draw_k_distances, draw_reachability, draw_score, draw_sizes
+from dbclust.plotting.plane import read_features
+from dbclust.plotting.results import Rows
+from dbclust.plotting.scatter import draw_decision_graph, draw_scatter, draw_segments
+from dbclust.plotting.style import label_numbers
+from dbclust.plotting.tree import draw_dendrogram
+
+Panel = Callable[[Axes], None]
+
+# For each report: its function, and the columns that its picture needs.
+_REPORTS = {
+    "dendrogram": ("dendrogram", ("node_id", "left_id", "right_id", "height", "leaf_count", "row_number")),
+    "k": ("choose_k", ("k", "sse", "silhouette", "suggested")),
+    "eps": ("choose_eps", ("rank", "distance", "suggested")),
+    "sizes": ("cluster_summary", ("size", "center")),
+}
+# For labelled rows: the columns needed beside the labels.
+_LABELLED = {
+    "reachability": ("order", "reachability"),
+    "decision_graph": ("rho", "delta"),
+    "segments": (),
+    "scatter": (),
+}
+_MOST_SERIES = 4
+
+
+def settle(rows: Rows, kind: str | None) -> tuple[Rows, str]:
+    """The kind of picture, and the rows with the groups, labels and order that their columns imply."""
+    kinds = Choice((*_LABELLED, *_REPORTS))
+    if kind is not None and kind not in kinds.words:
+        raise ArgumentError(f"kind must be {kinds.allowed()}, not {kind!r}.")
+    for report, (function, needed) in _REPORTS.items():
+        missing = [name for name in needed if rows.schema.get(name) is None]
+        if kind == report and missing:
+            raise ArgumentError(
+                f"kind {show(kind)} needs the columns {show(missing)}. Pass what {function} returns."
+            )
+        if kind in (None, report) and not missing:
+            return _settle_report(rows, function), report
+    if rows.labels is None:
+        raise ArgumentError(
+            f"none of the columns {show([column.name for column in rows.schema.columns][:12])} looks like labels. "
+            "Pass a method's result, or name the labels, as in output := 'segment'."
+        )
+    if rows.call["order_by"] is None and kind in (None, "segments") and (order := _find_order(rows)):
+        rows = rows.with_options(order_by=order.name)
+    fitting = [name for name, suffixes in _LABELLED.items() if all(map(rows.added, suffixes))]
+    if rows.call["order_by"] is None or (kind is None and _is_cut_along_itself(rows)):
+        fitting.remove("segments")
+    if kind is not None and kind not in fitting:
+        needs = " and ".join(show(f"{rows.call['output']}_{suffix}") for suffix in _LABELLED[kind])
+        raise ArgumentError(f"kind {show(kind)} needs {f'the columns {needs}' if needs else 'order_by'}.")
+    if rows.call["partition_by"] is None and (place := rows.added("order")):
+        rows = rows.with_options(partition_by=_find_groups(rows, place))
+    return rows, kind or fitting[0]
+
+
+def panels_of(rows: Rows, kind: str) -> list[Panel]:
+    """The main one first."""
+    if kind == "segments":
+        series = read_features(rows)[:_MOST_SERIES]
+        return [partial(draw_segments, rows=rows, feature=f, is_first=f is series[0]) for f in series]
+    if kind == "k":
+        return [partial(draw_score, rows=rows, score=score) for score in ("sse", "silhouette")]
+    main = {
+        "scatter": draw_scatter,
+        "reachability": draw_reachability,
+        "decision_graph": draw_decision_graph,
+        "dendrogram": draw_dendrogram,
+        "eps": draw_k_distances,
+        "sizes": draw_sizes,
+    }[kind]
+    has_scatter = kind in ("reachability", "decision_graph") and rows.selection.features
+    return [partial(draw, rows=rows) for draw in ((main, draw_scatter) if has_scatter else (main,))]
+
+
+def _settle_report(rows: Rows, function: str) -> Rows:
+    """A report starts with its groups' columns, and a summary goes on with its labels."""
+    own = [rows.schema.get(output.name) for output in all_functions()[function].outputs]
+    leading = list(rows.schema.columns[: min(column.position for column in own if column)])
+    if function == "cluster_summary":
+        if not leading:
+            raise ArgumentError("the summary has lost its column of labels. Pass it whole.")
+        rows = rows.with_labels(leading.pop())
+    return rows.with_options(partition_by=rows.call["partition_by"] or [column.name for column in leading])
+
+
+def _is_cut_along_itself(rows: Rows) -> bool:
+    return rows.selection.features == (rows.selection.sides["order_by"].column,)
+
+
+def _find_order(rows: Rows) -> SourceColumn | None:
+    """A time, or an evenly spaced number, along which the labels only rise."""
+    if any(rows.added(output.name) for method in all_methods().values() for output in method.outputs):
+        return None
+    labels = label_numbers(rows)
+    for column in rows.schema.columns:
+        if column.kind == "time" or (column.kind in NUMBERS and column in rows.selection.features):
+            places = rows.numbers(column)
+            known = np.isfinite(places) & np.isfinite(labels)
+            order = np.argsort(places[known])
+            steps, rises = np.diff(places[known][order]), np.diff(labels[known][order])
+            is_rising = rises.any() and (rises >= 0).all()
+            if is_rising and (column.kind == "time" or np.ptp(steps) <= 1e-6 * steps.max()):
+                return column
+    return None
+
+
+def _find_groups(rows: Rows, place: SourceColumn) -> list[str]:
+    """The order of `optics` starts from 0 in each group: find a column that tells those starts apart."""
+    columns = [column for column in rows.schema.columns if column.kind not in ("real", "vector")]
+    starts = np.flatnonzero(rows.numbers(place) == 0)
+    if len(starts) < 2:
+        return []
+    for column in columns:
+        if column != rows.labels and len(set(rows.texts(column, starts))) == len(starts):
+            [total] = rows.select(
+                f"SELECT count(DISTINCT [{alias(column)}]) FROM result WHERE {alias(place)} >= 0"
+            )[0]
+            if total.as_py() == len(starts):
+                return [column.name]
+    raise ArgumentError(
+        "the order starts more than once. Name the groups, as in partition_by := ['region', 'day']."
+    )
