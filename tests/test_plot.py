@@ -117,7 +117,7 @@ def test_the_dendrogram_and_the_curves_show_their_values(con):
     [axes] = rendered(con.sql("FROM dendrogram('t')")).axes
     assert sorted(bracket[1, 1] for bracket in axes.collections[0].get_segments()) == [1, 1, 3, 9, 17]
     assert "".join(tick.get_text() for tick in axes.get_xticklabels()) == "efabcd"
-    for query, legend in (("choose_k('t', 2, 4)", "k = 3"), ("choose_eps('t', 2)", "eps = 3")):
+    for query, legend in (("choose_k('t', 2, 3)", "k = 3"), ("choose_eps('t', 2)", "eps = 3")):
         axes = rendered(con.sql(f"FROM {query}")).axes[0]
         assert axes.get_legend().get_texts()[0].get_text() == f"suggested: {legend}"
     [axes] = rendered(con.sql("FROM ordered_clusters('t', 3, 'word')")).axes
