@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ import duckdb
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from dbclust.declarations import Function, load
+from dbclust.errors import DbclustError
 from dbclust.functions import all_functions
 from dbclust.planning.templates import identifier, literal, render
 
@@ -29,26 +31,43 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
 
     Nothing is written to the database's file. Calling it again does no harm.
     """
-    # On a cursor of our own, since a rollback of the caller's transaction would drop the UDFs for good.
     with _installing, connection.cursor() as cursor:
-        if not _has_udfs(cursor):
-            _create_udfs(cursor)
+        if in_transaction(connection) and not _has_udfs(cursor):
+            # A transaction sees no function that another makes after it began, so it must make its own.
+            # The client refuses if it has them already, or had them and lost them in a rollback.
+            with suppress(duckdb.NotImplementedException):
+                _create_udfs(connection)
+        if not in_transaction(connection) or not _has_udfs(connection):
+            if not _has_udfs(cursor):
+                _create_udfs(cursor)
             _create_shared_macros(cursor)
+    if not _has_udfs(connection):
+        raise DbclustError(
+            "register: this transaction began before dbclust was registered on its database, and cannot "
+            "see the functions. Commit or roll back, then register again."
+        )
     connection.execute(_macros("TEMP", "temp.main")).fetchall()
     return connection
 
 
-def _has_udfs(cursor: duckdb.DuckDBPyConnection) -> bool:
+def in_transaction(connection: duckdb.DuckDBPyConnection) -> bool:
+    """Asked without a BEGIN, which would abort a transaction that is open."""
+    first, second = (connection.execute("SELECT txid_current()").fetchall() for _ in range(2))
+    return first == second
+
+
+def _has_udfs(connection: duckdb.DuckDBPyConnection) -> bool:
+    """Far quicker than asking duckdb_functions(), and harmless to a transaction, since nothing runs."""
     try:
-        cursor.execute("SELECT _dbclust_bind(NULL)").fetchall()  # far quicker than duckdb_functions()
+        connection.sql("SELECT _dbclust_bind(NULL)")
     except duckdb.CatalogException:
         return False
     return True
 
 
-def _create_udfs(cursor: duckdb.DuckDBPyConnection) -> None:
+def _create_udfs(connection: duckdb.DuckDBPyConnection) -> None:
     for name, udf in load("dbclust.udfs.registry:all_udfs")().items():
-        cursor.create_function(
+        connection.create_function(
             name,
             udf.function,
             udf.parameters,
@@ -60,10 +79,11 @@ def _create_udfs(cursor: duckdb.DuckDBPyConnection) -> None:
 
 
 def _create_shared_macros(cursor: duckdb.DuckDBPyConnection) -> None:
-    # A database of the user's may have the name already, and nothing of ours may go into it.
-    if not cursor.execute("FROM duckdb_databases() WHERE lower(database_name) = 'dbclust'").fetchall():
-        cursor.execute("ATTACH ':memory:' AS dbclust (READ_WRITE, HIDDEN true)")
-        cursor.execute(_macros("", "dbclust.main")).fetchall()
+    try:
+        cursor.execute("ATTACH ':memory:' AS dbclust (READ_WRITE, HIDDEN true)").fetchall()
+    except duckdb.BinderException:
+        return  # the name is taken: by an earlier call, or by a database that nothing of ours may go into
+    cursor.execute(_macros("", "dbclust.main")).fetchall()
 
 
 @cache

@@ -102,6 +102,12 @@ def test_files_and_globs(con, tmp_path, monkeypatch):
     assert labels(con, "*.parquet") == labels(con, "read_csv('p.csv', header := true)") == LABELS
 
 
+def test_a_fraction_late_in_a_csv_file_is_not_rounded(con, tmp_path):
+    (tmp_path / "late.csv").write_text("x\n" + "1\n" * 30_000 + "1.4\n")
+    last = con.execute("FROM dbscan(?, 0.1) OFFSET 30000", [str(tmp_path / "late.csv")]).fetchall()
+    assert last == [(1.4, -1, "noise")]
+
+
 def test_ctes_views_temp_tables_and_frames(con):
     con.execute("CREATE VIEW seen AS FROM points; CREATE TEMP TABLE brief AS FROM points")
     con.register("frame", pd.DataFrame({"x": [0.0, 1, 2, 10]}))
@@ -182,13 +188,39 @@ def test_prepared_statements_and_variables(con):
     assert con.sql("EXECUTE open(8)").fetchall() == [(0,)] * 5
 
 
-def test_an_open_transaction_is_seen_and_a_rollback_keeps_the_functions():
-    con = duckdb.connect()
-    con.execute(f"BEGIN; CREATE TABLE points AS {POINTS}")
-    dbclust.register(con)
-    assert labels(con) == LABELS
+def test_an_open_transaction_is_seen_and_a_rollback_keeps_the_functions(con):
+    con.execute("BEGIN; CREATE TABLE fresh AS FROM points")
+    assert labels(dbclust.register(con), "fresh") == LABELS
     con.execute("ROLLBACK")
-    assert labels(con, POINTS, "dbclust.dbscan") == labels(dbclust.register(con), POINTS) == LABELS
+    assert labels(con) == labels(con, function="dbclust.dbscan") == LABELS
+
+
+def test_registering_for_the_first_time_inside_a_transaction():
+    for ending in ("ROLLBACK", "COMMIT"):
+        con = duckdb.connect()
+        con.execute(f"BEGIN; CREATE TABLE points AS {POINTS} WHERE abs(x) >= 0")
+        assert labels(dbclust.register(dbclust.register(con))) == LABELS
+        con.execute(ending)
+        assert (
+            labels(dbclust.register(con), POINTS) == labels(con.cursor(), POINTS, "dbclust.dbscan") == LABELS
+        )
+
+
+def test_a_transaction_that_cannot_see_the_functions_is_told_so_and_loses_nothing():
+    con = duckdb.connect()
+    con.execute(f"BEGIN; CREATE TABLE points AS {POINTS} WHERE abs(x) >= 0")
+    dbclust.register(con.cursor())
+    with pytest.raises(dbclust.DbclustError, match="Commit or roll back"):
+        dbclust.register(con)
+    con.execute("COMMIT")
+    assert labels(dbclust.register(con)) == LABELS
+
+
+def test_a_limit_on_a_large_table(con):
+    con.execute("CREATE TABLE big AS SELECT i AS id, sqrt(i) % 7 AS x FROM range(300000) AS numbers(i)")
+    whole = con.sql("FROM dbscan('big', 0.00003)").fetchall()
+    for limit, rows in (("1", slice(1)), ("5000 OFFSET 3000", slice(3000, 8000))):
+        assert con.sql(f"FROM dbscan('big', 0.00003) LIMIT {limit}").fetchall() == whole[rows]
 
 
 def test_a_bad_call_loses_nothing_of_an_open_transaction(con):

@@ -7,7 +7,7 @@ from dbclust.declarations import Output
 from dbclust.features.choice import SideColumn
 from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn
 from dbclust.planning.planner import relation_name
-from dbclust.planning.sources import relation_sql
+from dbclust.planning.sources import relation_sql, thorough_csv_sql
 from dbclust.planning.templates import literal, render
 from dbclust.request import Request
 
@@ -25,11 +25,18 @@ def alias(column: SourceColumn) -> str:
 
 def numbered_step(request: Request) -> str:
     aliases = ", ".join(map(alias, request.schemas["source"].columns))
+    return render("numbered", source=_source_sql(request), aliases=aliases)
+
+
+def _source_sql(request: Request) -> str:
+    source, selection = request.call["source"], request.selection
+    # DuckDB would round a fraction that comes late in a CSV column of whole numbers.
+    measured = (*selection.features, *(side.column for side in selection.sides.values()))
+    if any(column.kind == "integer" for column in measured) and (reader := thorough_csv_sql(source)):
+        return reader
     # DuckDB numbers a table's rows on all threads only if it is named right here. Anything else is read
     # through the CTE, since binding it again may mean sniffing a file again.
-    source = request.call["source"]
-    source = relation_sql(source) if source.isidentifier() else relation_name("source")
-    return render("numbered", source=source, aliases=aliases)
+    return relation_sql(source) if source.isidentifier() else relation_name("source")
 
 
 def answer_steps(request: Request) -> str:

@@ -25,6 +25,12 @@ def relation_sql(source: str) -> str:
     return ".".join(map(identifier, name_parts(source)))
 
 
+def thorough_csv_sql(source: str) -> str | None:
+    """For a CSV file's path, a reader that takes the columns' types from all rows, not just the first."""
+    is_csv = not is_query(source) and re.search(r"\.[ct]sv(\.gz|\.zst)?$", source, re.IGNORECASE)
+    return f"read_csv({literal(source)}, sample_size := -1)" if is_csv else None
+
+
 def name_parts(source: str) -> list[str]:
     """Text that is no SQL name is taken whole. DuckDB reads a name that no table has as a file's path."""
     try:
