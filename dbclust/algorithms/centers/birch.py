@@ -9,7 +9,7 @@ on each block, `merge_summaries`, then `advance`, and its result does not depend
 import math
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,7 @@ FIRST_WAVE = 4096
 SEED = 0
 
 _WAVE_GROWTH = 8
+_SEARCHED_ENTRIES = 1024
 _SMALL_TREE = 2048
 _LARGE_TREE = 65_536
 
@@ -67,16 +68,9 @@ class Summary(NamedTuple):
     others: Sample
 
 
-def birch(
-    points: Points,
-    k: int | None = None,
-    threshold: float | None = None,
-    branching: int = 32,
-    leaf_size: int = 32,
-    min_size: float = 0.0,
-) -> Clustering:
+def birch(points: Points, *options: Any, **named: Any) -> Clustering:
     """One group, with rows in any order. O(n d log entries) to build the tree."""
-    fit = fit_birch(points, k, threshold, branching, leaf_size, min_size)
+    fit = fit_birch(points, *options, **named)
     return with_distances(points, fit.centers, fit.labels)
 
 
@@ -208,7 +202,7 @@ def global_centers(tree: Tree, metric: int, k: int | None, min_size: float) -> S
     if k is None:
         return State(means, 0)
     points = Points.of(means, entries.weights[keep], metric)
-    sample = representatives(points, max(_SMALL_TREE, 64 * k), k, SEED)
+    sample = representatives(points, max(_SEARCHED_ENTRIES, 48 * k), k, SEED)
     start = first_centers(sample, k, "k-means++", 1, MAX_ITER, TOL, SEED)
     centers = lloyd(points, start, MAX_ITER, TOL).centers.values
     return State(np.resize(centers, (k, centers.shape[1])), 0 if len(centers) == k else MAX_ITER)

@@ -5,7 +5,7 @@ Lloyd's rounds on all rows follow.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,19 +39,9 @@ def sample_size(k: int) -> int:
     return max(16_384, 128 * k)
 
 
-def isodata(
-    points: Points,
-    k: int,
-    min_size: float = 0.0,
-    max_std: float | None = None,
-    min_distance: float | None = None,
-    max_merges: int = 2,
-    max_iter: int = 30,
-    init: str | Floats = "k-means++",
-    seed: int = 0,
-) -> Clustering:
+def isodata(points: Points, *options: Any, **named: Any) -> Clustering:
     """One group, with rows in any order."""
-    fit = fit_isodata(points, k, min_size, max_std, min_distance, max_merges, max_iter, init, seed)
+    fit = fit_isodata(points, *options, **named)
     return with_distances(points, fit.centers, fit.labels)
 
 

@@ -1,6 +1,7 @@
 """k-means: a start found on a sample, then Lloyd's rounds on all rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -28,17 +29,9 @@ def sample_size(k: int) -> int:
     return max(16_384, 64 * k)
 
 
-def kmeans(
-    points: Points,
-    k: int,
-    init: str | Floats = "k-means++",
-    n_init: int = 1,
-    max_iter: int = MAX_ITER,
-    tol: float = TOL,
-    seed: int = 0,
-) -> Clustering:
+def kmeans(points: Points, *options: Any, **named: Any) -> Clustering:
     """Takes all groups at once, with rows in any order. O(nkd) a round at worst, in O(n) memory."""
-    fit = fit_kmeans(points, k, init, n_init, max_iter, tol, seed)
+    fit = fit_kmeans(points, *options, **named)
     return with_distances(points, fit.centers, fit.labels)
 
 
