@@ -74,6 +74,10 @@ def test_the_runs_of_a_sequence_even_where_levels_return(con, levels, noise):
     assert suggestion(trials) == len(levels) and trials["k"] == list(range(1, 9))
 
 
+def test_a_tiny_table_is_not_cut_to_single_rows(con):
+    assert suggestion(run_on(con, "choose_k", [0, 1, 10, 13, 30, 31])) == 3
+
+
 def test_few_distinct_rows(con):
     trials = run_on(con, "choose_k", [1, 1, 5, 5, 9, 9], k_min=1, k_max=5)
     assert (trials["clusters"], trials["sse"], suggestion(trials)) == ([1, 2, 3, 3, 3], [64, 16, 0, 0, 0], 3)

@@ -8,7 +8,7 @@ from dbclust import runtime
 from dbclust.algorithms.judging.best_k import separation, sharpness
 from dbclust.algorithms.judging.members import copy_weights, totals
 from dbclust.algorithms.judging.scores import Scores, score
-from dbclust.algorithms.points import Floats
+from dbclust.algorithms.points import Floats, Points
 from dbclust.features.dataset import Dataset, prepare
 from dbclust.features.rows import SourceRows
 from dbclust.judging.provenance import provenance
@@ -27,7 +27,7 @@ def list_trials(request: Request, rows: SourceRows) -> dict[str, Any]:
         scores, merits = _try_sequence(request, dataset, ks)
     else:
         scores = _try_each(request, dataset, ks)
-        merits = separation(scores, dataset.points.values.shape[1])
+        merits = separation(scores, _row_counts(dataset.points), dataset.points.values.shape[1])
     columns = score_columns(Scores._make(column.ravel() for column in scores))
     return {
         "group_row": dataset.group_rows().repeat(len(ks)),
@@ -55,6 +55,9 @@ def _try_sequence(request: Request, dataset: Dataset, ks: range) -> tuple[Scores
     decides instead, and it is needed one step beyond each end of the range."""
     wider, points = range(max(1, ks.start - 1), ks.stop + 1), dataset.points
     scores, asked = _try_each(request, dataset, wider), slice(ks.start - wider.start, -1)
-    row_counts = totals(points.weights, points.bounds) / copy_weights(points)
-    merits = sharpness(scores.sse, row_counts, points.values.shape[1])
+    merits = sharpness(scores.sse, _row_counts(points), points.values.shape[1])
     return Scores._make(column[:, asked] for column in scores), merits[:, asked]
+
+
+def _row_counts(points: Points) -> Floats:
+    return totals(points.weights, points.bounds) / copy_weights(points)

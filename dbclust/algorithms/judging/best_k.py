@@ -5,13 +5,16 @@ import numpy as np
 from dbclust.algorithms.judging.scores import Scores
 from dbclust.algorithms.points import Floats
 
+_FEW_ROWS = 50
 
-def separation(scores: Scores, width: int) -> Floats:
+
+def separation(scores: Scores, row_counts: Floats, width: int) -> Floats:
     """Silhouette times variance ratio. Alone, the first favours a few families of clusters over the clusters
     themselves, and the second cuts up those that are not round."""
     ratios = np.where(scores.sse == 0, np.inf, scores.calinski_harabasz)
     if width == 1:  # on a line, cutting even data that has no clusters raises the ratio as k
         ratios /= scores.clusters
+    ratios[row_counts < _FEW_ROWS] = 1  # the ratio soars as the clusters shrink to a row or two
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(scores.silhouette * ratios, nan=-np.inf)
 
