@@ -8,6 +8,7 @@ from dbclust.errors import ArgumentError, DataError, DbclustError, TooLargeError
 
 if TYPE_CHECKING:
     from dbclust.api import cluster, label
+    from dbclust.plotting import plot
 
 __all__ = [
     "ArgumentError",
@@ -17,10 +18,11 @@ __all__ = [
     "cluster",
     "connect",
     "label",
+    "plot",
     "register",
 ]
 
-_IMPORTED_ON_FIRST_USE = {"cluster": "dbclust.api", "label": "dbclust.api"}
+_IMPORTED_ON_FIRST_USE = {"cluster": "dbclust.api", "label": "dbclust.api", "plot": "dbclust.plotting"}
 
 
 def __getattr__(name: str) -> Any:

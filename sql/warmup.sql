@@ -1,6 +1,6 @@
--- The table that `dbclust warmup` calls every function on: five blobs, and a column for each use.
+-- The table that `dbclust warmup` calls every function on: blobs, and a column for each use.
 CREATE OR REPLACE TEMP MACRO coordinate(step, axis) AS
-    hash(step % 5, axis) % 1000 / 250 + (hash(step, axis, 1) % 9973 + hash(step, axis, 2) % 9973) / 20000;
+    hash(hash(step % $blobs) // 1000 + axis) % 1000 / 250 + (hash(step, axis, 1) % 9973 + hash(step, axis, 2) % 9973) / 20000;
 CREATE OR REPLACE TABLE t AS
 SELECT
     $features,
@@ -8,6 +8,7 @@ SELECT
     (step % 5)::INTEGER AS cluster,
     step % 4 / 2 AS copies,
     (step % 3)::VARCHAR || 'rd' AS part,
+    (step // 10)::VARCHAR || 'th' AS few,
     CASE WHEN step % 11 > 0 THEN coordinate(step, 0) END AS gappy,
     ['a', 'b'][step % 2 + 1] AS word,
     [coordinate(step, 0), coordinate(step, 1)]::FLOAT[] AS embedding

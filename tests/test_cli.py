@@ -106,6 +106,21 @@ def test_formats_on_standard_output():
     assert run(*DBSCAN, "--format", "parquet").stdout_bytes.startswith(b"PAR1")
 
 
+def test_a_plot_beside_the_rows():
+    run(*DBSCAN, "--plot", "out.png", "-o", "out.csv")
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+    assert stored_labels("'out.csv'") == LABELS
+    run("sql", "FROM dendrogram('points.csv')", "--plot", "tree.svg")
+    assert "<svg" in Path("tree.svg").read_text()
+
+
+def test_a_result_that_cannot_be_drawn_leaves_both_old_files():
+    for name in ("out.csv", "out.png"):
+        Path(name).write_text("old")
+    run("sql", "SELECT 'no label' AS note", "--plot", "out.png", "-o", "out.csv", code=2)
+    assert Path("out.csv").read_text() == Path("out.png").read_text() == "old"
+
+
 def test_a_failed_run_leaves_the_old_file():
     Path("out.csv").write_text("old")
     late_failure = "SELECT CASE WHEN i < 500000 THEN i ELSE error('late') END FROM range(600000) AS r(i)"

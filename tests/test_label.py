@@ -168,6 +168,14 @@ def test_deleted_and_uncommitted_rows_in_many_batches(con, monkeypatch, keeps_or
     assert not con.sql("FROM t EXCEPT ALL FROM expected").fetchall()
 
 
+def test_committed_rows_in_many_batches(con, monkeypatch):
+    monkeypatch.setattr(writing, "ROWS_A_BATCH", 100)
+    create(con, rows=301)
+    expected = call(con, "dbscan", **DBSCAN)
+    dbclust.label(con, "t", "dbscan", **DBSCAN)
+    assert contents(con) == expected
+
+
 def test_the_callers_transaction_decides(con):
     create(con)
     before = contents(con)
@@ -181,9 +189,10 @@ def test_the_callers_transaction_decides(con):
     assert contents(con) == before
 
 
-def test_a_plain_connection_needs_no_registering():
+@pytest.mark.parametrize("start", ["", "BEGIN"])
+def test_a_plain_connection_needs_no_registering(start):
     with duckdb.connect() as con:
-        con.execute("CREATE TABLE t AS SELECT unnest([0.0, 0.1, 5]) AS x")
+        con.execute(f"{start}; CREATE TABLE t AS SELECT unnest([0.0, 0.1, 5]) AS x")
         dbclust.label(con, "t", "kmeans", k=2)
         assert contents(con)["cluster"] == [0, 0, 1]
 

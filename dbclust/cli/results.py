@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 import duckdb
 
+from dbclust import plotting
 from dbclust.errors import ArgumentError
 from dbclust.planning.templates import literal
 
@@ -58,6 +59,8 @@ class Destination:
             raise ArgumentError(f"--plot takes a file that ends in {', '.join(_PICTURES)}, not {plot}.")
         if plot is not None and out is not None and plot.resolve() == out.resolve():
             raise ArgumentError(f"--out and --plot both name {out}. Give each a file of its own.")
+        if plot is not None:
+            plotting.require_matplotlib()
         if out is None and layout == "parquet" and sys.stdout.isatty():
             raise ArgumentError("Parquet cannot be shown in a terminal. Add -o out.parquet.")
         by_default = "table" if sys.stdout.isatty() else "csv"
@@ -67,8 +70,8 @@ class Destination:
         with ExitStack() as files:
             draft = files.enter_context(_replacing(self.out))
             if self.plot is not None:
-                result = _run_once(connection, result)
-                _draw(result, files.enter_context(_replacing(self.plot)))
+                query, result = result.sql_query(), _run_once(connection, result)
+                plotting.plot(result, query=query).savefig(files.enter_context(_replacing(self.plot)))
             if self.layout == "table":
                 draft.write_text(str(result), encoding="utf-8")
             else:
@@ -93,10 +96,6 @@ def _run_once(
 ) -> duckdb.DuckDBPyRelation:
     result.query("__dbclust_result", "CREATE TEMP TABLE __dbclust_kept AS FROM __dbclust_result")
     return connection.table("__dbclust_kept")
-
-
-def _draw(result: duckdb.DuckDBPyRelation, path: Path) -> None:
-    raise ArgumentError("--plot is not available.")
 
 
 @contextmanager

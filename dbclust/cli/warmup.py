@@ -24,11 +24,19 @@ from dbclust.statements import call_sql, own_errors
 class Shape(NamedTuple):
     rows: int
     width: int
+    blobs: int = 5
 
 
 _SMALL = Shape(300, 2)
 # Kernels are picked by the number of features and of rows: grids, trees, matrix products, samples.
-_SHAPES = (_SMALL, Shape(300, 1), Shape(600, 8), Shape(1_500, 40), Shape(1_500, 160), Shape(12_000, 2))
+_SHAPES = (
+    _SMALL,
+    Shape(300, 1),
+    Shape(600, 8),
+    Shape(2_100, 50, blobs=2_100),
+    Shape(1_200, 160),
+    Shape(17_000, 2),
+)
 
 # Options that no example gives, and that lead to kernels of their own.
 _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
@@ -37,6 +45,7 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"k": None, "cut": 0.3},
     {"eps": None},
     {"eps": "auto"},
+    {"eps": 9.0},
     {"min_pts": 70},
     {"min_pts": 70, "eps": None},
     {"min_size": 3},
@@ -89,7 +98,7 @@ def _run(connection: duckdb.DuckDBPyConnection, function: Function, arguments: d
 def _make_table(connection: duckdb.DuckDBPyConnection, shape: Shape) -> list[str]:
     features = [f"x{axis}" for axis in range(shape.width)]
     columns = ", ".join(f"coordinate(step, {axis}) AS {name}" for axis, name in enumerate(features))
-    connection.execute(render("warmup", features=columns, rows=shape.rows)).fetchall()
+    connection.execute(render("warmup", features=columns, rows=shape.rows, blobs=shape.blobs)).fetchall()
     return features
 
 
@@ -103,7 +112,9 @@ def _variations(function: Function, shape: Shape) -> Iterator[dict[str, Any]]:
         shared += [{o.name: word} for o in function.shared_options for word in _words(o.kind)]
         shared += [{"columns": None}, {"columns": ["x0", "gappy", "word"]}, {"columns": "embedding"}]
         shared += [{"weight": "copies", "partition_by": "part", "scale": "robust"}]
-        shared += [options | {"weight": "copies"} for options in own]
+        shared += [
+            options | more for options in own for more in ({"weight": "copies"}, {"partition_by": "few"})
+        ]
     yield from [{}, *own, *shared]
 
 

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from dbclust.call import Call, show
-from dbclust.declarations import Method
+from dbclust.declarations import Method, Output
 from dbclust.errors import ArgumentError
+from dbclust.functions import all_methods
 from dbclust.in_place.catalog import Table, TableColumn, mark
 from dbclust.options import Column, Names
 from dbclust.planning.templates import identifier, literal
@@ -40,7 +41,7 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
 
     alter = f"ALTER TABLE {table.sql}"
     statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if not c.is_fixed]
-    for name, type_ in zip(written, ["INTEGER", *(column.type for column in method.outputs)], strict=True):
+    for name, type_ in zip(written, ["INTEGER", *map(_stored_type, method.outputs)], strict=True):
         if (column := table.get(name)) is None:
             statements.append(f"{alter} ADD COLUMN {identifier(name)} {type_}")
         elif column.type != type_ and not column.is_fixed:
@@ -55,6 +56,14 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
     read = [column for column in table.columns if column not in overwritten + stale]
     ignored = [column.name for column in read if column.is_label]
     return Changes(read, ignored, written, [column.name for column in stale if column.is_fixed], statements)
+
+
+def _stored_type(output: Output) -> str:
+    """An enum has every method's words, so that another method can fill a column that cannot be retyped."""
+    if not output.choices:
+        return output.type
+    namesakes = [o for method in all_methods().values() for o in method.outputs if o.name == output.name]
+    return f"ENUM({', '.join(map(literal, dict.fromkeys(word for o in namesakes for word in o.choices)))})"
 
 
 def _check_overwritable(column: TableColumn, output: str, replace: bool) -> None:

@@ -1,12 +1,13 @@
 """The statements that label a table, in one transaction. No row passes through Python."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import duckdb
 
 from dbclust.call import Call, speaking_for
+from dbclust.connection import in_transaction
 from dbclust.declarations import Method
 from dbclust.features.choice import choose_features
 from dbclust.features.schema import Schema
@@ -54,8 +55,7 @@ def label_table(
 @contextmanager
 def _transaction(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
     """The caller's, or else our own. A BEGIN inside the caller's would abort it, so we ask first."""
-    first, second = (connection.execute("SELECT txid_current()").fetchall() for _ in range(2))
-    if first == second:
+    if in_transaction(connection):
         yield
         return
     try:
@@ -145,8 +145,12 @@ def _copy_labels(
 
 
 def _batches(connection: duckdb.DuckDBPyConnection, row_count: int) -> list[str]:
-    """Conditions on the key. Rowids have gaps: deleted rows leave some, and uncommitted ones start at 2^55."""
+    """Conditions on the key."""
     if row_count <= ROWS_A_BATCH:
         return ["true"]
-    starts = connection.execute(f"SELECT DISTINCT {_KEY} - {_KEY} % {ROWS_A_BATCH} FROM {_LABELS}").fetchall()
-    return [f"{_KEY} BETWEEN {start} AND {start + ROWS_A_BATCH - 1}" for (start,) in sorted(starts)]
+    [(last,)] = connection.execute(f"SELECT max({_KEY}) FROM {_LABELS}").fetchall()
+    starts: Sequence[int] = range(0, last + 1, ROWS_A_BATCH)
+    if last > 4 * row_count:  # uncommitted rows are numbered from 2^55, and deleted ones leave gaps
+        used = f"SELECT DISTINCT {_KEY} - {_KEY} % {ROWS_A_BATCH} FROM {_LABELS} ORDER BY 1"
+        starts = [start for (start,) in connection.execute(used).fetchall()]
+    return [f"{_KEY} BETWEEN {start} AND {start + ROWS_A_BATCH - 1}" for start in starts]
