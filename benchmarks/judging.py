@@ -27,6 +27,7 @@ _CALLS = {
     "choose_k single": "choose_k('t', method := 'agnes')",
     "choose_k ward": "choose_k('t', method := 'agnes', linkage := 'ward')",
     "choose_k density_peaks": "choose_k('t', method := 'density_peaks')",
+    "choose_k sequence": "choose_k('series', method := 'ordered_clusters', order_by := 'step')",
     "choose_k natural breaks": "choose_k('t', method := 'ordered_clusters', order_by := 'x0', columns := 'x0')",
 }
 
@@ -34,6 +35,8 @@ _CALLS = {
 def _load(con: duckdb.DuckDBPyConnection, rows: int, dimensions: int, shape: str) -> None:
     con.register("made", data.table(data.points(rows, dimensions, shape)))
     con.execute("CREATE OR REPLACE TABLE t AS FROM made")
+    levels = f"SELECT rowid AS step, x0 + 40 * (rowid * 5 // {rows} % 2) AS level FROM t"
+    con.execute(f"CREATE OR REPLACE TABLE series AS {levels}")
     con.execute(
         "CREATE OR REPLACE TABLE labelled AS "
         "SELECT *, 'k' || floor(x0 / 10) AS kind, 'p' || hash(x0) % 10000 AS part FROM kmeans('t', 20)"

@@ -67,6 +67,16 @@ def test_a_sampled_curve_says_so_and_holds_exact_distances(con, monkeypatch):
     assert grouped["distance"][:500] == curve["distance"] and grouped["sampled"][500:] == [False] * 100
 
 
+@pytest.mark.parametrize("lightest", [1e-6, 0.1, 1])
+def test_a_sample_of_weighted_rows_holds_exact_distances(con, monkeypatch, lightest):
+    values = blobs(2000, 6)
+    weights = np.where(values[:, 0] < np.median(values[:, 0]), lightest, 3)
+    whole = run_on(con, "choose_eps", values, weights)
+    monkeypatch.setattr(k_distances, "_MOST_WORK", 1e6)
+    curve = run_on(con, "choose_eps", values, weights)
+    assert all(curve["sampled"]) and set(curve["distance"]) < set(whole["distance"])
+
+
 @pytest.mark.parametrize("name", ["spiral", "s1", "unbalance", "lsun", "hepta", "atom", "chameleon_t4_8k"])
 def test_the_suggestion_finds_the_published_groups(con, shared_data, name):
     source = f"SELECT * EXCLUDE (id) FROM '{shared_data / name}.parquet'"

@@ -1,6 +1,6 @@
 """Density peaks (Rodriguez and Laio, 2014): centres are dense, and far from any denser point."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from dbclust.algorithms.local_density import add_densities, default_radius
 from dbclust.algorithms.metrics import reduced_radius, true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import Tree, build_tree
-from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Points
+from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.sorting import value_order
 from dbclust.algorithms.subsets import group_starts, subset, within_groups
 
@@ -35,6 +35,33 @@ class _Queries(NamedTuple):
         runtime.run_chunks(search, len(self.tree.leaves), tree, *arguments, chunk=chunk, name=name)
 
 
+class _Graph(NamedTuple):
+    """All that does not depend on the centres.
+
+    ranks: each row's place from the densest down; a weightless row has that of the row it follows.
+    parents: by rank, the rank of the nearest denser row. rows, bounds: those with weight, and their groups.
+    """
+
+    rho: Floats
+    delta: Floats
+    ranks: Ints
+    parents: Ints
+    rows: Ints
+    bounds: Ints
+    own: _Queries
+    limits: Floats
+
+    def leading(self, k: int | None) -> Ints:
+        rows = self.rows
+        return rows[_leading(self.rho[rows], self.delta[rows], self.ranks[rows], self.bounds, k)]
+
+    def clusters_around(self, centers: Ints) -> Ints:
+        by_rank = np.full(len(self.ranks), NOISE)
+        by_rank[self.ranks[centers]] = centers
+        _follow(self.parents, by_rank)
+        return by_rank[self.ranks]
+
+
 def density_peaks(
     points: Points,
     k: int | None = None,
@@ -45,6 +72,31 @@ def density_peaks(
     min_delta: float | None = None,
 ) -> Clustering:
     """`points` are distinct, in any number of groups. O(n) memory; time grows with the neighbours in `dc`."""
+    graph = _decision_graph(points, dc, neighbor_share, kernel)
+    rho, delta = graph.rho, graph.delta
+    if min_rho is None and min_delta is None:
+        centers = graph.leading(k)
+    else:
+        dense = rho > (-1 if min_rho is None else min_rho)
+        centers = np.flatnonzero(
+            dense & (delta > (-1 if min_delta is None else min_delta)) & (points.weights > 0)
+        )
+    clusters = graph.clusters_around(centers)
+    roles = np.where(_in_halo(graph.own, graph.limits, clusters, rho), np.int8(HALO), np.int8(CORE))
+    roles[centers] = CENTER
+    return Clustering(within_groups(clusters, points.bounds), {"rho": rho, "delta": delta, "role": roles})
+
+
+def peak_partitions(
+    points: Points, ks: range, dc: float | None, neighbor_share: float | None, kernel: str
+) -> Iterator[Labels]:
+    """The labels for each k, from one decision graph."""
+    graph = _decision_graph(points, dc, neighbor_share, kernel)
+    for k in ks:
+        yield within_groups(graph.clusters_around(graph.leading(k)), points.bounds)
+
+
+def _decision_graph(points: Points, dc: float | None, neighbor_share: float | None, kernel: str) -> _Graph:
     count, width = points.values.shape
     runtime.require_memory(
         count * (28 * width + 200),
@@ -64,24 +116,9 @@ def density_peaks(
     ranks = np.empty(count, np.int64)
     ranks[by_density] = np.arange(count)
     parents, delta = _nearest_denser(asking, ranks)
-
-    if min_rho is None and min_delta is None:
-        centers = rows[_leading(rho[rows], delta[rows], ranks[rows], weighted.bounds, k)]
-    else:
-        dense = rho > (-1 if min_rho is None else min_rho)
-        centers = np.flatnonzero(
-            dense & (delta > (-1 if min_delta is None else min_delta)) & (points.weights > 0)
-        )
-    by_rank = np.full(count, NOISE)
-    by_rank[ranks[centers]] = centers
-    _follow(parents[by_density], by_rank)
-    clusters = by_rank[ranks]
     if len(extra):  # a weightless row may be denser than the centre beside it, so it follows the nearest row
-        clusters[extra] = clusters[rows[nearest_rows(own.tree, weightless)[0]]]
-
-    roles = np.where(_in_halo(own, limits, clusters, rho), np.int8(HALO), np.int8(CORE))
-    roles[centers] = CENTER
-    return Clustering(within_groups(clusters, points.bounds), {"rho": rho, "delta": delta, "role": roles})
+        ranks[extra] = ranks[rows[nearest_rows(own.tree, weightless)[0]]]
+    return _Graph(rho, delta, ranks, parents[by_density], rows, weighted.bounds, own, limits)
 
 
 def _densities(points: Points, asking: list[_Queries], gaussian: bool, radii: Floats) -> Floats:

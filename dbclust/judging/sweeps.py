@@ -1,10 +1,11 @@
-"""A method's labels for each k in a range. A hierarchy or a sequence gives them all from one run."""
+"""A method's labels for each k in a range. Where one run can give them all, it does."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.density_peaks import peak_partitions
 from dbclust.algorithms.hierarchy.clusters import linkage_edges, with_weight
 from dbclust.algorithms.merge_tree import components, merges_to_cut
 from dbclust.algorithms.ordered.partition import partitions_up_to
@@ -39,6 +40,10 @@ def labels_for_each(request: Request, dataset: Dataset, ks: range) -> Iterable[L
 
     if method.name in ("agnes", "diana"):
         return _all_groups(points, ks, cut_tree)
+    if method.name == "density_peaks":
+        distinct = distinct_points(points)
+        partitions = peak_partitions(distinct.points, ks, own["dc"], own["neighbor_share"], own["kernel"])
+        return (labels[distinct.of_row] for labels in partitions)
     if is_sequence(request):
         return _all_groups(points, ks, cut_sequence)
     return (cluster(check_call(method, method_arguments(call.options, k)), dataset).labels for k in ks)

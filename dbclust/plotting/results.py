@@ -121,7 +121,9 @@ def read_result(result: Any, options: Mapping[str, Any], query: str | None) -> I
     """A relation runs once, on its own connection. The rest is done on one of ours."""
     with duckdb.connect() as connection:
         if isinstance(result, duckdb.DuckDBPyRelation):
-            table, query = result.to_arrow_table(), query or result.sql_query()
+            table = result.to_arrow_table()
+            # Rows that `cluster` has materialized keep their call as their alias.
+            query = query or (f"FROM {result.alias}" if result.alias.endswith(")") else result.sql_query())
         elif hasattr(type(result), "columns"):
             table = connection.register("frame", result).table("frame").to_arrow_table()
         else:

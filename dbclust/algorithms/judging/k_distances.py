@@ -7,6 +7,7 @@ import numpy as np
 
 from dbclust.algorithms.centers.groups import sizes_of
 from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.judging.members import totals
 from dbclust.algorithms.judging.samples import Drawn, draw_rows
 from dbclust.algorithms.metrics import true_distances
 from dbclust.algorithms.neighbors.nearest import core_distances, core_distances_among, k_nearest
@@ -68,7 +69,7 @@ def k_distance_curve(points: Points, min_pts: int) -> Curve:
 
 def _rows_to_measure(points: Points, min_pts: int) -> Drawn:
     counts, width = sizes_of(points.bounds), points.values.shape[1]
-    neighbors = np.ceil(min_pts / np.minimum.reduceat(points.weights, points.bounds[:-1]))
+    neighbors = np.ceil(min_pts * counts / totals(points.weights, points.bounds))
     looked_at = np.minimum(counts, 2.0 ** min(width, 40) * (neighbors + 16))
     affordable = _MOST_WORK / (looked_at * (width + neighbors / 2))
     is_quick = (counts <= affordable) | (neighbors > _MOST_NEIGHBORS_LISTED)
@@ -78,13 +79,16 @@ def _rows_to_measure(points: Points, min_pts: int) -> Drawn:
 def _core_distances(tree: Tree, points: Points, asking: Drawn, min_pts: int) -> Floats:
     """Reduced, by row of `points`, for at least the rows that ask."""
     reduced = np.zeros(len(points.values))
-    neighbors = math.ceil(min_pts / points.weights.min())
-    if len(asking.rows) == len(reduced) or neighbors > _MOST_NEIGHBORS_LISTED:
-        reduced[tree.rows] = core_distances(tree, min_pts)
-    else:
+    if len(asking.rows) < len(reduced):
         queries = build_tree(asking.points(points))
-        found = k_nearest(tree, neighbors, queries)
-        reduced[asking.rows[queries.rows]] = core_distances_among(found, tree.weights, float(min_pts))
+        enough, neighbors = min_pts / points.weights.min(), math.ceil(min_pts / points.weights.mean())
+        while neighbors <= _MOST_NEIGHBORS_LISTED:  # light rows may need more than the average
+            found = core_distances_among(k_nearest(tree, neighbors, queries), tree.weights, float(min_pts))
+            if neighbors >= enough or np.isfinite(found).all():
+                reduced[asking.rows[queries.rows]] = found
+                return reduced
+            neighbors = math.ceil(min(enough, 4 * neighbors))
+    reduced[tree.rows] = core_distances(tree, min_pts)
     return reduced
 
 
