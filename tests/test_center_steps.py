@@ -104,3 +104,9 @@ def test_a_sample_holds_a_heavy_row_and_a_far_one():
     sample = sampling.representatives(Points.of(values), 1000, 6, 0)
     assert sample.weights[(sample.values == 12.5).all(axis=1)].tolist() == [50_000]
     assert sample.weights[sample.values[:, 0] == 5000].tolist() == [1]
+
+
+def test_a_far_row_is_sampled_whether_or_not_the_survey_saw_it():
+    points = Points.of(np.vstack([blobs(2000, 2), [[1e6, 0.0]]]))
+    for seed in range(30):
+        assert sampling.representatives(points, 1000, 7, seed).values.max() == 1e6

@@ -4,8 +4,8 @@ A row's random number is a hash of its values. A sample is the distinct rows wit
 sample of a union is the sample of its parts' samples. There are two passes:
 
 1. `survey` draws distinct rows evenly, and notes where the weight lies.
-2. `draw` favours heavy rows and rows far from the survey's centres, which an even sample would miss
-   (priority sampling: Duffield, Lund and Thorup, 2007). `reweigh` then undoes that favour.
+2. `draw` favours heavy rows, rows far from the survey's centres and those of its small clusters, which an
+   even sample would miss (priority sampling: Duffield, Lund and Thorup, 2007). `reweigh` undoes that.
 """
 
 from collections.abc import Sequence
@@ -51,10 +51,10 @@ class Survey(NamedTuple):
 
 
 class Guide(NamedTuple):
-    """What tells `draw` how much a row matters."""
+    """What tells `draw` how much a row matters. `rarities` count as a distance for each centre's rows."""
 
     centers: Floats
-    typical_distance: float
+    rarities: Floats
     bucket_weights: Floats
 
 
@@ -143,15 +143,18 @@ def whole_table(surveyed: Survey, size: int) -> Points | None:
 def guide_from(surveyed: Survey, k: int, seed: int) -> Guide:
     points = _head(surveyed.sample.points, _GUIDE_ROWS)
     centers = plus_plus(points, min(k, _MOST_GUIDE_CENTERS), np.random.default_rng(seed))[0]
-    typical = float(nearest_centers(points, Centers.of(centers)).first.mean())
+    labels, distances, _ = nearest_centers(points, Centers.of(centers))
+    # A remote row that became a centre is at no distance from it, so small clusters must count for more.
+    sizes = np.maximum(np.bincount(labels, minlength=len(centers)), 1)
+    rarities = max(distances.mean(), 1e-280) * (1 + sizes.mean() / sizes) / 2
     buckets = surveyed.bucket_weights / surveyed.bucket_weights.mean()
     # Only a bucket well above the mean shows a heavy row. The rest is chance.
-    return Guide(centers, max(typical, 1e-300), np.maximum(buckets / 4, 1.0))
+    return Guide(centers, rarities, np.maximum(buckets / 4, 1.0))
 
 
 def _importance(block: Points, keys: Floats, guide: Guide) -> Floats:
-    importance = nearest_centers(block, Centers.of(guide.centers)).first
-    importance += guide.typical_distance
+    labels, importance, _ = nearest_centers(block, Centers.of(guide.centers))
+    importance += guide.rarities.take(labels)
     importance *= guide.bucket_weights[_buckets(keys)]
     return importance
 
