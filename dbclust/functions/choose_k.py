@@ -16,57 +16,37 @@ from dbclust.functions import (
     ordered_clusters,
 )
 from dbclust.functions._judging import PROVENANCE, SAMPLE_SIZE, SAMPLING, SCORES
+from dbclust.functions._passing import MethodChoice
 from dbclust.options import Choice, Either, Whole
 
 _MODULES = (kmeans, bisecting_kmeans, kmedoids, isodata, birch, agnes, diana, density_peaks, ordered_clusters)
-METHODS = {module.FUNCTION.name: module.FUNCTION for module in _MODULES}
+_OTHER_WAYS_TO_SET_K = ("cut", "min_rho", "min_delta")
+_CHOICE = MethodChoice.of((module.FUNCTION for module in _MODULES), ("k", "seed", *_OTHER_WAYS_TO_SET_K))
+METHODS = _CHOICE.methods
 
 _MOST_TRIED = 1000
-_OTHER_WAYS_TO_SET_K = ("cut", "min_rho", "min_delta")
 
 
-def _takers(option_name: str) -> dict[str, Option]:
-    """By method, its option of that name."""
-    return {
-        name: own for name, method in METHODS.items() for own in method.options if own.name == option_name
-    }
-
-
-def _passed_on(name: str) -> Option:
-    takers = _takers(name)
-    kind = next(iter(takers.values())).kind
-    if isinstance(kind, Either):  # of the ways to start, a list of centres or a model would fix k
-        kind = next(word for word in kind.kinds if isinstance(word, Choice))
-    return Option(name, kind, f"As in {', '.join(f'`{method}`' for method in takers)}.")
-
-
-_NAMES = dict.fromkeys(option.name for method in METHODS.values() for option in method.options)
-_PASSED_ON = tuple(_passed_on(name) for name in _NAMES if name not in ("k", "seed", *_OTHER_WAYS_TO_SET_K))
+def _words_only(option: Option) -> Option:
+    """Of the ways to start, a list of centres or a model would fix k."""
+    if not isinstance(option.kind, Either):
+        return option
+    return replace(option, kind=next(word for word in option.kind.kinds if isinstance(word, Choice)))
 
 
 def method_arguments(options: Mapping[str, Any], k: int) -> dict[str, Any]:
     """The arguments of the chosen method's call with this k."""
-    return {option.name: options.get(option.name) for option in METHODS[options["method"]].all_options} | {
-        "k": k
-    }
+    return _CHOICE.arguments(options, k=k)
 
 
 def _check(options: Mapping[str, Any]) -> None:
-    from dbclust.call import check_call  # which imports this package
-
-    k_min, k_max, method = options["k_min"], options["k_max"], options["method"]
+    k_min, k_max = options["k_min"], options["k_max"]
     if not k_min <= k_max < k_min + _MOST_TRIED:
         raise ArgumentError(
             f"k_max must be from k_min, which is {k_min}, to {k_min + _MOST_TRIED - 1}, not {k_max}. "
             "Give both, as in k_min := 10, k_max := 30."
         )
-    for option in _PASSED_ON:
-        if options[option.name] is not None and method not in (takers := _takers(option.name)):
-            raise ArgumentError(
-                f"'{method}' has no option {option.name}. Leave it out, or add "
-                f"method := {Choice(tuple(takers)).allowed()}."
-            )
-    check_call(METHODS[method], method_arguments(options, k_max))
+    _CHOICE.check(options, k=k_max)
 
 
 FUNCTION = Report(
@@ -75,10 +55,8 @@ FUNCTION = Report(
     options=(
         Option("k_min", Whole(1), "The least k to try.", 2),
         Option("k_max", Whole(1), "The greatest k to try.", 10),
-        Option(
-            "method", Choice(tuple(METHODS)), "The method to run. It takes its own options here.", "kmeans"
-        ),
-        *_PASSED_ON,
+        Option("method", _CHOICE.kind, "The method to run. It takes its own options here.", "kmeans"),
+        *map(_words_only, _CHOICE.options()),
         SAMPLE_SIZE,
         replace(SEED, help="Settles what the method and the silhouette draw at random."),
     ),
