@@ -94,7 +94,7 @@ def _davies_bouldin(centers: Points, spreads: Floats, size: int, seed: int) -> F
     return totals(likeness, asking.bounds) / np.maximum(sizes_of(asking.bounds), 1)
 
 
-@kernel
+@kernel(_nrt=False)
 def _most_alike(
     start: int, stop: int, clusters: Ints, groups: Ints, centers: Points, spreads: Floats, likeness: Floats
 ) -> None:

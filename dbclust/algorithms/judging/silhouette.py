@@ -32,8 +32,9 @@ class _Packets(NamedTuple):
 
 
 def pair_cost(points: Points) -> int:
-    """About how many multiplications a distance takes."""
-    return 200 if points.metric == HAVERSINE else points.values.shape[1] + 8
+    """About how many multiplications a distance takes. Wide rows cost more than their width: they leave the cache."""
+    width: int = points.values.shape[1]
+    return 200 if points.metric == HAVERSINE else 8 + width + width**2 // 128
 
 
 def rows_to_ask(compared_with: Ints, size: int) -> Ints:
