@@ -55,6 +55,8 @@ class Function:
     outputs: the columns that it makes.
     run: "module:function", imported on first use.
     plan: "module:function" from a `Request` to SQL.
+    blocks: "module:generator" that does the work in passes, for a table over the memory budget. See
+        `blocks.passes` for a method's, and `blocks.table.label` for any other function's.
     check: raises ArgumentError where options, each valid alone, do not go together.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
     """
@@ -65,6 +67,7 @@ class Function:
     outputs: tuple[Output, ...] = ()
     run: str = ""
     plan: str
+    blocks: str = ""
     metrics: tuple[str, ...] = ALL_METRICS
     check: Callable[[Mapping[str, Any]], None] | None = None
     example: Mapping[str, Any]
@@ -87,11 +90,13 @@ class Method(Function):
     distinct: `run` gets the distinct rows in value order, with added weights, so that settling a tie by
         position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
     grouped: `run` takes all groups in one call. Otherwise it is called for each.
+    tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles.
     """
 
     plan: str = "dbclust.planning.labels:plan"
     distinct: bool = True
     grouped: bool = False
+    tiled: bool = False
 
     def added_names(self, output: str) -> list[str]:
         return [output, *(f"{output}_{column.name}" for column in self.outputs)]

@@ -14,7 +14,9 @@ from dbclust.call import Call, show
 from dbclust.declarations import Method, load
 from dbclust.errors import ArgumentError
 from dbclust.features.dataset import Dataset, prepare
+from dbclust.features.encoding import Encoding
 from dbclust.features.rows import SourceRows
+from dbclust.features.space import Space
 from dbclust.request import Request
 
 # A larger group keeps all threads busy by itself, and may need the whole memory budget.
@@ -42,37 +44,45 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
         found = _run(method, points, method_options(call, dataset), call)
     if found.numbered:
         return found
-    # Two stops at one place can differ only in their times.
-    members = np.column_stack([dataset.raw, *dataset.sides.values()]) if dataset.sides else dataset.raw
+    members = tie_breakers(dataset.raw, dataset.sides)
     labels = number_by_size(found.labels.astype(np.int32, copy=False), members, points.weights, points.bounds)
     return Clustering(labels, found.columns, numbered=True)
 
 
+def tie_breakers(raw: Floats, sides: Mapping[str, Floats]) -> Floats:
+    """What makes one member smaller than another. Two stops at one place can differ only in their times."""
+    return np.column_stack([raw, *sides.values()]) if sides else raw
+
+
 def method_options(call: Call, dataset: Dataset) -> dict[str, Any]:
     """The method's own options, with columns' values for their names and points moved to where the rows are."""
+    return own_options(call, dataset.encoding, dataset.space, dataset.group_count) | dict(dataset.sides)
+
+
+def own_options(call: Call, encoding: Encoding, space: Space, groups: int) -> dict[str, Any]:
     options = {option.name: call[option.name] for option in call.function.options}
     for name, kind in call.kinds.items():
         if kind.in_feature_space:
-            options[name] = _embed_given_points(name, options[name], dataset)
-    return options | dict(dataset.sides)
+            options[name] = _embed_given_points(name, options[name], encoding, space, groups)
+    return options
 
 
-def _embed_given_points(option: str, given: Any, dataset: Dataset) -> Floats:
+def _embed_given_points(option: str, given: Any, encoding: Encoding, space: Space, groups: int) -> Floats:
     """(groups, points, dimensions)."""
-    names = dataset.encoding.feature_names()
+    names = encoding.feature_names()
     for point in given:
         if len(point) != len(names):
             raise ArgumentError(
                 f"{option} has a point with {len(point)} values, but there are {len(names)} features: "
                 f"{show(names[:12])}. Give each point one value for each."
             )
-    values = np.tile(np.array(given, np.float64), (dataset.group_count, 1))
-    if dataset.space.metric == "haversine" and np.abs(values[:, 0]).max() > 90:
+    values = np.tile(np.array(given, np.float64), (groups, 1))
+    if space.metric == "haversine" and np.abs(values[:, 0]).max() > 90:
         raise ArgumentError(f"{option} has a latitude outside ±90. Give each point as [latitude, longitude].")
-    embedded = dataset.space.embed(values, np.arange(dataset.group_count + 1) * len(given))
+    embedded = space.embed(values, np.arange(groups + 1) * len(given))
     if not np.isfinite(embedded).all():
         raise ArgumentError(f"{option} has a zero vector, which has no direction. Give another point.")
-    return embedded.reshape(dataset.group_count, len(given), -1)
+    return embedded.reshape(groups, len(given), -1)
 
 
 def _run(method: Method, points: Points, options: Mapping[str, Any], call: Call) -> Clustering:
@@ -113,8 +123,12 @@ def spread(call: Call, dataset: Dataset, found: Clustering) -> dict[str, NDArray
         whole = np.zeros(dataset.source_count, column.dtype)
         whole[dataset.positions] = column
         columns[name] = np.ma.masked_array(whole, left_out.copy())
-    columns["cluster"][dataset.weightless] = NOISE
-    for output in call.function.outputs:
-        if "noise" in output.choices:
-            columns[output.name][dataset.weightless] = output.choices.index("noise")
+    for name, value in noise_columns(call).items():
+        columns[name][dataset.weightless] = value
     return columns
+
+
+def noise_columns(call: Call) -> dict[str, int]:
+    """What is not NULL for the rows of a group without weight."""
+    roles = {o.name: o.choices.index("noise") for o in call.function.outputs if "noise" in o.choices}
+    return {"cluster": NOISE, **roles}

@@ -128,12 +128,16 @@ def run_chunks(
 
 def require_memory(need: int, work: str, way_out: str) -> None:
     """Refuse `work`, before it starts, if its `need` in bytes is over the budget."""
-    budget = _job.get().memory_budget
-    if need > budget:
-        raise TooLargeError(
-            f"{work} needs about {format_bytes(need)}, and the memory budget is {format_bytes(budget)} "
-            f"(half of memory_limit). Raise memory_limit, or {way_out}."
-        )
+    if need > _job.get().memory_budget:
+        raise over_budget(need, work, way_out)
+
+
+def over_budget(need: int, work: str, way_out: str) -> TooLargeError:
+    budget = format_bytes(_job.get().memory_budget)
+    return TooLargeError(
+        f"{work} needs about {format_bytes(need)}, and the memory budget is {budget} "
+        f"(half of memory_limit). Raise memory_limit, or {way_out}."
+    )
 
 
 def format_bytes(size: float) -> str:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import dbclust
+from dbclust.blocks import sizes
 from dbclust.functions import all_methods
 from dbclust.options import Column, Relation
 from tests.helpers import blobs, call, call_sql, make_table, same_partition
@@ -65,9 +66,15 @@ def connection():
         yield con
 
 
-@pytest.fixture(params=METHODS, ids=lambda method: method.name)
-def subject(request, connection):
-    return Subject(request.param, connection)
+@pytest.fixture(
+    params=[pytest.param((method, False), id=method.name) for method in METHODS]
+    + [pytest.param((method, True), id=f"{method.name}-in-blocks") for method in METHODS if method.blocks]
+)
+def subject(request, connection, monkeypatch):
+    method, in_blocks = request.param
+    if in_blocks:
+        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 20, 100))
+    return Subject(method, connection)
 
 
 def rough_points(seed=0):

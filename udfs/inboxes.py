@@ -1,12 +1,16 @@
 """Holds what a statement has streamed so far, and lets go of it if the statement dies on the way."""
 
-import itertools
 import os
+import secrets
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from dbclust import runtime
+from dbclust.call import speaking_for
 from dbclust.errors import DbclustError
 
 # Nothing tells a UDF that its statement has failed. But rows stream from a finished CTE without a pause,
@@ -20,12 +24,17 @@ SECONDS_BETWEEN_LOOKS = 1.0
 
 @dataclass
 class _Entry:
+    """After a failure, only its text is kept: for the statement's other threads, which must tell the same."""
+
     inbox: Any
+    name: str
+    job: runtime.Job
     looks_left: int = LOOKS_WHILE_WAITING
+    users: int = 0
+    failure: str = ""
 
 
 _entries: dict[int, _Entry] = {}
-_tickets = itertools.count()
 _lock = threading.Lock()
 _sweeper: threading.Thread | None = None
 
@@ -40,29 +49,42 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)
 
 
-def add(inbox: Any) -> int:
+def add(inbox: Any, name: str, job: runtime.Job) -> int:
+    """The ticket is random, so that no one who calls a UDF by hand can hit on another statement's."""
     global _sweeper
     with _lock:
-        ticket = next(_tickets)
-        _entries[ticket] = _Entry(inbox)
+        ticket = secrets.randbits(62)
+        _entries[ticket] = _Entry(inbox, name, job)
         if _sweeper is None:
             _sweeper = threading.Thread(target=_sweep, name="dbclust-sweeper", daemon=True)
             _sweeper.start()
     return ticket
 
 
-def get(ticket: int) -> Any:
-    entry = _entries.get(ticket)
-    if entry is None:
-        raise DbclustError(
-            "dbclust: the statement stood still for so long that its rows were dropped. Run it again."
-        )
-    entry.looks_left = LOOKS_WHILE_FILLING
-    return entry.inbox
-
-
-def mark_full(ticket: int) -> None:
-    _entries[ticket].looks_left = LOOKS_WHILE_WAITING
+@contextmanager
+def using(tickets: Any) -> Iterator[Any]:
+    """The inbox of a UDF's first argument, with its job running. It must say whether it `is_filling`."""
+    with _lock:
+        entry = _entries.get(tickets[0].as_py())
+        if entry is None:
+            raise DbclustError(
+                "dbclust: the statement stood still for so long that its rows were dropped. Run it again."
+            )
+        if entry.failure:
+            raise DbclustError(entry.failure)
+        entry.users += 1
+        inbox = entry.inbox
+    try:
+        with runtime.running(entry.job), speaking_for(entry.name):
+            yield inbox
+    except BaseException as error:
+        entry.failure, entry.inbox = entry.failure or str(error) or type(error).__name__, None
+        raise
+    finally:
+        with _lock:
+            entry.users -= 1
+            is_busy = entry.failure or inbox.is_filling
+            entry.looks_left = LOOKS_WHILE_FILLING if is_busy else LOOKS_WHILE_WAITING
 
 
 def remove(ticket: int) -> None:
@@ -75,9 +97,9 @@ def _sweep() -> None:
     while True:
         time.sleep(SECONDS_BETWEEN_LOOKS)
         with _lock:
-            for ticket in list(_entries):
-                _entries[ticket].looks_left -= 1
-                if _entries[ticket].looks_left < 0:
+            for ticket, entry in list(_entries.items()):
+                entry.looks_left -= not entry.users
+                if not entry.users and (entry.looks_left < 0 or entry.job.cancelled()):
                     del _entries[ticket]
             if not _entries:
                 _sweeper = None

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from dbclust.functions import all_functions
 
-from . import binding, streaming
+from . import binding, pieces, rounds, streaming
 
 
 class Udf(NamedTuple):
@@ -23,11 +23,17 @@ def all_udfs() -> dict[str, Udf]:
             binding.describe, ["VARCHAR", "VARCHAR[]", "VARCHAR[]"], "VARCHAR", arrow=False
         ),
         "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False),
-        "_dbclust_open": Udf(streaming.open_inbox, ["VARCHAR", "BIGINT", "VARCHAR[][]"], "BIGINT"),
-        "_dbclust_receive": Udf(streaming.receive, None, "BOOLEAN"),
+        "_dbclust_open": Udf(
+            streaming.open_inbox, ["VARCHAR", "BIGINT", "BIGINT[]", "VARCHAR[][]"], "BIGINT"
+        ),
+        "_dbclust_receive": Udf(streaming.receive, None, "BLOB"),
+        "_dbclust_summarize": Udf(rounds.summarize, ["BIGINT", "BLOB"], "BOOLEAN"),
+        "_dbclust_advance": Udf(rounds.advance, ["BIGINT"], "BOOLEAN"),
+        "_dbclust_route": Udf(rounds.route, ["BIGINT", "BLOB", "BIGINT"], f"{pieces.SQL_TYPE}[]"),
+        "_dbclust_work": Udf(rounds.work, ["BIGINT", pieces.SQL_TYPE], f"{pieces.SQL_TYPE}[]"),
         **{
             f"_dbclust_{name}": Udf(
-                streaming.run_function, ["BIGINT", "BIGINT"], streaming.return_type(function)
+                streaming.run_function, ["BIGINT", pieces.SQL_TYPE], streaming.return_type(function)
             )
             for name, function in all_functions().items()
         },

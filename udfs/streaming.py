@@ -1,76 +1,91 @@
 """The UDFs of `sql/answer.sql`: open an inbox, stream the rows into it, run the function."""
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
+from dbclust.algorithms.points import Ints
 from dbclust.answers import answer, answer_types, to_arrow
+from dbclust.blocks import sizes
 from dbclust.call import speaking_for
-from dbclust.declarations import Function
+from dbclust.declarations import Function, load
+from dbclust.features.encoding import check_category_count
 from dbclust.features.rows import RowCollector
+from dbclust.features.schema import CATEGORIES
+from dbclust.planning.blocks import passes_of
 from dbclust.planning.templates import identifier
 from dbclust.request import Request, read_request
 
-from . import inboxes
+from . import inboxes, pieces
 from .jobs import start_job
 
 
-class _Inbox(NamedTuple):
-    request: Request
-    job: runtime.Job
-    collector: RowCollector
-    text_samples: list[list[str | None]]
+class _Whole:
+    """The inbox of a table that fits the memory budget. `runs.Run` is that of a larger one."""
+
+    def __init__(self, request: Request, count: int, text_samples: list[list[str | None]]) -> None:
+        self._request = request
+        self._collector = RowCollector(request.selection, count)
+        self._text_samples = text_samples
+        self.is_filling = self.is_done = False
+
+    def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
+        self.is_filling = not self._collector.add(row_numbers, columns)
+        return pieces.no_blocks(len(row_numbers)) if self.is_filling else pieces.empty_block(len(row_numbers))
+
+    def route(self, blocks: Any) -> Any:
+        return pieces.empty_piece()
+
+    work = route
+
+    def answer(self, arrived: Any) -> tuple[int, dict[str, Any]]:
+        self.is_done = True
+        return 0, answer(self._request, self._collector.rows(self._text_samples))
 
 
 def return_type(function: Function) -> str:
     fields = ", ".join(f"{identifier(name)} {type_}" for name, type_ in answer_types(function).items())
-    return f"STRUCT(answer_no INTEGER, {fields})[]"
+    return f"STRUCT(answer_no BIGINT, {fields})[]"
 
 
-def open_inbox(requests: Any, counts: Any, text_samples: Any) -> Any:
+def open_inbox(requests: Any, counts: Any, widths: Any, text_samples: Any) -> Any:
     request, count = read_request(requests[0].as_py()), counts[0].as_py()
     ticket = -1
     if count:
+        name, job = request.call.function.name, start_job(request)
         samples = [sample or [] for sample in text_samples[0].as_py()]
-        ticket = inboxes.add(
-            _Inbox(request, start_job(request), RowCollector(request.selection, count), samples)
-        )
+        with runtime.running(job), speaking_for(name):
+            inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
+        ticket = inboxes.add(inbox, name, job)
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]
+
+
+def _inbox_for(request: Request, count: int, widths: list[int], samples: list[list[str | None]]) -> Any:
+    for part, width in zip(request.selection.parts, widths, strict=True):
+        if part[0].kind in CATEGORIES:
+            check_category_count(part[0], width)
+    if count <= sizes.for_width(sum(widths)).most_rows:
+        return _Whole(request, count, samples)
+    if not passes_of(request):
+        raise sizes.too_large(request.call, count, sum(widths))
+    return load(f"{__package__}.runs:Run")(request, count, widths, samples)  # imports Numba
 
 
 def receive(*batch: Any) -> Any:
     """Takes a ticket, row numbers, and the columns that a `RowCollector` takes."""
     tickets, row_numbers, *columns = (column.chunk(0) for column in batch)
-    ticket = tickets[0].as_py()
-    inbox: _Inbox = inboxes.get(ticket)
-    try:
-        with runtime.running(inbox.job), speaking_for(inbox.request.call.function.name):
-            if inbox.collector.add(row_numbers.to_numpy(), columns):
-                inboxes.mark_full(ticket)
-    except BaseException:
-        inboxes.remove(ticket)
-        raise
-    return _receipts(len(tickets))
+    with inboxes.using(tickets) as inbox:
+        return inbox.receive(row_numbers.to_numpy(), columns)
 
 
-@lru_cache(maxsize=16)
-def _receipts(count: int) -> Any:
-    return pa.nulls(count).is_null()
-
-
-def run_function(tickets: Any, row_counts: Any) -> Any:
-    ticket = tickets[0].as_py()
-    inbox: _Inbox = inboxes.get(ticket)
-    inboxes.remove(ticket)
-    rows = inbox.collector.rows(inbox.text_samples)
-    assert rows.count == row_counts[0].as_py(), "some rows never arrived"
-    with runtime.running(inbox.job):
-        columns = answer(inbox.request, rows)
-    size = len(next(iter(columns.values())))
-    columns = to_arrow({"answer_no": np.arange(size, dtype=np.int32)}, {"answer_no": "INTEGER"}) | columns
-    offsets = pa.py_buffer(np.array([0, size], np.int32))
-    entries = pa.StructArray.from_arrays(list(columns.values()), list(columns))
-    return pa.Array.from_buffers(pa.list_(entries.type), 1, [None, offsets], children=[entries])
+def run_function(tickets: Any, arrived: Any) -> Any:
+    with inboxes.using(tickets) as inbox:
+        first, columns = inbox.answer(arrived.chunk(0))
+    if inbox.is_done:
+        inboxes.remove(tickets[0].as_py())
+    numbers = np.arange(first, first + len(next(iter(columns.values()))))
+    columns = to_arrow({"answer_no": numbers}, {"answer_no": "BIGINT"}) | columns
+    return pieces.in_one_list(pa.StructArray.from_arrays(list(columns.values()), list(columns)), len(tickets))

@@ -1,5 +1,6 @@
 """One pass over a matrix that may hold NaN and infinity: which rows are whole, and how each column spreads."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,22 +50,50 @@ def _survey(values: Floats, is_whole: Flags, low: Floats, high: Floats) -> None:
                 high[feature] = value if value > high[feature] else high[feature]
 
 
+class Spread(NamedTuple):
+    """Of the whole rows, by column. For advice only: the last digits follow the row order."""
+
+    rows: int
+    means: Floats
+    deviations: Floats
+
+    def variance_shares(self) -> Floats:
+        variances: Floats = np.square(self.deviations / (self.deviations.max(initial=0) or 1.0))
+        return variances / (variances.sum() or 1.0)
+
+
 def variance_shares(values: Floats, found: Survey) -> Floats:
-    """Each column's share of the whole rows' variance. For advice only: its last digits follow the row order."""
-    count = np.count_nonzero(found.is_whole)
-    unit = np.max(found.high / 2 - found.low / 2, initial=0) if count else 0
-    if unit == 0:
-        return np.zeros(values.shape[1])
+    return spread_of(values, found).variance_shares()
+
+
+def spread_of(values: Floats, found: Survey) -> Spread:
+    count = int(np.count_nonzero(found.is_whole))
+    if not count:
+        return Spread(0, np.zeros(values.shape[1]), np.zeros(values.shape[1]))
+    unit = float(np.max(found.high / 2 - found.low / 2, initial=0))
     origin = values[found.is_whole.argmax()]
+    if unit == 0:
+        return Spread(count, origin.copy(), np.zeros(values.shape[1]))
+    unit = max(unit, 1e-300)
 
     def moments(start: int, stop: int) -> Floats:
         sums = np.zeros((2, values.shape[1]))
-        _add_moments(values[start:stop], found.is_whole[start:stop], origin, 1 / max(unit, 1e-300), sums)
+        _add_moments(values[start:stop], found.is_whole[start:stop], origin, 1 / unit, sums)
         return sums
 
     first, second = np.sum(runtime.run_chunks(moments, len(values), chunk=rows_per_chunk(values)), 0) / count
-    variances: Floats = np.maximum(second - first * first, 0)
-    return variances / (variances.sum() or 1.0)
+    means = 2 * (origin / 2 + first / 2 * unit)
+    return Spread(count, means, np.sqrt(np.maximum(second - first * first, 0)) * unit)
+
+
+def merge_spreads(parts: Sequence[Spread]) -> Spread:
+    parts = [part for part in parts if part.rows] or parts[:1]
+    rows, means, deviations = (np.array(column) for column in zip(*parts, strict=True))
+    shares = rows[:, None] / max(rows.sum(), 1)
+    half_offsets = means / 2 - means[0] / 2
+    half_shift = (shares * half_offsets).sum(axis=0)
+    halves = np.hypot.reduce(np.sqrt(shares) * np.hypot(deviations / 2, half_offsets - half_shift), axis=0)
+    return Spread(int(rows.sum()), 2 * (means[0] / 2 + half_shift), 2 * halves)
 
 
 @kernel

@@ -62,8 +62,14 @@ def prepare(call: Call, selection: Selection, rows: SourceRows) -> Dataset:
         for doubt in find_doubts(call, selection, rows.text_samples, values, encoding, found):
             raise DataError(doubt.message)
     check_ranges(call, encoding, found)
-    usable = usable_rows(call, selection, rows, values, found)
-    dataset = gather(call, rows, values, encoding, usable)
+    return arrange(call, rows, values, encoding, usable_rows(call, selection, rows, values, found))
+
+
+def arrange(
+    call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float | None = None
+) -> Dataset:
+    """Gather and scale. Where the rows are some groups of a larger table, `step` is that table's `weight_step`."""
+    dataset = gather(call, rows, values, encoding, usable, step)
     if not dataset.group_count:
         return dataset
     if call.scale != "none":
@@ -123,7 +129,9 @@ def usable_rows(call: Call, selection: Selection, rows: SourceRows, values: Floa
     return usable
 
 
-def gather(call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags) -> Dataset:
+def gather(
+    call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float | None = None
+) -> Dataset:
     """The usable rows of the groups that have weight, group by group, still in the user's units."""
     weightless = np.empty(0, np.int64)
     if "weight" in rows.sides:
@@ -141,7 +149,11 @@ def gather(call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usa
     sides = {option: side if positions is None else side[positions] for option, side in rows.sides.items()}
     raw = values if positions is None else values.take(positions, axis=0)
     weights = sides.pop("weight", None)
-    weights = np.ones(count) if weights is None else on_exact_grid(weights, count, weights.max(initial=0))
+    if weights is None:
+        weights = np.ones(count)
+    else:
+        step = step or weight_step(int(np.count_nonzero(weights)), weights.max(initial=0))
+        weights = on_exact_grid(weights, step)
     points = Points(raw, weights, metrics.CODES[call.metric], bounds)
     return Dataset(points, raw, sides, positions, rows.count, encoding, Space(call.metric), weightless)
 
@@ -155,12 +167,13 @@ def _sort_by_group(groups: Ints, positions: Ints) -> tuple[Ints, Ints]:
     return positions, np.r_[0, np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)]
 
 
-def on_exact_grid(weights: Floats, count: int, largest: float) -> Floats:
-    """Round up, by about what one addition would, to where any sum of `count` weights is exact.
+def weight_step(count: int, largest: float) -> float:
+    """The grid on which any sum of `count` weights is exact, and so cannot depend on row order."""
+    return min(1.0, math.ldexp(1.0, max(-1000, math.frexp(count * largest)[1] - 52)))
 
-    Sums then cannot depend on row order. Whole weights stay as they are.
-    """
-    step = min(1.0, math.ldexp(1.0, max(-1000, math.frexp(count * largest)[1] - 52)))
+
+def on_exact_grid(weights: Floats, step: float) -> Floats:
+    """Rounds up by about what one addition would. Whole weights stay as they are."""
     return np.ceil(weights / step) * step
 
 
@@ -173,11 +186,15 @@ def embed(dataset: Dataset) -> Dataset:
         return embedded
     if space.metric == "cosine":
         return _without_directionless(embedded)
+    check_scaled(values)
+    return embedded
+
+
+def check_scaled(values: Floats) -> None:
     if max(-values.min(), values.max()) > _LARGEST:
         raise DataError(
             "a row lies too far out to measure once scaled. Filter it out in a query as the source."
         )
-    return embedded
 
 
 def _without_directionless(dataset: Dataset) -> Dataset:

@@ -1,11 +1,12 @@
 """Where the rows show that the default features would be a guess."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.columns import Survey, variance_shares
+from dbclust.algorithms.columns import Spread, Survey, merge_spreads, spread_of
 from dbclust.algorithms.points import Floats
 from dbclust.call import Call, show
 from dbclust.features import names
@@ -15,9 +16,72 @@ from dbclust.features.schema import NUMBERS, SourceColumn
 
 _FEWEST_ROWS = 20
 _MOST_MISSING = 0.2
-_NUMBER_AS_TEXT = re.compile(r"[-+−(]?\s?[$€£¥₹]?\s?[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£¥₹]?\)?")
+_NUMBER_AS_TEXT = re.compile(r"[-+−(]?\s?[$€£¥₹]?\s?[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£¥₹]?-?\)?")
 _DATE_OR_ADDRESS = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2,4}|\d{1,3}(\.\d{1,3}){3}")
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?")
+
+
+class ColumnTally(NamedTuple):
+    """Beyond `missing`, filled in only for a column that might be a label."""
+
+    missing: int
+    low: float = np.inf
+    high: float = -np.inf
+    has_fractions: bool = False
+
+
+class Tally(NamedTuple):
+    """What the doubts need of some rows. `spread` is None where no feature could be said to drown the rest."""
+
+    rows: int
+    columns: Mapping[SourceColumn, ColumnTally]
+    spread: Spread | None
+    low: Floats
+    high: Floats
+
+
+def tally(call: Call, selection: Selection, values: Floats, encoding: Encoding, found: Survey) -> Tally:
+    all_whole, columns = found.is_whole.all(), {}
+    for column, span in encoding.spans.items():
+        missing = 0 if all_whole else len(values) - int(np.isfinite(values[:, span]).all(axis=1).sum())
+        own, columns[column] = values[:, span.start], ColumnTally(missing)
+        if call.metric == "haversine":
+            continue
+        if column.kind == "integer":
+            columns[column] = ColumnTally(
+                missing, np.fmin.reduce(own, initial=np.inf), np.fmax.reduce(own, initial=-np.inf)
+            )
+        elif column.kind == "real" and names.is_key(column.name):
+            columns[column] = ColumnTally(missing, has_fractions=bool((own > np.floor(own)).any()))
+    is_plain = all(column.kind in NUMBERS for column in selection.features)
+    may_drown = is_plain and call.options.get("scale") is None and call.metric != "haversine"
+    return Tally(len(values), columns, spread_of(values, found) if may_drown else None, found.low, found.high)
+
+
+def merge_tallies(parts: Sequence[Tally]) -> Tally:
+    columns = {}
+    for column in parts[0].columns:
+        missing, lows, highs, fractions = zip(*(part.columns[column] for part in parts), strict=True)
+        columns[column] = ColumnTally(sum(missing), min(lows), max(highs), any(fractions))
+    spreads = [part.spread for part in parts if part.spread is not None]
+    low, high = np.min([part.low for part in parts], 0), np.max([part.high for part in parts], 0)
+    spread = merge_spreads(spreads) if spreads else None
+    return Tally(sum(part.rows for part in parts), columns, spread, low, high)
+
+
+def possible_keys(counted: Tally) -> list[SourceColumn]:
+    """The columns that are in doubt if no value in them repeats."""
+    return [
+        column
+        for column, own in counted.columns.items()
+        if own.high - own.low >= counted.rows - own.missing - 1
+        and (_is_gapless(counted, column) or column.name.lower().endswith("id"))
+    ]
+
+
+def _is_gapless(counted: Tally, column: SourceColumn) -> bool:
+    own = counted.columns[column]
+    return own.high - own.low == counted.rows - own.missing - 1
 
 
 def find_doubts(
@@ -30,7 +94,18 @@ def find_doubts(
 ) -> Iterator[Doubt]:
     if not selection.by_default:
         return
+    counted = tally(call, selection, values, encoding, found)
+    unique = [c for c in possible_keys(counted) if np.diff(np.sort(values[:, encoding.spans[c].start])).all()]
+    yield from doubts_from(call, selection, text_samples, counted, unique)
 
+
+def doubts_from(
+    call: Call,
+    selection: Selection,
+    text_samples: Sequence[Sequence[str | None]],
+    counted: Tally,
+    unique: Collection[SourceColumn],
+) -> Iterator[Doubt]:
     def ways_out(column: SourceColumn) -> str:
         excluded = show([*(call.options.get("exclude") or ()), column.name])
         keep = f"{columns_option(selection.features)} to use it"
@@ -48,21 +123,19 @@ def find_doubts(
                 f"add exclude := {show([*(call.options.get('exclude') or ()), column.name])} to leave it out."
             )
             yield Doubt(column, message)
-    if len(values) < _FEWEST_ROWS:
+    if counted.rows < _FEWEST_ROWS:
         return
-    all_whole = found.is_whole.all()
-    for column, span in encoding.spans.items():
-        missing = 0.0 if all_whole else 1 - np.isfinite(values[:, span]).all(axis=1).mean()
+    for column, own in counted.columns.items():
+        missing = own.missing / counted.rows
         if missing > _MOST_MISSING + 1e-12:
             fault = f"has no value in {missing:.0%} of the rows, which would get no cluster"
             yield Doubt(column, f"{show(column.name)} {fault}. {ways_out(column)}")
-        elif call.metric != "haversine" and (sign := _sign_of_a_label(column, values[:, span.start])):
+        elif call.metric != "haversine" and (sign := _sign_of_a_label(counted, column, column in unique)):
             yield Doubt(
                 column, f"{show(column.name)} {sign}, so it may not be a measurement. {ways_out(column)}"
             )
-    is_plain = all(column.kind in NUMBERS for column in selection.features)
-    if is_plain and call.options.get("scale") is None and call.metric != "haversine":
-        yield from _drowning_feature(selection, values, found)
+    if counted.spread is not None:
+        yield from _drowning_feature(selection, counted.spread, np.count_nonzero(counted.high > counted.low))
 
 
 def _number_as_text(sample: Sequence[str | None]) -> str | None:
@@ -74,26 +147,21 @@ def _number_as_text(sample: Sequence[str | None]) -> str | None:
     return max(numbers, key=lambda text: (len(text), text)) if len(numbers) >= 0.95 * len(texts) > 0 else None
 
 
-def _sign_of_a_label(column: SourceColumn, values: Floats) -> str | None:
+def _sign_of_a_label(counted: Tally, column: SourceColumn, is_unique: bool) -> str | None:
     if column.kind == "real" and names.is_key(column.name):
         # A data frame turns an integer key with gaps into floats.
-        return "is named like a key" if np.array_equal(values, np.floor(values), equal_nan=True) else None
-    if column.kind != "integer":
-        return None
-    if names.is_code(column.name):
+        return None if counted.columns[column].has_fractions else "is named like a key"
+    if column.kind == "integer" and names.is_code(column.name):
         return "is named like a code"
-    values = values[~np.isnan(values)]
-    is_gapless = np.ptp(values) == len(values) - 1
-    if (is_gapless or column.name.lower().endswith("id")) and np.diff(np.sort(values)).all():
-        return "numbers the rows" if is_gapless else "is unique and named like a key"
+    if is_unique:
+        return "numbers the rows" if _is_gapless(counted, column) else "is unique and named like a key"
     return None
 
 
-def _drowning_feature(selection: Selection, values: Floats, found: Survey) -> Iterator[Doubt]:
-    varying = np.count_nonzero(found.high > found.low)
+def _drowning_feature(selection: Selection, spread: Spread, varying: int | np.intp) -> Iterator[Doubt]:
     if varying < 2:
         return
-    shares = variance_shares(values, found)
+    shares = spread.variance_shares()
     if shares.max() > (0.999 if varying == 2 else 0.95):
         column = selection.features[shares.argmax()]
         message = (

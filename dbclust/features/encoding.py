@@ -57,12 +57,16 @@ def encode(
 
 def _find_categories(column: SourceColumn, text: Any) -> list[str]:
     distinct = text.unique().drop_null()
-    if len(distinct) > MOST_CATEGORIES:
+    check_category_count(column, len(distinct))
+    return sorted(distinct.to_pylist()) or [""]
+
+
+def check_category_count(column: SourceColumn, count: int) -> None:
+    if count > MOST_CATEGORIES:
         raise DataError(
-            f"{show(column.name)} has {len(distinct):,} different values, and one-hot encoding takes at most "
+            f"{show(column.name)} has {count:,} different values, and one-hot encoding takes at most "
             f"{MOST_CATEGORIES:,}. Leave it out of columns, or cast it if it holds numbers."
         )
-    return sorted(distinct.to_pylist()) or [""]
 
 
 def _one_hot(text: Any, categories: Sequence[str]) -> Floats:

@@ -47,6 +47,13 @@ def require_room(count: int, width: int) -> None:
     runtime.require_memory(working_bytes(count, width), work, "use fewer rows or features")
 
 
+def uneven_lengths(column: SourceColumn, *lengths: int) -> DataError:
+    return DataError(
+        f"{show(column.name)} has {min(lengths)} elements in one row and {max(lengths)} in another. "
+        "Keep rows of one length in a query as the source."
+    )
+
+
 class RowCollector:
     """Copies each batch straight to its place, so that the features are copied once. Thread-safe.
 
@@ -99,8 +106,13 @@ class _MatrixStore:
             matrix = self._allocated(batch.type.num_fields)
             for feature in range(matrix.shape[1]):
                 matrix[places, feature] = batch.field(feature).to_numpy(zero_copy_only=False)
+        elif (block := as_matrix(self._column, batch)) is None:
+            self._gaps.append(places)
         else:
-            self._add_lists(places, batch)
+            matrix = self._allocated(block.shape[1])
+            if block.shape[1] != matrix.shape[1]:
+                raise uneven_lengths(self._column, block.shape[1], matrix.shape[1])
+            matrix[places] = block
 
     def _allocated(self, width: int) -> Floats:
         if self._matrix is None:
@@ -108,34 +120,32 @@ class _MatrixStore:
             self._matrix = np.empty((self._count, width))
         return self._matrix
 
-    def _add_lists(self, places: slice | Ints, lists: Any) -> None:
-        values = lists.flatten().to_numpy(zero_copy_only=False) if lists.null_count else _values(lists)
-        if not len(values):
-            self._gaps.append(places)
-            return
-        lengths = _lengths(lists)
-        matrix = self._allocated(int(lengths.max()))
-        width = matrix.shape[1]
-        is_whole = lengths == width
-        if is_whole.all():
-            matrix[places] = values.reshape(-1, width)
-            return
-        if len(odd := lengths[~is_whole & (lengths > 0)]):
-            low, high = sorted((width, int(odd[0])))
-            raise DataError(
-                f"{show(self._column.name)} has {low} elements in one row and {high} in another. "
-                "Keep rows of one length in a query as the source."
-            )
-        block = np.full((len(lists), width), np.nan)
-        block[is_whole] = values.reshape(-1, width)
-        matrix[places] = block
-
     def whole(self) -> Floats:
         if self._matrix is None:
             return np.full((self._count, 2), np.nan)  # any width would do but for haversine
         for places in self._gaps:
             self._matrix[places] = np.nan
         return self._matrix
+
+
+def as_matrix(column: SourceColumn, batch: Any) -> Any:
+    """A batch of structs or lists. None if it has no element to tell the width by."""
+    if isinstance(batch, pa.StructArray):
+        fields = range(batch.type.num_fields)
+        return np.stack([batch.field(field).to_numpy(zero_copy_only=False) for field in fields], axis=1)
+    values = batch.flatten().to_numpy(zero_copy_only=False) if batch.null_count else _values(batch)
+    if not len(values):
+        return None
+    lengths = _lengths(batch)
+    width = int(lengths.max())
+    is_whole = lengths == width
+    if is_whole.all():
+        return values.reshape(-1, width)
+    if len(odd := lengths[~is_whole & (lengths > 0)]):
+        raise uneven_lengths(column, width, int(odd[0]))
+    matrix = np.full((len(batch), width), np.nan)
+    matrix[is_whole] = values.reshape(-1, width)
+    return matrix
 
 
 def _values(lists: Any) -> Any:

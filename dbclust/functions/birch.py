@@ -23,6 +23,7 @@ FUNCTION = Method(
     outputs=(DISTANCE,),
     run="dbclust.algorithms.centers.birch:birch",
     metrics=METRICS_WITH_MEANS,
+    blocks="dbclust.blocks.centers:birch",
     distinct=False,
     example={"k": 3},
 )

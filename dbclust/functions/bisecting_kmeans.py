@@ -9,6 +9,7 @@ FUNCTION = Method(
     outputs=(DISTANCE,),
     run="dbclust.algorithms.centers.bisecting:bisecting_kmeans",
     metrics=METRICS_WITH_MEANS,
+    blocks="dbclust.blocks.centers:bisecting_kmeans",
     distinct=False,
     grouped=True,
     example={"k": 3},

@@ -47,6 +47,7 @@ FUNCTION = Method(
     run="dbclust.algorithms.centers.isodata:isodata",
     metrics=METRICS_WITH_MEANS,
     check=_check,
+    blocks="dbclust.blocks.centers:isodata",
     distinct=False,
     example={"k": 3},
 )

@@ -28,6 +28,7 @@ FUNCTION = Method(
     run="dbclust.algorithms.centers.kmeans:kmeans",
     metrics=METRICS_WITH_MEANS,
     check=check_center_count,
+    blocks="dbclust.blocks.centers:kmeans",
     distinct=False,
     grouped=True,
     example={"k": 3},

@@ -11,6 +11,7 @@ FUNCTION = Method(
         Output("role", "VARCHAR", "Whether the row is its cluster's medoid.", ("medoid", "member")),
     ),
     run="dbclust.algorithms.centers.kmedoids:kmedoids",
+    blocks="dbclust.blocks.centers:kmedoids",
     distinct=False,
     grouped=True,
     example={"k": 3},

@@ -6,6 +6,7 @@ from dbclust.call import show
 from dbclust.declarations import Output
 from dbclust.features.choice import SideColumn
 from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn
+from dbclust.planning import blocks
 from dbclust.planning.planner import relation_name
 from dbclust.planning.sources import relation_sql, thorough_csv_sql
 from dbclust.planning.templates import literal, render
@@ -47,7 +48,8 @@ def answer_steps(request: Request) -> str:
         numbered=numbered_step(request),
         request=literal(request.text),
         text_samples=text_samples(request),
-        udf=f"_dbclust_{request.call.function.name}",
+        widths=blocks.widths(request, alias),
+        answer=blocks.last_steps(request),
         inputs="".join(f", {expression}" for expression in inputs),
         joins=joins,
     )

@@ -124,9 +124,11 @@ def _buckets(keys: Floats) -> NDArray[np.int64]:
 
 
 def survey(block: Points, keys: Floats, size: int) -> Survey:
-    return Survey(
-        smallest_keys(block, keys, size), np.bincount(_buckets(keys), block.weights, _BUCKETS).astype(float)
-    )
+    return Survey(smallest_keys(block, keys, size), bucket_weights(block, keys))
+
+
+def bucket_weights(block: Points, keys: Floats) -> Floats:
+    return np.bincount(_buckets(keys), block.weights, _BUCKETS).astype(float)
 
 
 def merge_surveys(parts: Sequence[Survey], size: int) -> Survey:
@@ -160,7 +162,11 @@ def _importance(block: Points, keys: Floats, guide: Guide) -> Floats:
 
 
 def draw(block: Points, keys: Floats, guide: Guide, size: int) -> Sample:
-    return smallest_keys(block, keys / _importance(block, keys, guide), size)
+    return smallest_keys(block, priorities(block, keys, guide), size)
+
+
+def priorities(block: Points, keys: Floats, guide: Guide) -> Floats:
+    return keys / _importance(block, keys, guide)
 
 
 def reweigh(sample: Sample, guide: Guide, seed: int) -> Points:

@@ -1,0 +1,1 @@
+"""Tables over the memory budget, as passes over blocks of rows. Nothing here knows which engine holds them."""

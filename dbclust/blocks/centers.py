@@ -1,0 +1,168 @@
+"""The centre-based methods as passes over blocks. Each gives, bit for bit, what it gives on rows in memory."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dbclust.algorithms.centers import birch as cf
+from dbclust.algorithms.centers import bisecting, lloyd, medoid_refinement, nearest, sampling
+from dbclust.algorithms.centers import isodata as iso
+from dbclust.algorithms.centers import kmeans as means
+from dbclust.algorithms.centers import kmedoids as medoids
+from dbclust.algorithms.centers.groups import Centers
+from dbclust.algorithms.centers.sums import merge_sums
+from dbclust.algorithms.points import Floats, Points
+from dbclust.blocks.passes import Block, ByBlock, Group, Pass, Passes
+
+
+def kmeans(group: Group, **options: Any) -> Passes[ByBlock]:
+    return ByBlock(_on_points(nearest.label_rows, (yield from fit_kmeans(group, **options))))
+
+
+def birch(group: Group, **options: Any) -> Passes[ByBlock]:
+    return ByBlock(_on_points(nearest.label_rows, (yield from fit_birch(group, **options))))
+
+
+def isodata(group: Group, **options: Any) -> Passes[ByBlock]:
+    return ByBlock(_on_points(nearest.label_rows, (yield from fit_isodata(group, **options))))
+
+
+def bisecting_kmeans(group: Group, **options: Any) -> Passes[ByBlock]:
+    return ByBlock(_on_points(bisecting.label_rows, (yield from fit_bisecting(group, **options))))
+
+
+def kmedoids(group: Group, **options: Any) -> Passes[ByBlock]:
+    return ByBlock(_on_points(medoids.label_rows, (yield from fit_kmedoids(group, **options))))
+
+
+def fit_kmeans(
+    group: Group, k: int, init: str | Floats, n_init: int, max_iter: int, tol: float, seed: int
+) -> Passes[Centers]:
+    if isinstance(init, str):
+        sample = yield from _sample(means.sample_size(k), k, seed)
+        start = means.first_centers(sample, k, init, n_init, max_iter, tol, seed).values
+    else:
+        start = init[0]
+    centers, _ = yield from _lloyd(group, lloyd.State(start, max_iter), tol)
+    return Centers.of(centers)
+
+
+def fit_birch(
+    group: Group, k: int | None, threshold: float | None, branching: int, leaf_size: int, min_size: float
+) -> Passes[Centers]:
+    k = None if k is None else min(k, group.count)
+    first = partial(_with_keys, _Sieve(cf.FIRST_WAVE), cf.SEED)
+    sample = yield Pass(first, partial(sampling.merge_samples, size=cf.FIRST_WAVE), "sampling")
+    growth = cf.first_wave(sample, k, threshold, branching, leaf_size)
+    while growth.reached < 1:
+        wave = partial(_with_keys, partial(cf.summarize, growth=growth), cf.SEED)
+        growth = cf.advance(growth, (yield Pass(wave, cf.merge_summaries, "building the tree")))
+    state = cf.global_centers(growth.tree, group.metric, k, min_size)
+    weights = yield Pass(_on_points(_cluster_weights, state.centers), sum, "assigning")
+    if k is None or weights.all():
+        return Centers.of(state.centers[weights > 0])
+    centers, _ = yield from _lloyd(group, state, means.TOL)
+    return Centers.of(centers)
+
+
+def fit_isodata(
+    group: Group, k: int, min_size: float, max_iter: int, seed: int, **limits: Any
+) -> Passes[Centers]:
+    sample = yield from _sample(iso.sample_size(k), k, seed)
+    centers = iso.explore(sample, k, min_size, max_iter=max_iter, seed=seed, **limits)
+    while True:
+        moved, weights = yield from _lloyd(group, lloyd.State(centers, max_iter), means.TOL)
+        centers = iso.large_enough(moved, weights, min_size, iso.fewest_clusters(sample, k))
+        if len(centers) == len(moved):
+            return Centers.of(centers)
+
+
+def fit_bisecting(group: Group, k: int, max_iter: int, seed: int) -> Passes[bisecting.SplitTree]:
+    sample = yield from _sample(bisecting.sample_size(k), bisecting.GUIDE_CENTERS, seed)
+    tree = earlier = bisecting.grow_tree(sample, k, max_iter, seed)
+    for _ in range(bisecting.REFINEMENTS):
+        sums = yield Pass(_on_points(bisecting.summarize, tree), merge_sums, "moving centres")
+        tree, earlier = bisecting.refine(tree, earlier, sums, group.metric)
+    sums = yield Pass(_on_points(bisecting.summarize, tree), merge_sums, "assigning")
+    return bisecting.keep_filled(tree, earlier, sums.weights)
+
+
+def fit_kmedoids(group: Group, k: int, max_iter: int, seed: int) -> Passes[Centers]:
+    sample = yield from _sample(medoids.sample_size(k), k, seed)
+    chosen = medoids.sample_medoids(sample, k, max_iter, seed).values
+    steps, name = medoid_refinement, "refining medoids"
+    for _ in range(steps.ROUNDS if len(sample.values) == medoids.sample_size(k) else 0):
+        pulls = yield Pass(_on_points(steps.pulls, chosen), merge_sums, name)
+        aims = steps.targets(chosen, pulls, group.metric)
+        nominees = yield Pass(_on_points(steps.nominate, chosen, aims), steps.merge_nominees, name)
+        chosen = steps.elect(
+            nominees, (yield Pass(_on_points(steps.costs, chosen, nominees), merge_sums, name))
+        )
+    return Centers.of(chosen)
+
+
+def _lloyd(group: Group, state: lloyd.State, tol: float) -> Passes[tuple[Floats, Floats]]:
+    """The centres that end with weight, and those weights."""
+    while state.rounds_left != lloyd.FINISHED:
+        summary = yield Pass(
+            _on_points(lloyd.summarize, state.centers), lloyd.merge_summaries, "moving centres"
+        )
+        state = lloyd.advance(state, summary, group.metric, tol)
+    weights = summary.sums.weights
+    return state.centers[weights > 0], weights[weights > 0]
+
+
+def _cluster_weights(points: Points, centers: Floats) -> Any:
+    return np.bincount(nearest.nearest_labels(points, Centers.of(centers)), points.weights, len(centers))
+
+
+def _sample(size: int, k: int, seed: int) -> Passes[Points]:
+    survey = partial(_with_keys, partial(_survey, _Sieve(size)), seed)
+    surveyed = yield Pass(survey, partial(sampling.merge_surveys, size=size), "sampling")
+    if (whole := sampling.whole_table(surveyed, size)) is not None:
+        return whole
+    guide = sampling.guide_from(surveyed, k, seed)
+    draw = partial(_with_keys, partial(_draw, _Sieve(size), guide), seed)
+    drawn = yield Pass(draw, partial(sampling.merge_samples, size=size), "sampling")
+    return sampling.reweigh(drawn, guide, seed)
+
+
+class _Sieve:
+    """`smallest_keys`, less the rows that the blocks seen so far rule out of the merged sample.
+
+    What it remembers saves work and changes no result, so it may be copied, shared by threads or forgotten.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._lowest: Floats = np.empty(0)
+
+    def __call__(self, points: Points, keys: Floats) -> sampling.Sample:
+        if len(lowest := self._lowest) > self._size:
+            rows = np.flatnonzero(keys <= lowest[-1])
+            points, keys = Points.of(points.values[rows], points.weights[rows], points.metric), keys[rows]
+        sample = sampling.smallest_keys(points, keys, self._size)
+        self._lowest = np.union1d(self._lowest, sample.keys)[: self._size + 1]
+        return sample
+
+
+def _survey(sieve: _Sieve, points: Points, keys: Floats) -> sampling.Survey:
+    return sampling.Survey(sieve(points, keys), sampling.bucket_weights(points, keys))
+
+
+def _draw(sieve: _Sieve, guide: sampling.Guide, points: Points, keys: Floats) -> sampling.Sample:
+    return sieve(points, sampling.priorities(points, keys, guide))
+
+
+def _with_keys(step: Callable[[Points, Floats], Any], seed: int, block: Block) -> Any:
+    return step(block.points, sampling.random_keys(block.points, seed))
+
+
+def _on_points(step: Callable[..., Any], *arguments: Any) -> Callable[[Block], Any]:
+    return partial(_call_on_points, step, arguments)
+
+
+def _call_on_points(step: Callable[..., Any], arguments: tuple[Any, ...], block: Block) -> Any:
+    return step(block.points, *arguments)

@@ -1,0 +1,198 @@
+"""The first passes over a table: how its rows become a matrix, and whether they must be refused."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dbclust.algorithms.centers.sampling import random_keys
+from dbclust.algorithms.columns import Survey, survey
+from dbclust.algorithms.points import Flags, Floats, Ints, Points
+from dbclust.blocks import sizes
+from dbclust.blocks.passes import Pass, Passes, SourceBlock, through
+from dbclust.call import Call
+from dbclust.errors import DataError
+from dbclust.features import doubts
+from dbclust.features.choice import Selection, refuses_guesses
+from dbclust.features.dataset import check_ranges, usable_rows, weight_step
+from dbclust.features.encoding import Encoding, check_category_count, encode
+from dbclust.features.rows import SourceRows, uneven_lengths
+from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
+from dbclust.request import Request
+
+
+class Encoded(NamedTuple):
+    """A block as one matrix in the user's units. `usable` is None where every row is."""
+
+    values: Floats
+    sides: Mapping[str, Floats]
+    groups: Ints | None
+    numbers: Ints
+    usable: Flags | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read any block of a table.
+
+    widths: for each of `Selection.parts`, its matrix columns.
+    weight_step: the grid that weights are rounded to.
+    all_usable: known to be so, which saves looking.
+    """
+
+    call: Call
+    selection: Selection
+    widths: Sequence[int]
+    encoding: Encoding
+    sizes: sizes.Sizes
+    weight_step: float = 1.0
+    all_usable: bool = False
+
+    def encoded(self, block: SourceBlock) -> Iterator[Encoded]:
+        for rows, values, numbers in self.matrices(block):
+            usable = None
+            if not self.all_usable:
+                usable = usable_rows(self.call, self.selection, rows, values, survey(values))
+            yield Encoded(values, rows.sides, rows.groups, numbers, usable)
+
+    def matrices(self, block: SourceBlock) -> Iterator[tuple[SourceRows, Floats, Ints]]:
+        """A few rows at a time, since one-hot encoding can make a block far larger than it came."""
+        count = block.rows.count
+        step = -(-count // -(-count // self.sizes.block_rows))
+        for start in range(0, count, step):
+            own = slice(start, start + step)
+            numbers, groups = block.numbers[own], block.rows.groups
+            parts = [_of_width(p[own], w) for p, w in zip(block.rows.parts, self.widths, strict=True)]
+            sides = {option: side[own] for option, side in block.rows.sides.items()}
+            rows = SourceRows(len(numbers), parts, sides, None if groups is None else groups[own])
+            yield rows, encode(self.selection, rows, self.encoding.categories)[0], numbers
+
+
+def _of_width(part: Any, width: int) -> Any:
+    """A block whose lists are all NULL cannot know their length."""
+    if isinstance(part, np.ndarray) and part.shape[1] != width:
+        return np.full((len(part), width), np.nan)
+    return part
+
+
+class _Overview(NamedTuple):
+    """low, high: over the whole rows. weighted: the usable rows with weight."""
+
+    low: Floats
+    high: Floats
+    usable: int
+    weighted: int
+    heaviest: float
+    tally: doubts.Tally | None
+
+
+def read_table(request: Request, count: int, text_samples: Sequence[Sequence[str | None]]) -> Passes[Reading]:
+    """Makes the same refusals as `dataset.prepare`."""
+    call, selection = request.call, request.selection
+    reading = yield from _find_encoding(call, selection)
+    overview = yield from through(reading.matrices, _look_over(reading))
+    if overview.tally is not None:
+        unique = []
+        for column in doubts.possible_keys(overview.tally):
+            if (yield from through(reading.matrices, _is_unique(reading, column, count))):
+                unique.append(column)
+                break
+        for doubt in doubts.doubts_from(call, selection, text_samples, overview.tally, unique):
+            raise DataError(doubt.message)
+    check_ranges(call, reading.encoding, Survey(overview.low <= overview.high, overview.low, overview.high))
+    step = weight_step(overview.weighted, overview.heaviest)
+    return replace(reading, weight_step=step, all_usable=overview.usable == count)
+
+
+def _find_encoding(call: Call, selection: Selection) -> Passes[Reading]:
+    firsts = [part[0] for part in selection.parts]
+    found: list[Any] = [set()] * len(firsts)
+    if any(column.kind in SEQUENCES + CATEGORIES for column in firsts):
+        found = yield Pass(partial(_shapes, firsts), partial(_merge_shapes, firsts), "reading")
+    categories, widths = {}, []
+    for part, shapes in zip(selection.parts, found, strict=True):
+        if part[0].kind in CATEGORIES:
+            check_category_count(part[0], len(shapes))
+            categories[part[0]] = sorted(shapes) or [""]
+            widths.append(len(categories[part[0]]))
+        else:
+            widths.append(max(shapes, default=2) if part[0].kind in SEQUENCES else len(part))
+    no_rows = [
+        pa.array([], pa.string()) if column in categories else np.empty((0, width))
+        for column, width in zip(firsts, widths, strict=True)
+    ]
+    encoding = encode(selection, SourceRows(0, no_rows), categories)[1]
+    return Reading(call, selection, widths, encoding, sizes.for_width(sum(widths)))
+
+
+def _shapes(columns: Sequence[SourceColumn], block: SourceBlock) -> list[set[Any]]:
+    """For each part, its texts or its width."""
+    shapes: list[set[Any]] = []
+    for column, part in zip(columns, block.rows.parts, strict=True):
+        if column.kind in CATEGORIES:
+            shapes.append(set(part.unique().drop_null().to_pylist()))
+        else:
+            is_blank = np.isnan(part[0, 0]) and np.isnan(part).all()
+            shapes.append(set() if is_blank else {part.shape[1]})
+    return shapes
+
+
+def _merge_shapes(columns: Sequence[SourceColumn], parts: list[list[set[Any]]]) -> list[set[Any]]:
+    merged = [set().union(*shapes) for shapes in zip(*parts, strict=True)]
+    for column, shapes in zip(columns, merged, strict=True):
+        if column.kind in CATEGORIES:
+            check_category_count(column, len(shapes))  # before they fill the memory
+        elif len(shapes) > 1:
+            raise uneven_lengths(column, min(shapes), max(shapes))
+    return merged
+
+
+def _look_over(reading: Reading) -> Passes[_Overview]:
+    overview: _Overview = yield Pass(partial(_overview, reading), _merge_overviews, "reading")
+    return overview
+
+
+def _overview(reading: Reading, block: tuple[SourceRows, Floats, Ints]) -> _Overview:
+    call, selection, (rows, values, _) = reading.call, reading.selection, block
+    found = survey(values)
+    usable = usable_rows(call, selection, rows, values, found)
+    weights = rows.sides["weight"][usable] if "weight" in rows.sides else np.empty(0)
+    may_refuse = refuses_guesses(call) and selection.by_default
+    tally = doubts.tally(call, selection, values, reading.encoding, found) if may_refuse else None
+    counts = int(np.count_nonzero(usable)), int(np.count_nonzero(weights))
+    return _Overview(found.low, found.high, *counts, weights.max(initial=0), tally)
+
+
+def _merge_overviews(parts: list[_Overview]) -> _Overview:
+    lows, highs, usable, weighted, heaviest, tallies = zip(*parts, strict=True)
+    tally = None if tallies[0] is None else doubts.merge_tallies(tallies)
+    return _Overview(np.min(lows, 0), np.max(highs, 0), sum(usable), sum(weighted), max(heaviest), tally)
+
+
+def _is_unique(reading: Reading, column: SourceColumn, count: int) -> Passes[bool]:
+    """Takes the values by hash, as many at a time as fit. The first share nearly always shows a repeat."""
+    shares = -(-count // (2 * sizes.for_width(1).most_rows))
+    for share in range(shares):
+        summarize = partial(_values_in_share, reading.encoding.spans[column], share, shares)
+        if not (yield Pass(summarize, _merge_unique, "looking for keys"))[0]:
+            return False
+    return True
+
+
+def _values_in_share(
+    span: slice, share: int, shares: int, block: tuple[SourceRows, Floats, Ints]
+) -> tuple[bool, Floats]:
+    values = block[1][:, span.start]
+    values = values[~np.isnan(values)]
+    keys = random_keys(Points.of(values[:, None]), 0)
+    return _merge_unique([(True, values[(keys * shares).astype(np.int64) == share])])
+
+
+def _merge_unique(parts: list[tuple[bool, Floats]]) -> tuple[bool, Floats]:
+    values = np.concatenate([values for _, values in parts])
+    values.sort()
+    is_unique = all(is_unique for is_unique, _ in parts) and bool((values[1:] != values[:-1]).all())
+    return is_unique, values if is_unique else np.empty(0)

@@ -1,0 +1,180 @@
+"""What a method that runs in blocks is made of.
+
+Such a method is a generator. It yields a `Pass` over the rows, is sent the summary of them all, and at last
+returns how to label them. The generator stays in one place. Its passes and its result hold only module-level
+functions and their partials, so an engine may pickle them and send them to the rows.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from numpy.typing import NDArray
+
+from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
+from dbclust.features.encoding import Encoding
+from dbclust.features.rows import SourceRows
+from dbclust.features.space import Space
+
+Result = TypeVar("Result")
+Records = NDArray[Any]  # structured
+
+_MERGED_AT_ONCE = 4
+
+
+class SourceBlock(NamedTuple):
+    """Some rows as an engine hands them over. `numbers` tell them from the table's other rows."""
+
+    rows: SourceRows
+    numbers: Ints
+
+
+class Block(NamedTuple):
+    """Some usable rows of one group: at least one, though perhaps none with weight.
+
+    raw: the points in the user's units.
+    sides: by option, a value for each point.
+    rows: the points' numbers in the table.
+    """
+
+    points: Points
+    raw: Floats
+    sides: Mapping[str, Floats]
+    rows: Ints
+
+
+class Group(NamedTuple):
+    """A group too large for memory, or a whole table.
+
+    count: its usable rows, which have some weight.
+    metric and width: those of its blocks' points.
+    most_rows: how many of them fit the memory budget.
+    """
+
+    count: int  # type: ignore[assignment]
+    metric: int
+    width: int
+    most_rows: int
+    encoding: Encoding
+    space: Space
+
+
+class Pass(NamedTuple):
+    """`merge` takes a list of summaries, its own results among them, in any order."""
+
+    summarize: Callable[[Any], Any]
+    merge: Callable[[list[Any]], Any]
+    name: str
+
+
+Passes = Generator[Pass, Any, Result]
+
+
+class ByBlock(NamedTuple):
+    """A row's label needs no other row. Unless `numbered`, one more pass numbers the clusters by size."""
+
+    label: Callable[[Block], Clustering]
+    numbered: bool = False
+
+
+class ByTile(NamedTuple):
+    """A row's label needs the rows around it.
+
+    route: a block's records, and the tile that each goes to, from 0 to under 2**20.
+    work: from all of a tile's records, in any order: the rows that it owns, their labels within it, a summary,
+        and None, or from an early tile, a few records for tiles that are not early, as from `route`.
+    merge: from each tile's summary, the final number for each of its labels.
+    early: the tiles below this number are worked first.
+    """
+
+    route: Callable[[Block], tuple[Ints, Records]]
+    work: Callable[[int, Records], tuple[Ints, Clustering, Any, tuple[Ints, Records] | None]]
+    merge: Callable[[dict[int, Any]], Mapping[int, Labels]]
+    early: int = 0
+
+
+class Merger:
+    """Merges summaries as they come, in a tree, so that it holds few and merges none of them often."""
+
+    def __init__(self, merge: Callable[[list[Any]], Any]) -> None:
+        self._merge = merge
+        self._levels: list[list[Any]] = []
+
+    def add(self, summary: Any) -> None:
+        for level in self._levels:
+            level.append(summary)
+            if len(level) < _MERGED_AT_ONCE:
+                return
+            summary = self._merge(level.copy())
+            level.clear()
+        self._levels.append([summary])
+
+    def total(self) -> Any:
+        return _merge_present(self._merge, [summary for level in self._levels for summary in level])
+
+
+def summarize_all(step: Pass, blocks: Iterable[Any]) -> Any:
+    """None if there are no blocks."""
+    merger = Merger(step.merge)
+    for block in blocks:
+        merger.add(step.summarize(block))
+    return merger.total()
+
+
+def run_passes(passes: Passes[Result], blocks: Sequence[Any]) -> Result:
+    """The plainest engine: blocks held in a list."""
+    summary = None
+    try:
+        while True:
+            summary = summarize_all(passes.send(summary), blocks)
+    except StopIteration as stop:
+        result: Result = stop.value
+        return result
+
+
+def through(cut: Callable[[Any], Iterable[Any]], passes: Passes[Result]) -> Passes[Result]:
+    """The same passes, over whatever blocks `cut` makes of each block. Of some it may make none."""
+    summary = None
+    while True:
+        try:
+            step = passes.send(summary)
+        except StopIteration as stop:
+            result: Result = stop.value
+            return result
+        summary = yield Pass(
+            partial(_summarize_cut, cut, step), partial(_merge_present, step.merge), step.name
+        )
+
+
+def _summarize_cut(cut: Callable[[Any], Iterable[Any]], step: Pass, block: Any) -> Any:
+    return summarize_all(step._replace(merge=partial(_merge_present, step.merge)), cut(block))
+
+
+def _merge_present(merge: Callable[[list[Any]], Any], summaries: list[Any]) -> Any:
+    present = [summary for summary in summaries if summary is not None]
+    return merge(present) if len(present) > 1 else next(iter(present), None)
+
+
+def together(runs: Mapping[int, Passes[Result]]) -> Passes[dict[int, Result]]:
+    """Several runs that share their scans. A block is then a mapping with a block for some of their keys."""
+    results: dict[int, Result] = {}
+    summaries: dict[int, Any] = {}
+    while True:
+        steps = {}
+        for key in sorted(runs.keys() - results.keys()):
+            try:
+                steps[key] = runs[key].send(summaries.get(key))
+            except StopIteration as stop:
+                results[key] = stop.value
+        if not steps:
+            return results
+        name = next(iter(steps.values())).name
+        summaries = (yield Pass(partial(_summarize_each, steps), partial(_merge_each, steps), name)) or {}
+
+
+def _summarize_each(steps: Mapping[int, Pass], blocks: Mapping[int, Any]) -> dict[int, Any]:
+    return {key: steps[key].summarize(block) for key, block in blocks.items() if key in steps}
+
+
+def _merge_each(steps: Mapping[int, Pass], parts: list[dict[int, Any]]) -> dict[int, Any]:
+    return {key: _merge_present(step.merge, [part.get(key) for part in parts]) for key, step in steps.items()}

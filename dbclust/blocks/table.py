@@ -1,0 +1,72 @@
+"""A method on a table over the memory budget, from the first pass to the labels."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import labelling
+from dbclust.algorithms.numbering import measure_clusters, rank_clusters
+from dbclust.algorithms.points import NOISE, Clustering, Floats, Labels
+from dbclust.algorithms.sorting import value_order
+from dbclust.blocks import groups, overview
+from dbclust.blocks.endings import Ending
+from dbclust.blocks.passes import Block, ByBlock, ByTile, Group, Pass, Passes
+from dbclust.blocks.sizes import too_large
+from dbclust.call import Call
+from dbclust.declarations import load
+from dbclust.request import Request
+
+
+def label(request: Request, count: int, text_samples: Sequence[Sequence[str | None]]) -> Passes[Ending]:
+    """Passes over `SourceBlock`s. Small groups are clustered whole, in batches, and large ones by more passes."""
+    call = request.call
+    reading = yield from overview.read_table(request, count, text_samples)
+    layout = yield from groups.lay_out(reading, count)
+    if layout.large and not call.function.blocks:
+        raise too_large(call, max(layout.large.values()), sum(reading.widths))
+    outcomes = yield from groups.for_each_group(reading, layout.large, partial(_label_group, call))
+    return Ending(reading, layout, outcomes)
+
+
+def _label_group(call: Call, group: Group) -> Passes[ByBlock | ByTile]:
+    options = labelling.own_options(call, group.encoding, group.space, 1)
+    result: ByBlock | ByTile = yield from load(call.function.blocks)(group, **options)
+    if isinstance(result, ByTile) or result.numbered:
+        return result
+    census = yield Pass(partial(_take_census, result.label), _merge_censuses, "numbering")
+    numbers = np.full(census.labels.max(initial=0) + 2, NOISE, np.int32)
+    numbers[census.labels] = rank_clusters(census.sizes, census.members, np.array([0, len(census.labels)]))
+    return ByBlock(partial(_renumbered, result.label, numbers), numbered=True)
+
+
+class _Census(NamedTuple):
+    """The clusters that some rows fall in, with their weights and smallest members."""
+
+    labels: Labels
+    sizes: Floats
+    members: Floats
+
+
+def _take_census(label: Callable[[Block], Clustering], block: Block) -> _Census:
+    labels, points = label(block).labels.astype(np.int32, copy=False), block.points
+    members = labelling.tie_breakers(block.raw, block.sides)
+    starts = np.array([0, int(labels.max()) + 1])
+    sizes, smallest = measure_clusters(labels, members, points.weights, points.bounds, starts)
+    used = np.flatnonzero(smallest >= 0)
+    return _Census(used.astype(np.int32), sizes[used], members[smallest[used]])
+
+
+def _merge_censuses(parts: list[_Census]) -> _Census:
+    labels, sizes, members = (np.concatenate(column) for column in zip(*parts, strict=True))
+    if not len(labels):
+        return parts[0]
+    order = value_order(np.column_stack([labels, sizes == 0, members]), np.array([0, len(labels)]))
+    firsts = np.flatnonzero(np.diff(labels[order], prepend=NOISE))
+    return _Census(labels[order[firsts]], np.add.reduceat(sizes[order], firsts), members[order[firsts]])
+
+
+def _renumbered(label: Callable[[Block], Clustering], numbers: Labels, block: Block) -> Clustering:
+    found = label(block)
+    return Clustering(numbers.take(found.labels), found.columns, numbered=True)

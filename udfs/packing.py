@@ -1,0 +1,71 @@
+"""A statement's batches as blocks of records, and the way back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dbclust.algorithms.points import Ints
+from dbclust.blocks.passes import SourceBlock
+from dbclust.blocks.records import pack, unpack
+from dbclust.features.choice import Selection
+from dbclust.features.rows import SourceRows, as_matrix, uneven_lengths
+from dbclust.features.schema import CATEGORIES
+
+from . import pieces
+
+
+class Packer:
+    """Every round reads the blocks again, perhaps from disk, so each value takes the least room that holds it."""
+
+    def __init__(self, selection: Selection, count: int, widths: Sequence[int], block_bytes: int) -> None:
+        self._selection = selection
+        self._widths = widths
+        self._block_bytes = block_bytes
+        self._number_type = np.uint32 if count < 2**32 else np.int64
+        self._is_single = [all(c.type.startswith("FLOAT") for c in part) for part in selection.parts]
+        self._codes: list[dict[str, int]] = [{} for _ in selection.parts]
+
+    def pack(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
+        """Takes what a `RowCollector` takes. The first rows get a block each, and the others NULL."""
+        selection, count = self._selection, len(row_numbers)
+        fields: dict[str, Any] = {"row": row_numbers.astype(self._number_type)}
+        for place in range(len(self._widths)):
+            fields[f"part {place}"] = self._part(place, columns[place])
+        for option, side in zip(selection.sides, columns[len(self._widths) :], strict=False):
+            fields[f"side {option}"] = side.to_numpy(zero_copy_only=False)
+        if selection.partition:
+            fields["group"] = columns[-1].to_numpy().astype(self._number_type)
+        records = pack(fields)
+        self._layout = records.dtype
+        blocks = min(count, -(-records.nbytes // self._block_bytes))
+        ends = np.arange(1, blocks + 1) * count // blocks * records.itemsize
+        return pieces.blobs(records.view(np.uint8), ends, count)
+
+    def _part(self, place: int, batch: Any) -> Any:
+        column, width = self._selection.parts[place][0], self._widths[place]
+        if column.kind in CATEGORIES:
+            codes, coded = self._codes[place], batch.dictionary_encode()
+            own = [codes.setdefault(text, len(codes)) for text in coded.dictionary.to_pylist()]
+            return np.array([*own, -1], np.int16)[coded.indices.fill_null(-1).to_numpy()]
+        matrix = as_matrix(column, batch)
+        if matrix is None:
+            matrix = np.full((len(batch), width), np.nan)
+        elif matrix.shape[1] != width:
+            raise uneven_lengths(column, matrix.shape[1], width)
+        return matrix.astype(np.float32 if self._is_single[place] else np.float64, copy=False)
+
+    def unpack(self, blocks: Any) -> SourceBlock:
+        selection, records = self._selection, pieces.contents(blocks)[0].view(self._layout)
+        parts = []
+        for place, part in enumerate(selection.parts):
+            if part[0].kind in CATEGORIES:
+                codes = unpack(records, f"part {place}", np.int16)
+                texts = pa.array(list(self._codes[place]), pa.large_string())
+                parts.append(texts.take(pa.array(codes, mask=codes < 0)))
+            else:
+                parts.append(unpack(records, f"part {place}"))
+        sides = {option: unpack(records, f"side {option}") for option in selection.sides}
+        groups = unpack(records, "group", np.int64) if selection.partition else None
+        return SourceBlock(SourceRows(len(records), parts, sides, groups), unpack(records, "row", np.int64))

@@ -1,0 +1,148 @@
+"""What Python holds of a statement on a table over the memory budget. DuckDB holds the rows."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.points import Ints, Labels
+from dbclust.answers import answer_types, to_arrow
+from dbclust.blocks import sizes
+from dbclust.blocks.endings import Ending
+from dbclust.blocks.passes import Merger, Pass, Records
+from dbclust.blocks.records import joined, opaque, split
+from dbclust.declarations import load
+from dbclust.planning.blocks import passes_of
+from dbclust.request import Request
+
+from . import pieces
+from .packing import Packer
+
+# DuckDB hands a UDF this many values at a time, and its sort holds this many in memory, whatever their size.
+_VECTOR = 2048
+_SORT_PARTITION = 122_880
+
+# Keys from here up are those of tiles. Below are the stretches of the source that answers go back to.
+_FIRST_TILE = 1 << 48
+
+
+class Run:
+    """The methods are called in the order in which they stand, each for all the rows before the next."""
+
+    def __init__(
+        self, request: Request, count: int, widths: list[int], text_samples: list[list[str | None]]
+    ) -> None:
+        job = runtime.current_job()
+        self._count = count
+        self._types = answer_types(request.call.function)
+        block_bytes = np.clip(job.memory_budget // (16 * job.threads * _VECTOR), 256, 16_384)
+        self._packer = Packer(request.selection, count, widths, int(block_bytes))
+        self._shuffle = pieces.Shuffle(int(np.clip(job.memory_budget // (4 * _SORT_PARTITION), 256, 4096)))
+        self._stretch = sizes.for_width(1).block_rows
+        self._passes = load(passes_of(request))(request, count, text_samples)
+        self._lock = threading.Lock()
+        self._stage = ExitStack()
+        self._step: Pass = next(self._passes)
+        self._merger = Merger(self._step.merge)
+        self._result: Any = None
+        self._summaries: dict[int, Any] = {}
+        self._onward: dict[int, list[Records]] = {}
+        self._numbers: dict[int, Labels] | None = None
+        self._rows_seen = self._answered = self._round = self._held = 0
+        self.is_done = False
+        self._begin("packing")
+
+    @property
+    def is_filling(self) -> bool:
+        return self._shuffle.is_filling or 0 < self._rows_seen < self._count
+
+    def _begin(self, name: str) -> None:
+        self._stage.close()
+        self._report = self._stage.enter_context(runtime.stage(name, self._count))
+
+    def _saw(self, rows: int, next_stage: str = "") -> None:
+        self._report(rows)
+        with self._lock:
+            self._rows_seen = (self._rows_seen + rows) % self._count
+            if not self._rows_seen:
+                self._begin(next_stage)
+
+    def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
+        blocks = self._packer.pack(row_numbers, columns)
+        self._saw(len(row_numbers), self._step.name)
+        return blocks
+
+    def summarize(self, blocks: Any) -> None:
+        block = self._packer.unpack(blocks)
+        summary = self._step.summarize(block)
+        with self._lock:
+            self._merger.add(summary)
+        self._saw(block.rows.count, "merging")
+
+    def advance(self) -> bool:
+        assert self._rows_seen == 0, "a round missed some rows"
+        self._round += 1
+        try:
+            self._step = self._passes.send(self._merger.total())
+        except StopIteration as stop:
+            self._result = stop.value
+        self._merger = Merger(self._step.merge)
+        self._begin(f"{self._step.name}, round {self._round}" if self._result is None else "labelling")
+        return self._result is None
+
+    def route(self, blocks: Any) -> Any:
+        if not isinstance(self._result, Ending):
+            with self._lock:
+                self._round, is_first = 0, self._round > 0
+            return pieces.empty_piece()[: int(is_first)]
+        block = self._packer.unpack(blocks)
+        answers, tiles = self._result.route(block)
+        sent = self._shuffle.send(
+            [*self._homeward(answers), *((_FIRST_TILE + key, own) for key, own in tiles)]
+        )
+        self._saw(block.rows.count, "clustering")
+        return sent
+
+    def _homeward(self, answers: Records) -> Iterator[tuple[int, Records]]:
+        return split(answers["row"] // self._stretch, answers)
+
+    def work(self, arrived: Any) -> Any:
+        """Pieces that hold answers already sort first, and go on as they are."""
+        answered = int(np.count_nonzero(arrived.field(0).to_numpy() < _FIRST_TILE))
+        parcels: list[tuple[int, Records]] = []
+        for key, records in self._shuffle.receive(arrived[answered:]) if answered < len(arrived) else ():
+            parcels += self._work_on(key - _FIRST_TILE, [records])
+            if not self._shuffle.awaits_any(_FIRST_TILE):
+                for tile in sorted(self._onward):
+                    parcels += self._work_on(tile, [])
+        return pieces.joined(arrived[:answered], self._shuffle.send(parcels))
+
+    def _work_on(self, tile: int, parts: list[Records]) -> Iterator[tuple[int, Records]]:
+        records = joined(parts + self._onward.pop(tile, []))
+        answers, self._summaries[tile], onward = self._result.work(tile, records)
+        for later, own in onward:
+            self._onward.setdefault(later, []).append(own)
+        self._held += sizes.bytes_in((self._summaries[tile], onward))
+        runtime.require_memory(self._held, "joining the tiles' clusters", "ask for fewer, larger clusters")
+        self._report(len(answers))
+        return self._homeward(answers)
+
+    def answer(self, arrived: Any) -> tuple[int, dict[str, Any]]:
+        """The answers that are now complete, and the number of the first."""
+        self._stage.close()
+        if not isinstance(self._result, Ending):
+            self.is_done = True
+            return 0, to_arrow(self._result, self._types)
+        if self._numbers is None:
+            self._numbers, self._summaries = self._result.merge(self._summaries), {}
+        runtime.checkpoint()
+        stretches = [records for _, records in self._shuffle.receive(arrived)]
+        first, answers = self._answered, self._result.no_answers(sum(map(len, stretches)))
+        for records in stretches:
+            opaque(answers)[records["row"] - first] = opaque(records)
+        self._answered += len(answers)
+        self.is_done = self._answered == self._count
+        return first, to_arrow(self._result.columns(answers, self._numbers), self._types)
