@@ -128,7 +128,9 @@ def _cluster_now(
     connection: duckdb.DuckDBPyConnection, function: Function, arguments: Mapping[str, Any]
 ) -> duckdb.DuckDBPyRelation:
     with _named(connection, arguments) as named:
-        return connection.sql(f"FROM {call_sql(function, named)}").materialize()
+        call = call_sql(function, named)
+        # Held rows have no SQL, so `plot` reads the options from the alias.
+        return connection.sql(f"FROM {call}").materialize().set_alias(call)
 
 
 @contextmanager

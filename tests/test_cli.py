@@ -11,7 +11,7 @@ import duckdb
 import pytest
 from click.testing import CliRunner
 
-from dbclust.cli import main, warmup
+from dbclust.cli import main
 from dbclust.cli.flags import flag_name
 from dbclust.functions import all_functions
 
@@ -264,10 +264,8 @@ def test_ctrl_c_leaves_the_old_file(folder):
 
 
 def test_after_warmup_a_new_process_compiles_nothing():
-    subprocess.run([*COMMAND, "warmup", "dbscan"], check=True, capture_output=True)
+    names = ["cluster_features", "cluster_summary", "dbscan"]
+    report = subprocess.run([*COMMAND, "warmup", *names], check=True, capture_output=True, text=True).stderr
+    assert sorted(report.splitlines()) == [f"{name} is ready" for name in names]
     flags = ["--scale", "robust", "--metric", "chebyshev", "--partition-by", "name"]
     assert subprocess.run([*COMMAND, *DBSCAN, *flags], check=True, capture_output=True).stderr == b""
-
-
-def test_warmup_leaves_no_function_out():
-    assert sorted(warmup._interleaved(list(all_functions()))) == sorted(all_functions())

@@ -3,11 +3,13 @@
 import multiprocessing
 import os
 import signal
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from contextlib import redirect_stderr, suppress
 from functools import partial
 from io import StringIO
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import duckdb
@@ -60,17 +62,17 @@ def warm_up(names: list[str]) -> Iterator[str]:
     workers = min(os.cpu_count() or 1, len(names))
     die_quietly_on_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), die_quietly_on_ctrl_c) as pool:
-        try:
-            for done in as_completed([pool.submit(exercise, name) for name in _interleaved(names)]):
+        # Related functions share kernels, which would be compiled twice if they ran at once. So the workers
+        # start from opposite ends of the list.
+        waiting = deque(sorted(names, key=lambda name: all_functions()[name].run))
+        ends = islice(cycle((waiting.popleft, waiting.pop)), workers)
+        running = {pool.submit(exercise, take()): take for take in ends}
+        while running:
+            for done in wait(running, return_when=FIRST_COMPLETED).done:
+                take = running.pop(done)
                 yield done.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _interleaved(names: list[str]) -> list[str]:
-    """Related functions share kernels, which would be compiled twice if they ran at once."""
-    related = sorted(names, key=lambda name: all_functions()[name].run)
-    return [related[-(turn + 1) // 2 if turn % 2 else turn // 2] for turn in range(len(related))]
+                if waiting:
+                    running[pool.submit(exercise, take())] = take
 
 
 def exercise(name: str) -> str:

@@ -16,13 +16,15 @@ _WIDER = {"INTEGER": ("BIGINT", "HUGEINT", "DOUBLE"), "BIGINT": ("HUGEINT", "DOU
 
 class Changes(NamedTuple):
     """read: the columns that the method sees. ignored: labels among them, which are no default features.
-    written: the columns to fill. emptied: an earlier method's, which DuckDB cannot drop.
+    written: the columns to fill. values: what with, as SQL over the method's result.
+    emptied: an earlier method's, which DuckDB cannot drop.
     statements: those that make the columns ready.
     """
 
     read: list[TableColumn]
     ignored: list[str]
     written: list[str]
+    values: list[str]
     emptied: list[str]
     statements: list[str]
 
@@ -55,7 +57,8 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
 
     read = [column for column in table.columns if column not in overwritten + stale]
     ignored = [column.name for column in read if column.is_label]
-    return Changes(read, ignored, written, [column.name for column in stale if column.is_fixed], statements)
+    emptied = [column.name for column in stale if column.is_fixed]
+    return Changes(read, ignored, written, _stored_values(method, output), emptied, statements)
 
 
 def _stored_type(output: Output) -> str:
@@ -64,6 +67,22 @@ def _stored_type(output: Output) -> str:
         return output.type
     namesakes = [o for method in all_methods().values() for o in method.outputs if o.name == output.name]
     return f"ENUM({', '.join(map(literal, dict.fromkeys(word for o in namesakes for word in o.choices)))})"
+
+
+def _stored_values(method: Method, output: str) -> list[str]:
+    """The select list that takes the method's columns to their stored types."""
+    label, *others = map(identifier, method.added_names(output))
+    return [
+        label,
+        *(_stored_value(column, name) for column, name in zip(method.outputs, others, strict=True)),
+    ]
+
+
+def _stored_value(output: Output, name: str) -> str:
+    if not output.choices:
+        return name
+    # By position: a cast between enums looks up each row's word.
+    return f"({literal(list(output.choices))}::{_stored_type(output)}[])[enum_code({name}) + 1] AS {name}"
 
 
 def _check_overwritable(column: TableColumn, output: str, replace: bool) -> None:

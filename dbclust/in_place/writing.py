@@ -102,7 +102,7 @@ def _find_labels(
     selected = [f"{aliases[column]} AS {identifier(column.name)}" for column in changes.read]
     selected.append(f"{key} AS {_KEY}")
     source = f"SELECT {', '.join(selected)} FROM {table.sql} AS source({', '.join(aliases.values())})"
-    labels = f"SELECT {_KEY}, {', '.join(map(identifier, changes.written))}"
+    labels = f"SELECT {_KEY}, {', '.join(changes.values)}"
     labels += f" FROM {call_sql(call.function, arguments | {'source': source})}"
     [(row_count,)] = connection.execute(f"CREATE OR REPLACE TEMP TABLE {_LABELS} AS {labels}").fetchall()
     return int(row_count)
