@@ -35,14 +35,15 @@ def cluster(
     """
     with own_errors(as_keyword):
         function = find_function(method)
-        _refuse_source(options)
+        first = function.all_options[0].name
+        _refuse_twice(first, options)
         has_frames = any(map(_is_frame, options.values()))
         if isinstance(data, duckdb.DuckDBPyRelation) and not has_frames and _has_functions(data):
             return _cluster_relation(data, function, options)
         connection = _ready(connection or duckdb.default_connection())
         if isinstance(data, str | os.PathLike) and not has_frames:
-            return connection.sql(f"FROM {call_sql(function, options | {'source': data})}")
-        return _cluster_now(connection, function, options | {"source": _as_rows(data)})
+            return connection.sql(f"FROM {call_sql(function, options | {first: data})}")
+        return _cluster_now(connection, function, options | {first: _as_rows(data)})
 
 
 def label(
@@ -69,14 +70,14 @@ def label(
             raise ArgumentError(
                 "label takes a DuckDB connection first, as in label(con, 'points', 'kmeans', k=3)."
             )
-        _refuse_source(options)
+        _refuse_twice("source", options)
         with _named(_ready(connection), options) as named:
             return label_table(connection, table, all_methods()[method], named, replace)
 
 
-def _refuse_source(options: Mapping[str, Any]) -> None:
-    if "source" in options:
-        raise ArgumentError("the rows come before the method's name. Leave source out.")
+def _refuse_twice(first: str, options: Mapping[str, Any]) -> None:
+    if first in options:
+        raise ArgumentError(f"the rows come before the method's name. Leave {first} out.")
 
 
 def _ready(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
@@ -118,7 +119,7 @@ def _cluster_relation(
 ) -> duckdb.DuckDBPyRelation:
     name = f"__dbclust_rows_{next(_serial_numbers)}"
     # Through a CTE, or else DuckDB takes rows that come from the same function for endless recursion.
-    call = call_sql(function, {**options, "source": f"{name}_bound"})
+    call = call_sql(function, {**options, function.all_options[0].name: f"{name}_bound"})
     result = rows.query(name, f"WITH {name}_bound AS (FROM {name}) FROM dbclust.main.{call}")
     assert result is not None
     return result

@@ -23,7 +23,7 @@ _NAMED_ARGUMENT = re.compile(rf"\b(\w+) := ({_VALUE})")
 
 
 def plain(value: Any) -> Any:
-    """A Python value as a number, text or list. What has no such form is left for the checks to refuse."""
+    """A Python value as a number, text, list or struct. What has no such form is left for the checks to refuse."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, decimal.Decimal):
@@ -34,6 +34,8 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, datetime.timedelta):
         return f"{value // datetime.timedelta(microseconds=1)} microseconds"
+    if isinstance(value, dict):
+        return {str(name): plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return value if isinstance(value, str | int | float | None) else {type(value).__name__: repr(value)[:60]}
@@ -55,6 +57,8 @@ def call_sql(function: Function, arguments: Mapping[str, Any]) -> str:
 def _value_sql(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_value_sql, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(name)}: {_value_sql(item)}" for name, item in value.items()) + "}"
     # DuckDB reads 0.1 as a DECIMAL, whose way to DOUBLE may miss the last bit.
     return f"'{value!r}'::DOUBLE" if isinstance(value, float) else literal(value)
 

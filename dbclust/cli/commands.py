@@ -135,16 +135,17 @@ def _label(
 
 def _run_function(function: Function, source: str, db: Path | None, **flags: Any) -> None:
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
+    first = function.all_options[0].name
     options = {option.name: flags[option.name] for option in function.all_options[1:]}
     csv_options = {flag.name: flags[flag.name] for flag in CSV_FLAGS}
     with own_errors(as_flag):
-        checked_call(function, {"source": source, **options})  # before a large file is read
+        checked_call(function, {first: source, **options})  # before a large file is read
     with (
         own_errors(as_flag),
         opened(db, True, flags["memory_limit"], flags["threads"]) as connection,
         readable(connection, source, db is not None, csv_options) as source,
     ):
-        rows = connection.sql(f"FROM {call_sql(function, {'source': source, **options})}")
+        rows = connection.sql(f"FROM {call_sql(function, {first: source, **options})}")
         destination.write(connection, rows)
 
 

@@ -9,7 +9,7 @@ import click
 
 from dbclust.declarations import Function, Option
 from dbclust.options import Choice, Column, Names, Real, Relation, Whole
-from dbclust.statements import as_keyword
+from dbclust.statements import as_keyword, plain
 
 _PLACEHOLDERS = {Whole: "INTEGER", Real: "NUMBER", Names: "A,B,...", Column: "COLUMN", Relation: "SOURCE"}
 
@@ -19,7 +19,7 @@ def flag_name(option: str) -> str:
 
 
 def flags_of(function: Function) -> list[click.Parameter]:
-    """All but `source`, which is an argument."""
+    """All but the first, the rows to read, which is an argument."""
     return [_flag(option) for option in function.all_options[1:]]
 
 
@@ -58,14 +58,14 @@ def _names(text: str) -> list[Any]:
 
 
 def _as_literal(text: str) -> list[Any]:
-    """The number or list that the text spells, if any."""
+    """The number, list or struct that the text spells, if any."""
     for read in (int, float):
         with suppress(ValueError):
             return [read(text)]
-    if text.startswith("[") or "," in text:
+    if text.startswith(("[", "{")) or "," in text:
         with suppress(ValueError, SyntaxError, TypeError):
-            if isinstance(value := ast.literal_eval(text), list | tuple):
-                return [list(value)]
+            if isinstance(value := ast.literal_eval(text), list | tuple | dict):
+                return [plain(value)]
     return []
 
 

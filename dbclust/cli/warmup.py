@@ -30,6 +30,7 @@ class Shape(NamedTuple):
 
 
 _SMALL = Shape(300, 2)
+_LONG = Shape(17_000, 2)
 # Kernels are picked by the number of features and of rows: grids, trees, matrix products, samples.
 _SHAPES = (
     _SMALL,
@@ -37,7 +38,7 @@ _SHAPES = (
     Shape(600, 8),
     Shape(2_100, 50, blobs=2_100),
     Shape(1_200, 160),
-    Shape(17_000, 2),
+    _LONG,
 )
 
 # Options that no example gives, and that lead to kernels of their own.
@@ -104,20 +105,24 @@ def _make_table(connection: duckdb.DuckDBPyConnection, shape: Shape) -> list[str
     return features
 
 
-def _variations(function: Function, shape: Shape) -> Iterator[dict[str, Any]]:
+def _variations(function: Function, shape: Shape) -> list[dict[str, Any]]:
+    """Everything on the small table. On the others, only what may pick other kernels there."""
     declared = {option.name for option in function.all_options}
-    own = [{option.name: word} for option in function.options for word in _words(option.kind)]
-    own += [options for options in _RARE_OPTIONS if options.keys() <= declared]
-    shared: list[dict[str, Any]] = [{"weight": "copies"}, {"partition_by": "part"}, {"metric": "manhattan"}]
-    if shape == _SMALL:
-        own += [{o.name: "cluster"} for o in function.options if isinstance(o.kind, Column)]
-        shared += [{o.name: word} for o in function.shared_options for word in _words(o.kind)]
-        shared += [{"columns": None}, {"columns": ["x0", "gappy", "word"]}, {"columns": "embedding"}]
-        shared += [{"weight": "copies", "partition_by": "part", "scale": "robust"}]
-        shared += [
-            options | more for options in own for more in ({"weight": "copies"}, {"partition_by": "few"})
-        ]
-    yield from [{}, *own, *shared]
+    words = [{option.name: word} for option in function.options for word in _words(option.kind)]
+    rare = [options for options in _RARE_OPTIONS if options.keys() <= declared]
+    if shape == _LONG or (shape != _SMALL and "method" in declared):
+        return [{}, *(options for options in rare if "time" in options)]
+    if shape != _SMALL:
+        return [{}, *words, *rare]
+    own: list[dict[str, Any]] = [{}, *words, *rare]
+    shared: list[dict[str, Any]] = [
+        {o.name: word} for o in function.shared_options for word in _words(o.kind)
+    ]
+    shared += [{o.name: "cluster"} for o in function.options if isinstance(o.kind, Column)]
+    shared += [{"columns": None}, {"columns": ["x0", "gappy", "word"]}, {"columns": "embedding"}]
+    shared += [{"weight": "copies", "partition_by": "part", "scale": "robust"}]
+    settings: tuple[dict[str, str], ...] = ({}, {"weight": "copies"}, {"partition_by": "few"})
+    return [options | setting for options in own for setting in settings] + shared
 
 
 def _words(kind: Kind) -> list[str]:
