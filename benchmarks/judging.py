@@ -10,7 +10,6 @@ import duckdb
 
 import dbclust
 from benchmarks import data
-from dbclust.plotting import plot
 
 _CALLS = {
     "cluster_scores": "cluster_scores('labelled')",
@@ -48,7 +47,7 @@ def _jobs(con: duckdb.DuckDBPyConnection) -> dict[str, Callable[[], object]]:
         name: lambda call=call: con.execute(f"CREATE OR REPLACE TABLE out AS FROM {call}")
         for name, call in _CALLS.items()
     }
-    return jobs | {"plot": lambda: plot(con.table("labelled")).savefig(io.BytesIO(), format="png")}
+    return jobs | {"plot": lambda: dbclust.plot(con.table("labelled")).savefig(io.BytesIO(), format="png")}
 
 
 def _seconds(job: Callable[[], object]) -> float:

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import dbclust
-from dbclust.plotting import plot
 
 CALLS = (
     "dbscan('shapes', 0.3, 8)",
@@ -70,7 +69,7 @@ def draw_gallery(path: Path) -> None:
         for name, table in make_tables().items():
             con.register(name, table)
         for axes, call in zip(figure.subplots(3, 4).flat, CALLS, strict=True):
-            plot(con.sql(f"FROM {call}"), ax=axes)
+            dbclust.plot(con.sql(f"FROM {call}"), ax=axes)
             axes.set_title("", loc="right")
             axes.set_title(call, family="monospace", size=9)
             axes.set(xlabel="", ylabel="", aspect="auto")

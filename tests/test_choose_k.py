@@ -43,7 +43,7 @@ def test_each_row_scores_the_methods_own_result(con, method):
         scores = call(con, "cluster_scores", labelled, metric=own.get("metric"), **shared)
         for name in SCORES:
             assert trials[name][k - 3 :: 4] == pytest.approx(scores[name], rel=1e-12)
-    shuffled = "FROM t ORDER BY g, hash(x0)"
+    shuffled = "FROM t ORDER BY g DESC, hash(x0)"
     assert call(con, "choose_k", shuffled, method=method, k_min=3, k_max=6, **shared, **own) == trials
 
 

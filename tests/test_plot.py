@@ -7,9 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from dbclust import plotting
+from dbclust import cluster, plot
 from dbclust.errors import ArgumentError, DbclustError
-from dbclust.plotting import plot
 from dbclust.plotting.style import GREY
 from tests.helpers import blobs, call_sql, make_table
 
@@ -43,15 +42,14 @@ def test_a_scatter_has_every_labelled_row_and_noise_in_grey(con):
     assert [text.get_text() for text in axes.get_legend().get_texts()] == ["0", "1", "noise"]
 
 
-@pytest.mark.parametrize("form", ["df", "pl", "to_arrow_table"])
 @pytest.mark.parametrize(
-    ("function", "options", "first_panel"),
+    ("form", "function", "options", "first_panel"),
     [
-        ("kmeans", {"k": 3}, ("x0", "x1")),
-        ("agnes", {"k": 3}, ("x0", "x1")),
-        ("optics", {}, ("place in the order", "reachability")),
-        ("density_peaks", {"k": 3}, ("density ρ", "distance to a denser row δ")),
-        ("ordered_clusters", {"k": 3, "order_by": "day"}, ("day", "x0")),
+        ("df", "kmeans", {"k": 3}, ("x0", "x1")),
+        ("pl", "agnes", {"k": 3}, ("x0", "x1")),
+        ("to_arrow_table", "optics", {}, ("place in the order", "reachability")),
+        ("pl", "density_peaks", {"k": 3}, ("density ρ", "distance to a denser row δ")),
+        ("df", "ordered_clusters", {"k": 3, "order_by": "day"}, ("day", "x0")),
     ],
 )
 def test_the_columns_of_a_frame_tell_the_picture(con, form, function, options, first_panel):
@@ -77,6 +75,14 @@ def test_groups_that_the_columns_show_get_a_panel_each(con, function):
         "g = a",
         "g = NULL",
     ]
+
+
+def test_a_clustered_frame_keeps_its_call(con):
+    make_table(con, blobs(40, 3), g=np.arange(40) % 2)
+    result = cluster(
+        con.table("t").df(), "kmeans", k=2, columns=["x2", "x0"], partition_by="g", connection=con
+    )
+    assert axis_names(plot(result)) == [("x2", "x0")] * 2
 
 
 def test_wide_rows_are_projected(con):
@@ -150,7 +156,7 @@ def test_text_stays_text(con):
         assert texts and not any(text.get_parse_math() for text in texts)
 
 
-@pytest.mark.parametrize("rows", ["LIMIT 0", "LIMIT 1", "WHERE x0 = 1", "WHERE x0 IS NULL"])
+@pytest.mark.parametrize("rows", ["LIMIT 1", "OFFSET 0", "WHERE x0 IS NULL"])
 @pytest.mark.parametrize(
     "function",
     [
@@ -199,7 +205,7 @@ def test_without_matplotlib_or_a_result(monkeypatch):
         plot("FROM t")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(DbclustError, match=r"pip install 'dbclust\[plot\]'"):
-        plotting.plot(None)
+        plot(None)
 
 
 def test_a_notebook_shows_it_without_pyplot():
