@@ -60,6 +60,14 @@ def peak_growth(work: Callable[[], Any]) -> int:
     return peak - before
 
 
+def argument_sql(con: duckdb.DuckDBPyConnection, option: str, value: Any) -> str:
+    """A matrix goes in a variable, as the peer's is in an array: parsing it as text would be most of the time."""
+    if np.ndim(value) < 2:
+        return show(value)
+    con.execute(f"SET VARIABLE {option} = ?", [value]).fetchall()
+    return f"getvariable('{option}')"
+
+
 def run_ours(con: duckdb.DuckDBPyConnection, call: str, timings: Timings) -> None:
     fit_seconds = []
     cluster = labelling.cluster
@@ -97,9 +105,11 @@ def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) ->
     workload = all_workloads()[name]
     source = workload.data(int(workload.rows * size), shape)
     arguments = workload.arguments(source)
-    options = "".join(f', "{option}" := {show(value)}' for option, value in arguments.items())
-    call = f"{workload.function}('t'{options})"
     con = dbclust.connect()
+    options = "".join(
+        f', "{option}" := {argument_sql(con, option, value)}' for option, value in arguments.items()
+    )
+    call = f"{workload.function}('t'{options})"
     con.from_arrow(source).to_table("t")
 
     # Load the kernels on part of the table, so that the memory they take is not counted as the run's.

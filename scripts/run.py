@@ -1,4 +1,4 @@
-"""Sets up `.venv` in the checkout, then runs a task in it. Needs nothing but Python."""
+"""Sets up a virtual environment in the checkout, then runs a task in it. Needs nothing but Python."""
 
 import argparse
 import os
@@ -8,24 +8,22 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 EXAMPLE = """SELECT cluster, count(*) AS size, round(avg(x), 1) AS x, round(avg(y), 1) AS y
 FROM dbscan('examples/points.csv', 0.5, 5) GROUP BY cluster ORDER BY cluster"""
 
-# For each task, what to install and the modules to run. Further arguments go to the last.
+# For each task: its environment, what to install there, and the modules to run. Further arguments go to the
+# last. Lint has its own environment, since dbt would hold mypy back to an old version.
 TASKS = {
-    "example": (".", [["dbclust", "sql", EXAMPLE]]),
-    "test": (".[test]", [["dbclust", "warmup"], ["pytest", "--numprocesses=auto", "--dist=loadfile"]]),
-    "lint": (".[test]", [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
-    "bench": (".[bench]", [["benchmarks"]]),
+    "example": (".venv", ".", [["dbclust", "sql", EXAMPLE]]),
+    "test": (
+        ".venv",
+        ".[test]",
+        [["dbclust", "warmup"], ["pytest", "--numprocesses=auto", "--dist=loadfile"]],
+    ),
+    "lint": (".venv-lint", ".[lint]", [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
+    "bench": (".venv", ".[bench]", [["benchmarks"]]),
 }
-
-
-def run_module(*arguments: str) -> None:
-    if status := subprocess.call([PYTHON, "-m", *arguments], cwd=ROOT):
-        sys.exit(status)
 
 
 def main() -> None:
@@ -33,14 +31,15 @@ def main() -> None:
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     chosen = parser.parse_args()
-    package, commands = TASKS[chosen.task]
+    environment, package, commands = TASKS[chosen.task]
 
-    if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    run_module("pip", "install", "--quiet", "--editable", package)
-    for command in commands[:-1]:
-        run_module(*command)
-    run_module(*commands[-1], *chosen.arguments)
+    python = ROOT / environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        venv.create(ROOT / environment, with_pip=True)
+    install = ["pip", "install", "--quiet", "--editable", package]
+    for command in (install, *commands[:-1], commands[-1] + chosen.arguments):
+        if status := subprocess.call([python, "-m", *command], cwd=ROOT):
+            sys.exit(status)
 
 
 if __name__ == "__main__":
