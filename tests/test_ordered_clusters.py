@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import duckdb
 import numpy as np
@@ -13,6 +13,7 @@ from tests.helpers import call, make_table, run_on
 SEQUENCES = {
     "noise": lambda random, n: random.normal(size=(n, 3)),
     "steps": lambda random, n: random.normal(size=(n, 2)) + np.sort(random.integers(0, 4, (n, 1)), 0) % 2,
+    "wide": lambda random, n: random.normal(size=(n, 19)) + np.arange(n)[:, None] // 300 % 2 / 4,
     "walk": lambda random, n: random.normal(size=(n, 1)).cumsum(0),
     "wave": lambda random, n: np.sin(np.arange(n) / 40)[:, None],
     "heavy tails": lambda random, n: random.standard_cauchy((n, 2)),
@@ -152,6 +153,23 @@ def test_a_long_shuffled_series_in_groups(con):
         FROM range(200000) AS numbers(i) ORDER BY hash(i, 1)""")
     found = "ordered_clusters('t', 4, 'moment', columns := 'x', partition_by := 'g')"
     assert con.sql(f"SELECT count(*) FROM {found} WHERE cluster = truth").fetchall() == [(200000,)]
+
+
+@pytest.mark.parametrize("min_size", [None, 4])
+def test_each_group_is_cut_as_it_would_be_without_the_others_or_weightless_rows(min_size):
+    random, bounds = np.random.default_rng(5), np.cumsum([0, 1, 60, 1500, 3, 900, 200, 2])
+    values, keys = (
+        random.integers(0, 3, (bounds[-1], 1)) * 0.1,
+        random.integers(0, 700, bounds[-1]).astype(float),
+    )
+    weights = np.where(np.arange(bounds[-1]) % 9 > 0, 1.0, 0.0)
+    weights[:61] = weights[-202:] = 1
+    labels = ordered_clusters(Points(values, weights, 0, bounds), 6, keys, min_size).labels
+    for low, high in pairwise(bounds):
+        rows = low + np.flatnonzero(weights[low:high])
+        assert np.array_equal(
+            ordered_clusters(Points.of(values[rows]), 6, keys[rows], min_size).labels, labels[rows]
+        )
 
 
 def test_threads_and_row_order_change_nothing():

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from dbclust.algorithms.points import Floats
+from dbclust.algorithms.points import Floats, Points
 
 
-def nearest_to_zero(values: Floats) -> Floats:
-    """The point of the rows' bounding box nearest to zero. Subtracting it makes no value larger."""
-    return np.array([min(max(0.0, column.min()), column.max()) for column in values.T])
+def nearest_to_zero(points: Points) -> Floats:
+    """For each group, the point of its bounding box nearest to zero. Subtracting it makes no value larger."""
+    low, high = (
+        np.column_stack([extreme.reduceat(column, points.bounds[:-1]) for column in points.values.T])
+        for extreme in (np.minimum, np.maximum)
+    )
+    return np.where(low > 0, low, np.minimum(high, 0.0))

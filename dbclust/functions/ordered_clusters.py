@@ -17,5 +17,6 @@ FUNCTION = Method(
     run="dbclust.algorithms.ordered.partition:ordered_clusters",
     metrics=METRICS_WITH_MEANS,
     distinct=False,
+    grouped=True,
     example={"k": 4, "order_by": "x0"},
 )

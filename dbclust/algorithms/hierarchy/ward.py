@@ -65,7 +65,7 @@ def ward_edges(points: Points) -> Edges:
 
 def _tree_edges(points: Points) -> Edges:
     count, width = points.values.shape
-    shifted = Points.of(points.values - nearest_to_zero(points.values), points.weights, EUCLIDEAN)
+    shifted = Points.of(points.values - nearest_to_zero(points), points.weights, EUCLIDEAN)
     tree = build_tree(shifted, leaf_size=32 if width <= 4 else 128)
     clusters = _Clusters(
         lightness=np.append(0.5 / tree.weights, np.zeros(WIDTH)),

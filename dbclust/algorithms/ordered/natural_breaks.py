@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.ordered.programme import layers
-from dbclust.algorithms.ordered.runs import START, Sequence, pooled
+from dbclust.algorithms.ordered.programme import layers, short_length
+from dbclust.algorithms.ordered.runs import pooled, sequence_of
 from dbclust.algorithms.points import Floats, Ints
 
 _ROUNDING = 1e-9
@@ -28,15 +28,13 @@ def narrow_windows(values: Floats, weights: Floats, k: int) -> list[range] | Non
     """For each of `k` runs of the sorted values, a range that holds its best end. None if too few to gain."""
     count = len(values)
     wanted = min(math.isqrt(count * k), _MOST_COARSE_CELLS // k)  # as much coarse work as fine
-    if k < 3 or not k < wanted < count // 4:
+    if k < 3 or count <= short_length(1) or not k < wanted < count // 4:
         return None
     edges, area = _buckets(values, weights, wanted)
     if len(edges) <= k:
         return None
     buckets = pooled(values[:, None], weights, edges)
-    backwards = buckets[::-1].copy()
-    backwards[:, START] = buckets[:, START]
-    before, after = _least_errors(buckets, k), _least_errors(backwards, k)[:, ::-1]
+    before, after = _least_errors(buckets, k), _least_errors(buckets[::-1].copy(), k)[:, ::-1]
     best = before[k, -1]
 
     # No run spans a gap that alone costs more than the best partition: a far outlier must not count as range.
@@ -60,7 +58,7 @@ def _least_errors(buckets: Floats, k: int) -> Floats:
     errors = np.full((k + 1, len(buckets) + 1), np.inf)
     errors[:, 0] = 0
     windows = [range(run, len(buckets) + 1) for run in range(1, k + 1)]
-    for run, layer in enumerate(layers(Sequence.of(buckets), windows), 1):
+    for run, layer in enumerate(layers(sequence_of(buckets, 0.0), windows), 1):
         errors[run, run:] = layer.costs
     return np.minimum.accumulate(errors)
 

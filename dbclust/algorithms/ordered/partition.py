@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.ordered.natural_breaks import is_sorted, narrow_windows
-from dbclust.algorithms.ordered.programme import best_cuts
-from dbclust.algorithms.ordered.runs import MEAN, WEIGHT, Sequence, pooled
+from dbclust.algorithms.ordered.programme import best_cuts, label_short_sequences, short_length
+from dbclust.algorithms.ordered.runs import MEAN, WEIGHT, most_runs, pooled, sequence_of
 from dbclust.algorithms.origin import nearest_to_zero
 from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
 from dbclust.algorithms.sorting import distinct_points
+from dbclust.algorithms.subsets import subset
 
 _FEW_CUTS = 32
 
@@ -19,19 +20,39 @@ class _Blocks(NamedTuple):
 
     keys: Floats
     table: Floats
-    origin: Floats
+    origin: Floats  # by group
+    bounds: Ints  # of the groups
+    of_row: Ints  # empty, unless the rows had to be put in order
 
 
 def ordered_clusters(points: Points, k: int, order_by: Floats, min_size: float | None = None) -> Clustering:
-    """`k` runs, or as many as the keys and `min_size` allow. O(kn) memory."""
+    """In each group `k` runs, or as many as the keys and `min_size` allow. O(kn) memory."""
+    labels, sizes = np.empty(len(order_by), np.int32), np.diff(points.bounds)
+    is_plain = (sizes <= short_length(points.values.shape[1])) & (
+        np.minimum.reduceat(points.weights, points.bounds[:-1]) > 0
+    )
+    for group in np.flatnonzero(~is_plain).tolist():
+        own = slice(points.bounds[group], points.bounds[group + 1])
+        labels[own] = _label_group(points.group(group), k, order_by[own], float(min_size or 0))
+    if is_plain.any():
+        plain, rows = subset(points, is_plain.repeat(sizes))
+        plain = plain._replace(bounds=np.unique(plain.bounds))
+        blocks = _pool_by_key(plain, order_by[rows])
+        labels[rows] = label_short_sequences(blocks.table, blocks.bounds, k, float(min_size or 0))[
+            blocks.of_row
+        ]
+    return Clustering(labels, numbered=True)
+
+
+def _label_group(points: Points, k: int, order_by: Floats, min_size: float) -> Labels:
     blocks = _blocks(points, order_by)
     cuts = _natural_breaks(blocks.table, k)
     if cuts is None or (min_size and _weights(blocks.table, cuts).min() < min_size):
-        sequence = Sequence.of(blocks.table, min_size or 0.0)
-        k, count = _most_runs(sequence, k), len(blocks.keys)
+        sequence = sequence_of(blocks.table, min_size)
+        k, count = most_runs(sequence, k), len(blocks.keys)
         windows = [range(run, count - (k - run) + 1) for run in range(1, k)]
         (cuts,) = best_cuts(sequence, [*windows, range(count, count + 1)], range(k, k + 1))
-    return Clustering(_labels(points, order_by, blocks, cuts), numbered=True)
+    return _labels(points, order_by, blocks, cuts)
 
 
 def partitions_up_to(
@@ -39,46 +60,51 @@ def partitions_up_to(
 ) -> list[Labels]:
     """The best labels for 1, 2, ... `k_max` runs, from one programme. Fewer, if fewer runs fit."""
     blocks = _blocks(points, order_by)
-    sequence = Sequence.of(blocks.table, min_size or 0.0)
-    k_max, count = _most_runs(sequence, k_max), len(blocks.keys)
+    sequence = sequence_of(blocks.table, float(min_size or 0))
+    k_max, count = most_runs(sequence, k_max), len(blocks.keys)
     windows = [*(range(run, count + 1) for run in range(1, k_max)), range(count, count + 1)]
     partitions = best_cuts(sequence, windows, range(1, k_max + 1))
     return [_labels(points, order_by, blocks, cuts) for cuts in partitions]
 
 
 def _blocks(points: Points, order_by: Floats) -> _Blocks:
-    values, weights, keys = points.values, points.weights, order_by
-    if not weights.all():
-        values, weights, keys = values[weights > 0], weights[weights > 0], keys[weights > 0]
+    """Of one group."""
+    points, rows = subset(points, points.weights > 0)
+    keys = order_by if len(rows) == len(order_by) else order_by[rows]
+    values, weights = points.values, points.weights
     if values.shape[1] == 1 and weights.min() == weights.max() and np.array_equal(values[:, 0], keys):
         keys = np.sort(keys)  # several times faster than finding the order
-        values = keys[:, None]
-    else:
-        rows = distinct_points(Points.of(np.column_stack((keys, values)), weights)).points
-        keys, values, weights = rows.values[:, 0], rows.values[:, 1:], rows.weights
-    bounds = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1], [True])))
-    origin = nearest_to_zero(values)
-    table = pooled(np.subtract(values, origin, order="C"), weights, bounds)
-    return _Blocks(keys if len(table) == len(keys) else keys[bounds[:-1]], table, origin)
+        return _pool_sorted(points._replace(values=keys[:, None]), keys, rows[:0])
+    return _pool_by_key(points, keys)
+
+
+def _pool_by_key(points: Points, keys: Floats) -> _Blocks:
+    """Rows that tie are summed in value order, and equal ones as one."""
+    distinct = distinct_points(points._replace(values=np.column_stack((keys, points.values))))
+    keyed = distinct.points.values
+    return _pool_sorted(distinct.points._replace(values=keyed[:, 1:]), keyed[:, 0], distinct.of_row)
+
+
+def _pool_sorted(points: Points, keys: Floats, of_row: Ints) -> _Blocks:
+    is_edge = np.concatenate(([True], keys[1:] != keys[:-1], [True]))
+    is_edge[points.bounds] = True
+    edges, origin = np.flatnonzero(is_edge), nearest_to_zero(points)
+    shifts = origin if len(origin) == 1 else origin.repeat(np.diff(points.bounds), axis=0)
+    table = pooled(np.subtract(points.values, shifts, order="C"), points.weights, edges)
+    if len(table) < len(keys):
+        keys, of_row = keys[edges[:-1]], (np.cumsum(is_edge) - 1)[of_row]
+    return _Blocks(keys, table, origin, np.searchsorted(edges, points.bounds), of_row)
 
 
 def _natural_breaks(blocks: Floats, k: int) -> Ints | None:
     if not is_sorted(blocks[:, MEAN:]):
         return None
     windows = narrow_windows(blocks[:, MEAN].copy(), blocks[:, WEIGHT].copy(), k)
-    return None if windows is None else best_cuts(Sequence.of(blocks), windows, range(k, k + 1))[0]
+    return None if windows is None else best_cuts(sequence_of(blocks, 0.0), windows, range(k, k + 1))[0]
 
 
 def _weights(blocks: Floats, cuts: Ints) -> Floats:
     return np.add.reduceat(blocks[:, WEIGHT], np.concatenate(([0], cuts)))
-
-
-def _most_runs(sequence: Sequence, k: int) -> int:
-    """Take the shortest runs that are heavy enough, from the last one back."""
-    count, end = 0, len(sequence.blocks)
-    while count < k and sequence.eligible[end] > 0:
-        count, end = count + 1, sequence.eligible[end] - 1
-    return max(count, 1)
 
 
 def _labels(points: Points, order_by: Floats, blocks: _Blocks, cuts: Ints) -> Labels:

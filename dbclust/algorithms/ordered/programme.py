@@ -15,8 +15,20 @@ from numpy.typing import NDArray
 from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.ordered.runs import COST, MEAN, START, WEIGHT, Sequence, clear, join
-from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.ordered.runs import (
+    COST,
+    MEAN,
+    START,
+    WEIGHT,
+    Sequence,
+    clear,
+    copy,
+    join,
+    most_runs,
+    sequence_of,
+)
+from dbclust.algorithms.points import Floats, Ints, Labels
 
 _FEW_ENDS = 8
 _CHUNK_FIELDS = 1 << 19
@@ -30,15 +42,25 @@ class Layer(NamedTuple):
     starts: NDArray[np.int32]
 
 
+def short_length(features: int) -> int:
+    """A layer of so few ends is one chunk."""
+    return min(1024, _most_ends(features))
+
+
+def _most_ends(features: int) -> int:
+    """In a chunk. More features make each candidate dearer, and leave more of them."""
+    return max(16, 6 * _CHUNK_FIELDS // (MEAN + features) ** 2)
+
+
 def layers(sequence: Sequence, windows: list[range]) -> Iterator[Layer]:
     """The layers for 1, 2, ... runs, where run m may end anywhere in `windows[m - 1]`."""
     previous = Layer(0, np.zeros(1), np.zeros(1, np.int32))
-    most_ends = max(64, _CHUNK_FIELDS // sequence.blocks.shape[1])
+    features = sequence.blocks.shape[1] - MEAN
     with runtime.stage("placing cuts", len(windows)) as advance:
         for window in windows:
             layer = Layer(window.start, np.empty(len(window)), np.empty(len(window), np.int32))
             # Every chunk begins with a pass over all earlier starts, so there are few of them.
-            chunk = min(max(1024, len(window) // 8 + 1), most_ends)
+            chunk = max(short_length(features), min(len(window) // 8 + 1, _most_ends(features)))
             runtime.run_chunks(_solve, len(window), sequence, previous, layer, chunk=chunk)
             advance(1)
             yield layer
@@ -62,6 +84,40 @@ def best_cuts(sequence: Sequence, windows: list[range], counts: range) -> list[I
     return partitions
 
 
+def label_short_sequences(blocks: Floats, bounds: Ints, k: int, min_size: float) -> Labels:
+    """Each block's run in the best partition of its own sequence, where none is over `short_length`."""
+    labels, longest = np.empty(len(blocks), np.int32), int(np.diff(bounds).max())
+    chunk = max(1, _CHUNK_FIELDS // (longest * min(k, longest) * blocks.shape[1]))
+    arguments = (blocks, bounds, k, min_size, labels)
+    runtime.run_chunks(_label_sequences, len(bounds) - 1, *arguments, chunk=chunk, name="placing cuts")
+    return labels
+
+
+@kernel
+def _label_sequences(
+    start: int, stop: int, blocks: Floats, bounds: Ints, k: int, min_size: float, labels: Labels
+) -> None:
+    for group in range(start, stop):
+        low, count = bounds[group], bounds[group + 1] - bounds[group]
+        sequence = sequence_of(blocks[low : low + count], min_size)
+        runs = most_runs(sequence, k)
+        ends = count - runs + 1
+        costs, starts = np.empty((runs + 1, ends)), np.empty((runs + 1, ends), np.int32)
+        costs[0, 0] = 0.0
+        previous = Layer(ZERO, costs[0, :1], starts[0, :1])
+        for run in range(1, runs + 1):
+            skipped = ends - 1 if run == runs else 0  # the last run has only one end
+            layer = Layer(run + skipped, costs[run, skipped:], starts[run, skipped:])
+            _solve(ZERO, ends - skipped, sequence, previous, layer)
+            previous = layer
+        end = count
+        for run in range(runs, 0, -1):
+            first = starts[run, end - run] if run > 1 else 0
+            for block in range(first, end):
+                labels[low + block] = run - 1
+            end = first
+
+
 @kernel
 def _solve(start: int, stop: int, sequence: Sequence, previous: Layer, layer: Layer) -> None:
     """Fill this chunk of the layer.
@@ -72,28 +128,30 @@ def _solve(start: int, stop: int, sequence: Sequence, previous: Layer, layer: La
     end, stop = layer.first + start, layer.first + stop
     width = sequence.blocks.shape[1]
     runs = np.empty((min(len(previous.costs), max(0, end - previous.first) + 1) + 64, width))
-    spare = np.empty((1, width))
+    spare = np.empty((2, width))
     waiting = np.empty((64, 4), np.int64)
     depth = low = ZERO
     high = _extend(sequence, previous, runs, spare, low, low, previous.first, end)
     while True:
-        high = _prune(sequence.blocks, runs, spare, low, high, end, stop)
+        high = _prune(sequence.blocks, runs, spare, low, high, _least(runs, low, high, COST), end, stop)
+        if high - low > 4 * (stop - end) + 32:  # a short run's mean is a poor guide to what comes next
+            high = _prune(sequence.blocks, runs, spare, low, high, _least(runs, low, high, START), end, stop)
         entering = min(len(previous.costs), sequence.eligible[stop - 1] - sequence.eligible[end])
         if 2 * high - low + entering > len(runs):
             larger = np.empty((2 * (2 * high - low + entering), width))
             for candidate in range(high):
-                _copy(larger, candidate, runs, candidate)
+                copy(larger, candidate, runs, candidate)
             runs = larger
         if stop - end > _FEW_ENDS:
             waiting[depth, 0], waiting[depth, 1], waiting[depth, 2], waiting[depth, 3] = low, high, end, stop
             for candidate in range(low, high):
-                _copy(runs, candidate + high - low, runs, candidate)
+                copy(runs, candidate + high - low, runs, candidate)
             depth, low, high, stop = depth + 1, high, 2 * high - low, (end + stop) // 2
             continue
         for place in range(end, stop):
             if place > end:
                 high = _extend(sequence, previous, runs, spare, low, high, place - 1, place)
-            best = _cheapest(runs, low, high)
+            best = _least(runs, low, high, COST)
             layer.costs[place - layer.first] = runs[best, COST] if high > low else np.inf
             layer.starts[place - layer.first] = int(runs[best, START]) if high > low else 0
         if depth == 0:
@@ -104,7 +162,7 @@ def _solve(start: int, stop: int, sequence: Sequence, previous: Layer, layer: La
         end = middle
 
 
-@kernel
+@kernel(_nrt=False)
 def _extend(
     sequence: Sequence, previous: Layer, runs: Floats, tail: Floats, low: int, high: int, end: int, to: int
 ) -> int:
@@ -118,6 +176,7 @@ def _extend(
             if costs[start - first] < np.inf:
                 join(runs, top, shortest, start, tail, ZERO)
                 runs[top, COST] += costs[start - first]
+                runs[top, START] = start
                 top += 1
         join(tail, ZERO, blocks, block, tail, ZERO)
     for candidate in range(low, high):
@@ -125,56 +184,54 @@ def _extend(
     return top
 
 
-@kernel
-def _prune(blocks: Floats, runs: Floats, drift: Floats, low: int, high: int, end: int, stop: int) -> int:
-    """Drop the candidates that cannot beat today's best at any end before `stop`; return the new `high`.
+@kernel(_nrt=False)
+def _prune(
+    blocks: Floats, runs: Floats, spare: Floats, low: int, high: int, guide: int, end: int, stop: int
+) -> int:
+    """Drop the candidates that are best at no end before `stop`, and return the new `high`.
 
-    Measure the coming blocks from the best candidate's mean, and let ρ be the furthest that their weighted sum
-    drifts. The best then gains at most their squares. A candidate of weight w, whose mean is δ away, gains at
-    least those squares less 2δρ + ρ²/w, so that is all it can catch up.
+    Measure from the guide's mean. Let Q be the coming blocks' squares, and ρ the furthest that their weighted
+    sum drifts. A candidate of weight w, whose mean is δ away, then gains at most Q + wδ², and at least
+    Q - 2δρ - ρ²/w. Q is the same for all.
     """
     if high - low < 2:
         return high
-    best = _cheapest(runs, low, high)
-    _swap(runs, low, best)
-    clear(drift, ZERO)
+    center, drift = ZERO, ZERO + 1
+    copy(spare, center, runs, guide)
+    clear(spare, drift)
     furthest = 0.0
     for block in range(end, stop - 1):
         squared = 0.0
         for field in range(MEAN, runs.shape[1]):
-            drift[0, field] += blocks[block, WEIGHT] * (blocks[block, field] - runs[low, field])
-            squared += drift[0, field] * drift[0, field]
+            spare[drift, field] += blocks[block, WEIGHT] * (blocks[block, field] - spare[center, field])
+            squared += spare[drift, field] * spare[drift, field]
         furthest = max(furthest, squared)
     reach = 2 * math.sqrt(furthest)
-    kept = low + 1
+    _swap(runs, low, guide)
+    ceiling, kept = runs[low, COST], low + 1
     for candidate in range(low + 1, high):
         apart = 0.0
         for field in range(MEAN, runs.shape[1]):
-            difference = runs[candidate, field] - runs[low, field]
+            difference = runs[candidate, field] - spare[center, field]
             apart += difference * difference
             runs[kept, field] = runs[candidate, field]
         weight, cost = runs[candidate, WEIGHT], runs[candidate, COST]
         runs[kept, WEIGHT], runs[kept, COST], runs[kept, START] = weight, cost, runs[candidate, START]
-        kept += cost - runs[low, COST] < reach * math.sqrt(apart) + furthest / weight
+        kept += cost - ceiling < reach * math.sqrt(apart) + furthest / weight
+        ceiling = min(ceiling, cost + weight * apart)
     return kept
 
 
-@kernel(forceinline=True)
-def _cheapest(runs: Floats, low: int, high: int) -> int:
+@inner_kernel
+def _least(runs: Floats, low: int, high: int, field: int) -> int:
     best, least = low, np.inf
     for candidate in range(low, high):
-        if runs[candidate, COST] < least:
-            best, least = candidate, runs[candidate, COST]
+        if runs[candidate, field] < least:
+            best, least = candidate, runs[candidate, field]
     return best
 
 
-@kernel(forceinline=True)
-def _copy(into: Floats, at: int, runs: Floats, run: int) -> None:
-    for field in range(runs.shape[1]):
-        into[at, field] = runs[run, field]
-
-
-@kernel(forceinline=True)
+@inner_kernel
 def _swap(runs: Floats, i: int, j: int) -> None:
     for field in range(runs.shape[1]):
         runs[i, field], runs[j, field] = runs[j, field], runs[i, field]

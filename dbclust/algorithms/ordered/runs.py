@@ -1,6 +1,7 @@
 """Runs of a sequence as rows of a table, and how two of them join.
 
-A run is its weight, its squared error, where it starts and its mean. Joining runs works on the difference of
+A run is its weight, its squared error, its start (if it is a candidate) and its mean.
+ Joining runs works on the difference of
 their means (Chan, Golub and LeVeque 1979), whereas prefix sums of squares cancel beside one large value.
 """
 
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints
 
 WEIGHT, COST, START, MEAN = range(4)
@@ -26,15 +28,28 @@ class Sequence(NamedTuple):
     eligible: Ints
     shortest: Floats
 
-    @classmethod
-    def of(cls, blocks: Floats, min_size: float = 0.0) -> "Sequence":
-        if not min_size:
-            return cls(blocks, np.arange(len(blocks) + 1), blocks)
-        weight_before = np.concatenate(([0.0], np.cumsum(blocks[:, WEIGHT])))
-        eligible = np.searchsorted(weight_before, weight_before - min_size, side="right")
-        shortest = np.zeros((len(blocks) + 1, blocks.shape[1]))
-        _fill_shortest(blocks, eligible, shortest)
-        return cls(blocks, eligible, shortest)
+
+@kernel
+def sequence_of(blocks: Floats, min_size: float) -> Sequence:
+    eligible = np.empty(len(blocks) + 1, np.int64)
+    eligible[0] = start = 0
+    weight = 0.0  # exact, as every sum of weights is
+    for end in range(1, len(blocks) + 1):
+        weight += blocks[end - 1, WEIGHT]
+        while start < end and weight >= min_size:
+            weight -= blocks[start, WEIGHT]
+            start += 1
+        eligible[end] = start
+    return Sequence(blocks, eligible, _shortest_runs(blocks, eligible) if min_size else blocks)
+
+
+@kernel
+def most_runs(sequence: Sequence, k: int) -> int:
+    """`k`, or as many as fit: take the shortest runs that are heavy enough, from the last one back."""
+    count, end = 0, len(sequence.blocks)
+    while count < k and sequence.eligible[end] > 0:
+        count, end = count + 1, sequence.eligible[end] - 1
+    return max(count, 1)
 
 
 def pooled(values: Floats, weights: Floats, bounds: Ints) -> Floats:
@@ -50,7 +65,7 @@ def _pool(values: Floats, weights: Floats, bounds: Ints, blocks: Floats) -> None
         first, weight = bounds[block], 0.0
         for row in range(first, bounds[block + 1]):
             weight += weights[row]
-        blocks[block, WEIGHT], blocks[block, COST], blocks[block, START] = weight, 0.0, block
+        blocks[block, WEIGHT], blocks[block, COST] = weight, 0.0
         for feature in range(values.shape[1]):
             pull = 0.0
             for row in range(first + 1, bounds[block + 1]):
@@ -58,7 +73,7 @@ def _pool(values: Floats, weights: Floats, bounds: Ints, blocks: Floats) -> None
             blocks[block, MEAN + feature] = values[first, feature] + pull / weight
 
 
-@kernel(forceinline=True)
+@inner_kernel
 def join(into: Floats, at: int, left: Floats, i: int, right: Floats, j: int) -> None:
     """Make `into[at]` the run `left[i]` followed by `right[j]`. It may be either; a row of zeros is empty."""
     weight = left[i, WEIGHT] + right[j, WEIGHT]
@@ -69,20 +84,27 @@ def join(into: Floats, at: int, left: Floats, i: int, right: Floats, j: int) -> 
         apart += difference * difference
         into[at, field] = right[j, field] + share * difference
     into[at, COST] = left[i, COST] + right[j, COST] + share * right[j, WEIGHT] * apart
-    into[at, WEIGHT], into[at, START] = weight, left[i, START]
+    into[at, WEIGHT] = weight
 
 
-@kernel(forceinline=True)
+@inner_kernel
+def copy(into: Floats, at: int, runs: Floats, run: int) -> None:
+    for field in range(runs.shape[1]):
+        into[at, field] = runs[run, field]
+
+
+@inner_kernel
 def clear(runs: Floats, at: int) -> None:
     for field in range(runs.shape[1]):
         runs[at, field] = 0.0
 
 
 @kernel
-def _fill_shortest(blocks: Floats, eligible: Ints, shortest: Floats) -> None:
+def _shortest_runs(blocks: Floats, eligible: Ints) -> Floats:
     """A sliding window that never subtracts: each run is a part up to a pivot and a part after it."""
     after = len(blocks)  # a spare row, for the part after the pivot
-    pivot = 0
+    shortest, pivot = np.empty((after + 1, blocks.shape[1])), 0
+    clear(shortest, after)
     for end in range(1, len(blocks) + 1):
         join(shortest, after, shortest, after, blocks, end - 1)
         for start in range(eligible[end - 1], eligible[end]):
@@ -92,3 +114,4 @@ def _fill_shortest(blocks: Floats, eligible: Ints, shortest: Floats) -> None:
                 for block in range(pivot - 1, start - 1, -1):
                     join(shortest, block, blocks, block, shortest, block + 1 if block + 1 < pivot else after)
             join(shortest, start, shortest, start, shortest, after)
+    return shortest
