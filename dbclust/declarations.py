@@ -43,6 +43,9 @@ SCALE = Option(
     Choice(("none", "standard", "minmax", "robust")),
     "How to scale features. By default, not at all.",
 )
+INDEX = Option(
+    "index", Relation(), "A stored `grid_index` of the source, to take the rows from in cell order."
+)
 OUTPUT = Option("output", Text(), "The label column's name, and the other added columns' prefix.", "cluster")
 
 

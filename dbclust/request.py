@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 from dbclust.call import Call, check_call, find_function
-from dbclust.features.choice import Selection, choose_features
-from dbclust.features.schema import Schema
+from dbclust.features.choice import Selection, SideColumn, choose_features
+from dbclust.features.schema import Schema, SourceColumn
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,13 @@ class Request:
 
     @cached_property
     def selection(self) -> Selection:
-        return choose_features(self.call, self.schemas["source"])
+        source = self.schemas["source"]
+        selection = choose_features(self.call, source)
+        if self.call.options.get("index") is None:
+            return selection
+        # Rows that come from an index have one more column: their place in it.
+        place = SideColumn(SourceColumn("index", "BIGINT", "integer", len(source.columns)), "number")
+        return replace(selection, sides={**selection.sides, "index": place})
 
 
 @lru_cache(maxsize=64)

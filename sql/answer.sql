@@ -15,7 +15,7 @@ blocks AS MATERIALIZED (
     FROM (
         -- The window keeps this on one thread: several would spend longer handing over the GIL than copying.
         SELECT ticket, _dbclust_receive(first_value(ticket) OVER (), row_no $inputs) AS block
-        FROM opened CROSS JOIN numbered $joins
+        FROM opened CROSS JOIN $rows $joins
     )
     WHERE block IS NOT NULL
 ),

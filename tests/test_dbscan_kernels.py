@@ -25,7 +25,7 @@ PATHS = {
 
 @pytest.fixture(params=PATHS)
 def path(request, monkeypatch):
-    monkeypatch.setattr(method, "build_index", PATHS[request.param])
+    monkeypatch.setattr(method, "build_index", lambda points, reach, *_: PATHS[request.param](points, reach))
     return request.param
 
 
@@ -127,7 +127,7 @@ def test_threads_and_indexes_agree_on_many_rows(eps, min_pts, monkeypatch):
     points = Points.of(np.random.default_rng(0).standard_t(3, (200_000, 2)))
     with runtime.running(runtime.Job(threads=8)):
         on_grid = method.run(points, eps, min_pts)
-    monkeypatch.setattr(method, "build_index", index.tree_index)
+    monkeypatch.setattr(method, "build_index", lambda points, reach, *_: index.tree_index(points, reach))
     with runtime.running(runtime.Job(threads=1)):
         on_tree = method.run(points, eps, min_pts)
     assert partition(on_grid.labels) == partition(on_tree.labels)

@@ -23,9 +23,10 @@ def optics(
     cut: float | None = None,
     xi: float | None = None,
     min_cluster_size: int | None = None,
+    index: Floats | None = None,
 ) -> Clustering:
-    """`points` are the rows as they come, in any number of groups."""
-    distinct, of_row, _ = distinct_points(points)
+    """`points` are the rows as they come, in any number of groups. `index` has their places in a stored grid."""
+    distinct, of_row, first_row = distinct_points(points)
     limit = math.inf if eps is None else reduced_radius(points.metric, eps)
     found = cluster_ordering(distinct, min_pts, limit)
     found = found._replace(
@@ -35,7 +36,9 @@ def optics(
     runtime.checkpoint()
     radius = eps if cut is None else cut
     if xi is None and radius is not None:
-        labels = _cut(distinct, radius, min_pts, min_cluster_size)
+        labels = _cut(
+            distinct, radius, min_pts, min_cluster_size, None if index is None else index[first_row]
+        )
     else:
         clusters = _steep_clusters(
             found, distinct.weights, xi or DEFAULT_XI, min_pts, min_cluster_size or min_pts
@@ -55,9 +58,9 @@ def optics(
     return Clustering(labels[of_row], {"order": places, "reachability": reachability, "core_distance": core})
 
 
-def _cut(points: Points, radius: float, min_pts: int, min_size: int | None) -> Labels:
+def _cut(points: Points, radius: float, min_pts: int, min_size: int | None, index: Floats | None) -> Labels:
     """DBSCAN itself: the order alone misses border points that it visits before their cluster."""
-    labels = dbscan.run(points, radius, min_pts).labels
+    labels = dbscan.run(points, radius, min_pts, index=index).labels
     if min_size is None:
         return labels
     clusters = np.where(labels == NOISE, 0, labels + group_starts(points.bounds) + 1)

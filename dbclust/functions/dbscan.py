@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.declarations import Method, Option, Output
+from dbclust.declarations import INDEX, Method, Option, Output
 from dbclust.errors import ArgumentError
 from dbclust.options import Choice, Column, Distance, Duration, Either, Whole
 
@@ -24,6 +24,7 @@ FUNCTION = Method(
             required=True,
         ),
         Option("min_pts", Whole(), "A core row has at least this many neighbours, itself included.", 5),
+        INDEX,
         Option("time", Column(reading="time"), "A column of times, in which neighbours must be close too."),
         Option("max_gap", Duration(), "Neighbours' times differ by at most this much."),
     ),

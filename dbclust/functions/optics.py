@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.declarations import Method, Option, Output
+from dbclust.declarations import INDEX, Method, Option, Output
 from dbclust.errors import ArgumentError
 from dbclust.options import Distance, Real, Whole
 
@@ -33,6 +33,7 @@ FUNCTION = Method(
             Whole(1),
             "The fewest rows that make a cluster. By default, `min_pts` under `xi` and any number at a cut.",
         ),
+        INDEX,
     ),
     outputs=(
         Output("order", "BIGINT", "The row's place in the order, from 0 in each group."),

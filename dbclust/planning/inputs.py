@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from dbclust.call import show
-from dbclust.declarations import Output
+from dbclust.declarations import Output, load
 from dbclust.features.choice import SideColumn
-from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn
+from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, SourceColumn
 from dbclust.planning import blocks
 from dbclust.planning.planner import relation_name
 from dbclust.planning.sources import relation_sql, thorough_csv_sql
@@ -43,9 +43,13 @@ def _source_sql(request: Request) -> str:
 def answer_steps(request: Request) -> str:
     """The CTEs `numbered` and `answer`, and those between."""
     inputs, joins = udf_inputs(request)
+    steps = {"numbered": numbered_step(request)}
+    if "index" in request.selection.sides:
+        steps["fed"] = load("dbclust.indexing.feeding:feeding_steps")(request)
     return render(
         "answer",
-        numbered=numbered_step(request),
+        numbered=",\n".join(steps.values()),
+        rows=list(steps)[-1],
         request=literal(request.text),
         text_samples=text_samples(request),
         widths=blocks.widths(request, alias),
@@ -84,8 +88,9 @@ def output_value(output: Output, value: str) -> str:
     return f"([{words}]::ENUM({words})[])[{value} + 1]"
 
 
-def _part(request: Request, part: Sequence[SourceColumn]) -> str:
-    column, name = part[0], alias(part[0])
+def feature_sql(function: str, column: SourceColumn, metric: str) -> str:
+    """A feature's value: text, a list of floats, or a DOUBLE."""
+    name = alias(column)
     if column.kind in CATEGORIES:
         return f"{name}::VARCHAR"
     if column.kind == "vector":
@@ -94,12 +99,18 @@ def _part(request: Request, part: Sequence[SourceColumn]) -> str:
         x, y, z = (f"vertex_extract({name}, '{axis}')" for axis in "xyz")
         flat = f"CASE WHEN {z} IS NULL THEN [{x}, {y}] ELSE [{x}, {y}, {z}] END"
         message = (
-            f"{request.call.function.name}: {show(column.name)} holds a geometry that is not a point. "
+            f"{function}: {show(column.name)} holds a geometry that is not a point. "
             "Take its centroid, or keep only the points, in a query as the source."
         )
-        coordinates = f"[{y}, {x}]" if request.call.metric == "haversine" else flat
+        coordinates = f"[{y}, {x}]" if metric == "haversine" else flat
         return render("point", geometry=name, x=x, coordinates=coordinates, message=literal(message))
-    values = [f"epoch({alias(c)})" if c.kind == "time" else f"{alias(c)}::DOUBLE" for c in part]
+    return f"epoch({name})" if column.kind == "time" else f"{name}::DOUBLE"
+
+
+def _part(request: Request, part: Sequence[SourceColumn]) -> str:
+    values = [feature_sql(request.call.function.name, column, request.call.metric) for column in part]
+    if part[0].kind in CATEGORIES + SEQUENCES:
+        return values[0]
     if len(part) > _MOST_IN_A_STRUCT:
         return f"[{', '.join(values)}]"
     return "{" + ", ".join(f"{alias(c)}: {value}" for c, value in zip(part, values, strict=True)) + "}"

@@ -23,14 +23,20 @@ CORE_ROLE, BORDER_ROLE, NOISE_ROLE = range(3)
 
 
 def run(
-    points: Points, eps: float | str, min_pts: int, time: Floats | None = None, max_gap: float | None = None
+    points: Points,
+    eps: float | str,
+    min_pts: int,
+    time: Floats | None = None,
+    max_gap: float | None = None,
+    index: Floats | None = None,
 ) -> Clustering:
+    """index: each row's place in a stored grid."""
     if isinstance(eps, str):
         return _run_with_suggested_eps(points, min_pts, time, max_gap)
     points, reach = with_reach(points, eps, time, max_gap)
     labels, roles = np.empty(len(points.values), np.int32), np.empty(len(points.values), np.int8)
     for rows, batch in batches(points):
-        _label(batch, reach, min_pts, labels[rows], roles[rows])
+        _label(batch, reach, min_pts, labels[rows], roles[rows], None if index is None else index[rows])
     return Clustering(labels, {"role": roles})
 
 
@@ -49,10 +55,12 @@ def _run_with_suggested_eps(
     return Clustering(labels, {"role": roles})
 
 
-def _label(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> None:
+def _label(
+    points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles, places: Floats | None = None
+) -> None:
     if not points.weights.all():
         return _label_with_weightless(points, reach, min_pts, labels, roles)
-    index = build_index(points, reach)
+    index = build_index(points, reach, places)
     core, accompanied = steps.find_core(index, points.weights, min_pts)
     parent = steps.connect(index, core)
     nearest = steps.attach(index, parent, accompanied)

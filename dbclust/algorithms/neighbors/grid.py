@@ -16,13 +16,13 @@ from dbclust.algorithms.neighbors.lanes import WIDTH, count_lanes, lanes_below
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints
 
-_SLICES = 8  # cells to a radius along the last axis
+SLICES = 8  # cells to a radius along the last axis
 _SAMPLE = 1024
 _CHUNK = 1 << 17
 
 # Cells are this much too wide, and no more to an axis than this, so rounding never parts two neighbours.
 _MARGIN = 1 + 2.0**-10
-_MOST_CELLS = 2.0**36
+MOST_CELLS = 2.0**36
 
 
 class Axes(NamedTuple):
@@ -49,9 +49,13 @@ def build_grid(values: Floats, radii: Floats) -> Grid:
     runtime.run_chunks(_pack_keys, count, values, axes, row_bits, keys, chunk=_CHUNK, name="indexing")
     _sort(keys[:count])
     runtime.run_chunks(_unpack_keys, count, row_bits, keys, rows, chunk=_CHUNK, name="indexing")
-    strides = np.cumprod(axes.cells[:0:-1])
+    return Grid(keys, rows, strip_offsets(axes.cells))
+
+
+def strip_offsets(cells: Ints) -> Ints:
+    strides = np.cumprod(cells[:0:-1])
     offsets = np.array(list(itertools.product((-1, 0, 1), repeat=len(strides))), np.int64) @ strides
-    return Grid(keys, rows, np.unique(np.abs(offsets)))
+    return np.unique(np.abs(offsets))
 
 
 def _lay_axes(values: Floats, radii: Floats, key_bits: int) -> Axes:
@@ -63,9 +67,9 @@ def _lay_axes(values: Floats, radii: Floats, key_bits: int) -> Axes:
     trimmed = len(sample) // 256
     low, high = sample[trimmed], sample[-1 - trimmed]
     side = radii * _MARGIN
-    side[-1] /= _SLICES
+    side[-1] /= SLICES
     extent = 3 * (high - low) + 3 * radii
-    side = np.maximum(side, extent / _MOST_CELLS)
+    side = np.maximum(side, extent / MOST_CELLS)
     while math.prod(cells := [int(count) + 1 for count in extent / side]) >> key_bits:
         side[np.argmax(cells)] *= 2
     return Axes((low + high - extent) / 2, side, np.array(cells))
@@ -106,7 +110,7 @@ def mean_candidates(grid: Grid) -> float:
     """About how many points a search looks at, if it does not stop early."""
     keys = grid.keys[: len(grid.rows)]
     centres = keys[:: max(1, len(keys) // 128), None] + np.union1d(grid.strips, -grid.strips)
-    found = np.searchsorted(keys, centres + _SLICES, "right") - np.searchsorted(keys, centres - _SLICES)
+    found = np.searchsorted(keys, centres + SLICES, "right") - np.searchsorted(keys, centres - SLICES)
     return float(found.sum() / len(centres))
 
 
@@ -116,8 +120,8 @@ def strip_range(grid: Grid, first: int, stop: int, offset: int, cursors: Ints, s
 
     `cursors[strip]` holds the last answer, or zeros. Questions must come in order of position.
     """
-    cursors[strip, 0] = _seek(grid.keys, cursors[strip, 0], grid.keys[first] + offset - _SLICES)
-    cursors[strip, 1] = _seek(grid.keys, cursors[strip, 1], grid.keys[stop - 1] + offset + _SLICES + 1)
+    cursors[strip, 0] = _seek(grid.keys, cursors[strip, 0], grid.keys[first] + offset - SLICES)
+    cursors[strip, 1] = _seek(grid.keys, cursors[strip, 1], grid.keys[stop - 1] + offset + SLICES + 1)
     return cursors[strip, 0], cursors[strip, 1]
 
 

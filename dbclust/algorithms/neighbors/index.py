@@ -15,6 +15,7 @@ from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.pairs import PairFinder
 from dbclust.algorithms.neighbors.products import build_blocks
 from dbclust.algorithms.neighbors.space import Space, is_squared, span_of
+from dbclust.algorithms.neighbors.stored import stored_grid
 from dbclust.algorithms.neighbors.tree import SPAN, Tree, box_distance, build_tree, gather_columns
 from dbclust.algorithms.neighbors.walk import Layout, new_walk
 from dbclust.algorithms.points import Floats, Ints, Points
@@ -96,12 +97,17 @@ def _least_rows_alone(points: Points) -> int:
     return _GRID_LEAST_ROWS if points.values.shape[1] < _PRODUCTS_LEAST_WIDTH else _PRODUCTS_LEAST_ROWS
 
 
-def build_index(points: Points, reach: Reach) -> Index:
-    """A grid in few dimensions unless it would be crowded; in many, products if they cost less; else a tree."""
+def build_index(points: Points, reach: Reach, places: Floats | None = None) -> Index:
+    """A grid in few dimensions unless it would be crowded; in many, products if they cost less; else a tree.
+
+    places: each row's place in a stored grid.
+    """
     width = points.values.shape[1]
     if len(points.bounds) == 2 and len(points.values) >= _least_rows_alone(points) and reach.limit < _LARGEST:
         if width <= _GRID_MOST_WIDTH:
-            grid = build_grid(points.values, _radii(points, reach))
+            radii = _radii(points, reach)
+            grid = None if places is None else stored_grid(points.values, radii, places)
+            grid = grid or build_grid(points.values, radii)
             if mean_candidates(grid) <= _GRID_MOST_CANDIDATES:
                 return grid_index(points, reach, grid)
         elif width >= _PRODUCTS_LEAST_WIDTH and is_squared(points.metric) and reach.max_gap is None:

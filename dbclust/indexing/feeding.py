@@ -1,0 +1,77 @@
+"""The plan of a method that takes `index :=`: its rows come from the index, in cell order."""
+
+from dbclust.call import show
+from dbclust.errors import ArgumentError
+from dbclust.features.schema import CATEGORIES, SourceColumn
+from dbclust.indexing.building import fingerprint, refuse_categories
+from dbclust.indexing.description import ROW, Description, StoredIndex, read_index
+from dbclust.planning.inputs import alias, feature_sql
+from dbclust.planning.planner import relation_name
+from dbclust.planning.sources import is_query
+from dbclust.planning.templates import literal, render
+from dbclust.request import Request
+
+
+def feeding_steps(request: Request) -> str:
+    """CTEs after `numbered`, of which the last is `fed`."""
+    call, selection = request.call, request.selection
+    name, eps = call["index"], call["eps"]
+    refuse_categories(selection.features)
+    wanted = Description.of(call, selection, eps if isinstance(eps, float) else 1.0, {})
+    index = read_index(name, request.schemas["index"], wanted)
+    built = index.description
+    if not isinstance(eps, float) or _differences(built, wanted) == []:
+        wanted = wanted._replace(eps=built.eps)
+    advice = wanted.rebuilding(name)
+    for option in _differences(built, wanted):
+        raise ArgumentError(
+            f"{show(name)} was built with {option} := {show(built.options[option])}, but this call has "
+            f"{option} := {show(wanted.options[option])}. {advice}"
+        )
+
+    sides = dict(selection.sides)
+    place = sides.pop("index").column
+    weight = [sides["weight"].column] if "weight" in sides else []
+    described = list(dict.fromkeys([*selection.features, *weight, *selection.partition]))
+    needed = list(dict.fromkeys([*described, *(side.column for side in sides.values())]))
+    return render(
+        "grid_feed",
+        index=relation_name("index"),
+        keeping="MATERIALIZED" if is_query(name) else "NOT MATERIALIZED",
+        aliases=", ".join(map(alias, index.schema.columns)),
+        stored_columns=", ".join(f"{_as_in_source(index, column)} AS {alias(column)}" for column in needed),
+        stored_row=alias(index.own(ROW)),
+        stored_fingerprint=alias(index.fingerprint),
+        fingerprint=fingerprint(request),
+        described=", ".join(_hashable(request, column) for column in described),
+        needed=", ".join(_hashable(request, column) for column in needed),
+        columns=", ".join(map(alias, needed)),
+        place=alias(place),
+        stale=literal(f"{call.function.name}: {show(name)} no longer matches the source's rows. {advice}"),
+        damaged=literal(f"{call.function.name}: {show(name)} is damaged: its rows have changed. {advice}"),
+    )
+
+
+def _differences(built: Description, wanted: Description) -> list[str]:
+    def meaning(option: str, description: Description) -> object:
+        value = description.options[option]
+        return {name.lower() for name in value} if option == "partition_by" else str(value).lower()
+
+    return [option for option in wanted.options if meaning(option, built) != meaning(option, wanted)]
+
+
+def _as_in_source(index: StoredIndex, column: SourceColumn) -> str:
+    """A file may have changed the type. A column of times may be newer than the index."""
+    stored = index.get(column.name)
+    value = "NULL" if stored is None else f"stored.{alias(stored)}"
+    if stored is not None and (stored.type == column.type or stored.kind == column.kind == "point"):
+        return value
+    return f"TRY_CAST({value} AS {'VARCHAR' if column.kind == 'text' else column.type})"
+
+
+def _hashable(request: Request, column: SourceColumn) -> str:
+    if column.kind in CATEGORIES:
+        return f"encode({alias(column)}::VARCHAR)"  # whatever its collation
+    if column.kind == "point" and column in request.selection.features:
+        return feature_sql(request.call.function.name, column, request.call.metric)
+    return alias(column)
