@@ -22,6 +22,7 @@ from dbclust.features.space import Space
 _LARGEST = 1e130
 _SMALLEST = 1e-130
 _LARGEST_WEIGHT = 1e15
+_LEAST_WEIGHT = 1e-100
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,11 @@ def _sort_by_group(groups: Ints, positions: Ints) -> tuple[Ints, Ints]:
 
 def weight_step(count: int, largest: float) -> float:
     """The grid on which any sum of `count` weights is exact, and so cannot depend on row order."""
+    if 0 < largest < _LEAST_WEIGHT:
+        raise DataError(
+            f"the largest weight is {largest:g}, too small for exact sums. Multiply the weights in a query as the "
+            "source."
+        )
     return min(1.0, math.ldexp(1.0, max(-1000, math.frexp(count * largest)[1] - 52)))
 
 
