@@ -11,9 +11,11 @@ from functools import partial
 from io import StringIO
 from itertools import cycle, islice
 from typing import Any, NamedTuple
+from unittest import mock
 
 import duckdb
 
+from dbclust.blocks import sizes
 from dbclust.connection import connect
 from dbclust.declarations import Function
 from dbclust.errors import ArgumentError, DataError, TooLargeError
@@ -55,6 +57,15 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"time": "step", "max_gap": 50},
     {"order_by": "step"},
 )
+_IN_BLOCKS: list[dict[str, Any]] = [
+    {},
+    {"scale": "standard", "weight": "copies"},
+    {"scale": "robust", "partition_by": "part"},
+    {"metric": "haversine"},
+    {"init": "random_partition"},
+    {"time": "step", "max_gap": 50},
+    {"eps": 9.0},
+]
 
 
 def warm_up(names: list[str]) -> Iterator[str]:
@@ -85,10 +96,24 @@ def exercise(name: str) -> str:
             example = {"source": "t", "columns": features, **function.example}
             if shape == _SMALL:
                 _run(connection, function, example)
-            for variation in _variations(function, shape):
-                with suppress(ArgumentError, DataError, TooLargeError):  # not all options go together
-                    _run(connection, function, example | variation)
+            _run_all(connection, function, example, _variations(function, shape))
+            if function.blocks and shape.width <= _SMALL.width:
+                # A table that is truly over the memory budget would take far longer.
+                limits = sizes.Sizes(most_rows=shape.rows // 2, batch_rows=50, block_rows=shape.rows // 3)
+                with mock.patch.object(sizes, "for_width", return_value=limits):
+                    _run_all(connection, function, example, _IN_BLOCKS if shape == _SMALL else [{}])
     return name
+
+
+def _run_all(
+    connection: duckdb.DuckDBPyConnection,
+    function: Function,
+    example: dict[str, Any],
+    variations: list[dict[str, Any]],
+) -> None:
+    for variation in variations:
+        with suppress(ArgumentError, DataError, TooLargeError):  # not all options go together
+            _run(connection, function, example | variation)
 
 
 def _run(connection: duckdb.DuckDBPyConnection, function: Function, arguments: dict[str, Any]) -> None:
