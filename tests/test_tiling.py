@@ -10,7 +10,7 @@ from dbclust.algorithms import metrics, sphere
 from dbclust.algorithms.dbscan import method
 from dbclust.algorithms.numbering import number_by_size
 from dbclust.algorithms.points import Points
-from dbclust.algorithms.tiling.cut import draw_sample, plan_cut, route
+from dbclust.algorithms.tiling.cut import is_drawn, plan_cut, route
 from dbclust.algorithms.tiling.form import Form
 from dbclust.algorithms.tiling.tiles import cluster_tile, merge_tiles
 from dbclust.errors import TooLargeError
@@ -19,7 +19,7 @@ from dbclust.errors import TooLargeError
 def in_tiles(form, rows, capacity, share):
     """Labels and roles by id, the cut, and the size of the largest tile."""
     blocks = np.array_split(np.random.default_rng(0).permutation(rows), 3)
-    cut = plan_cut(form, np.vstack([draw_sample(block, share) for block in blocks]), len(rows), capacity)
+    cut = plan_cut(form, rows[is_drawn(rows[:, 0], share)], len(rows), capacity)
     sent, found = defaultdict(list), {}
 
     def send(tiles, copies):
@@ -146,6 +146,6 @@ def test_far_values_and_an_empty_sample_change_nothing():
 
 def test_many_dimensions_are_refused_with_need_limit_and_way_out():
     values = np.random.default_rng(5).normal(size=(3000, 40))
-    message = r"needs about 5\.\d+ MB, and the memory budget is 1 MB.*40 dimensions.*Raise memory_limit"
+    message = r"40 dimensions.* needs about 5\.\d+ MB, and the memory budget is 1 MB.*Raise memory_limit"
     with runtime.running(runtime.Job(memory_budget=10**6)), pytest.raises(TooLargeError, match=message):
         check(values, 6.0, 5, 200)

@@ -37,6 +37,8 @@ FUNCTION = Method(
         ),
     ),
     run="dbclust.algorithms.dbscan.method:run",
+    blocks="dbclust.blocks.dbscan:dbscan",
+    tiled=True,
     check=_check,
     distinct=False,
     grouped=True,

@@ -32,5 +32,6 @@ FUNCTION = _Index(
     ),
     run="dbclust.indexing.building:fit_scalings",
     plan="dbclust.indexing.building:plan",
+    blocks="dbclust.blocks.grid_index:fit_scalings",
     example={"eps": 0.2},
 )

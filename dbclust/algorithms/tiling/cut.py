@@ -12,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.points import Flags, Floats, Ints
 from dbclust.algorithms.tiling.boxes import Boxes
 from dbclust.algorithms.tiling.crowds import LOOSE, Crowds, count_cells, find_crowds
 from dbclust.algorithms.tiling.form import Form
-from dbclust.errors import TooLargeError
 
 _SAMPLE_PER_TILE = 2_000
-_LARGEST_TILE = 1 << 20  # rows: larger ones are no faster
+_LARGE_TILE = 1 << 20  # rows: larger ones are no faster
 _FEW_COPIES, _MOST_COPIES = 1.5, 16  # how many tiles get a row, on average
 _MOST_TILES = 1 << 20
 _AXES_TRIED = 4
@@ -54,19 +53,20 @@ def bytes_per_row(form: Form) -> int:
 
 def tile_capacity(form: Form, memory: int) -> int:
     """Half of what fits, since a tile's size is known only from the sample."""
-    return max(1, min(memory // (2 * bytes_per_row(form)), _LARGEST_TILE))
+    return max(1, memory // (2 * bytes_per_row(form)))
 
 
 def sample_share(count: int, capacity: int) -> float:
+    capacity = min(capacity, _LARGE_TILE)
     return min(1.0, _SAMPLE_PER_TILE / capacity, max(capacity, _SAMPLE_PER_TILE) / count)
 
 
-def draw_sample(rows: Floats, share: float) -> Floats:
-    """That share of a block's rows."""
-    return rows[_scramble(rows[:, 0]) < share * 2**32]
+def is_drawn(ids: Ints, share: float) -> Flags:
+    """Which of a block's rows are in the sample."""
+    return _scramble(ids) < share * 2**32
 
 
-def _scramble(ids: Floats) -> Ints:
+def _scramble(ids: Floats | Ints) -> Ints:
     """32 bits that look random."""
     bits = ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits ^= bits >> np.uint64(32)
@@ -75,22 +75,22 @@ def _scramble(ids: Floats) -> Ints:
 
 
 def plan_cut(form: Form, sample: Floats, count: int, capacity: int) -> Cut:
-    """Tiles of about `capacity` rows, halo included, for the `count` rows that the sample was drawn from."""
+    """Tiles of at most about `capacity` rows, halo included, for the `count` rows that the sample is from."""
     best, least_copies = None, math.inf
-    room = max(1.0, capacity * len(sample) / max(1, count))
-    for crowds in _crowds_to_try(form, sample, room):
-        cut, copies = _cut_around(form, crowds, sample, room)
-        if copies < least_copies:
-            best, least_copies = cut, copies
-        if least_copies <= _FEW_COPIES * len(sample):
-            break
+    for rows in sorted({min(capacity, _LARGE_TILE), capacity}):
+        room = max(1.0, rows * len(sample) / count)
+        for crowds in _crowds_to_try(form, sample, room):
+            cut, copies = _cut_around(form, crowds, sample, room)
+            if cut is not None and copies <= _FEW_COPIES * len(sample):
+                return cut
+            if copies < least_copies:
+                best, least_copies = cut, copies
     if best is None:
-        need, budget = count * bytes_per_row(form), runtime.current_job().memory_budget
-        raise TooLargeError(
-            f"clustering {count:,} rows at once needs about {runtime.format_bytes(need)}, and the memory budget "
-            f"is {runtime.format_bytes(budget)}. Nor can they be cut into tiles: in {form.width} dimensions, too "
-            f"many rows lie within 2 × eps of every cut. Raise memory_limit, use a smaller eps or fewer "
-            "features, or use kmeans or birch."
+        raise runtime.over_budget(
+            count * bytes_per_row(form),
+            f"no cut into tiles parts these rows, as too many lie within 2 × eps of it in {form.width} dimensions; "
+            f"and holding all {count:,}",
+            "use a smaller eps or fewer features, or use kmeans or birch",
         )
     return best
 
