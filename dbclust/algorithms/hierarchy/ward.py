@@ -28,6 +28,8 @@ from dbclust.algorithms.origin import nearest_to_zero
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _DEPTH, _MADE = range(2)
+_GONE = -1
+_SHORT_CHAIN = 8
 _MOST_BY_PAIRS = 30_000
 _WORK_A_CALL = 1 << 26
 _SAFE = 1 + 2.0**-48  # pruning multiplies where deciding divides, and must allow for the rounding
@@ -44,10 +46,10 @@ class _Clusters(NamedTuple):
     lightest: Floats  # by node: its greatest lightness, or 0 if it is empty
     parent: Ints  # by node
     leaf: Ints  # by position
-    position: Ints  # by name
+    position: Ints  # by name, or _GONE
     costs: Floats  # by name: that of the merge that made the cluster
     is_linked: Ints  # by name: whether it is in the chain
-    chain: Ints  # it starts from cluster 0, whose name outlives every merge
+    chain: Ints
     counts: Ints  # links in the chain, merges made
 
 
@@ -120,7 +122,24 @@ def _follow_chain(tree: Tree, clusters: _Clusters, edges: Edges, stack: Ints, wo
         costs[min(previous, top)] = cost
         clusters.is_linked[previous] = clusters.is_linked[top] = 0
         _merge(tree, clusters, clusters.position[min(previous, top)], clusters.position[max(previous, top)])
+        clusters.position[max(previous, top)] = _GONE
         counts[_DEPTH], counts[_MADE] = depth - 2, made + 1
+        if depth <= _SHORT_CHAIN:
+            _start_at_next(clusters)
+
+
+@inner_kernel
+def _start_at_next(clusters: _Clusters) -> None:
+    """Begin a new chain at the next cluster in turn, so that all grow at one pace.
+
+    One that ran ahead would have the whole border of the lone points to search, at every step.
+    """
+    for link in range(clusters.counts[_DEPTH]):
+        clusters.is_linked[clusters.chain[link]] = 0
+    name = (clusters.chain[0] + 1) % len(clusters.chain)
+    while clusters.position[name] == _GONE:
+        name = (name + 1) % len(clusters.chain)
+    clusters.chain[0], clusters.counts[_DEPTH] = name, 0
 
 
 @inner_kernel
@@ -144,6 +163,8 @@ def _nearest(tree: Tree, clusters: _Clusters, top: int, previous: int, stack: In
             above = clusters.parent[reached]
             node, reached = tree.right[above] if reached == above + 1 else above + 1, above
         seen += 8
+        if clusters.lightest[node] == 0:  # empty, which the bound misses while `best` is infinite
+            continue
         if box_distance(tree, node, tree.values, own) > best * (lightness + clusters.lightest[node]) * _SAFE:
             continue
         if tree.right[node] != LEAF:
