@@ -8,12 +8,17 @@ Matrix = NDArray[np.float64]
 SHAPES = ("blobs", "heavy_tails", "stretched", "duplicates", "lattice", "sorted", "outlier")
 
 
-def points(rows: int, dimensions: int, shape: str = "blobs", seed: int = 0) -> Matrix:
-    """20 Gaussian blobs of uneven size with 5% uniform noise, shuffled; or a variation on them."""
+def points(rows: int, dimensions: int, shape: str = "blobs", seed: int = 0, part: int = 0) -> Matrix:
+    """20 Gaussian blobs of uneven size with 5% uniform noise, shuffled; or a variation on them.
+
+    Each `part` has other rows of the same blobs.
+    """
     random = np.random.default_rng(seed)
     centers = random.uniform(10, 90, (20, dimensions))
     spreads = random.uniform(0.7, 3, (20, 1))
-    blob = random.choice(20, rows, p=random.dirichlet(np.full(20, 3.0)))
+    shares = random.dirichlet(np.full(20, 3.0))
+    random = np.random.default_rng((seed, part)) if part else random
+    blob = random.choice(20, rows, p=shares)
     size = (rows, dimensions)
     offsets = random.standard_t(1.5, size) if shape == "heavy_tails" else random.standard_normal(size)
     if shape == "stretched":
