@@ -8,6 +8,7 @@ from typing import Any
 from dbclust.options import Choice, Column, Kind, Names, Relation, Text, Whole
 
 ALL_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
+ROW_BYTES = 64
 METRICS_WITH_MEANS = ("euclidean", "cosine", "haversine")
 
 
@@ -60,6 +61,7 @@ class Function:
     plan: "module:function" from a `Request` to SQL.
     blocks: "module:generator" that does the work in passes, for a table over the memory budget. See
         `blocks.passes` for a method's, and `blocks.table.label` for any other function's.
+    row_bytes: about what it holds for each row, besides three copies of the features.
     check: raises ArgumentError where options, each valid alone, do not go together.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
     """
@@ -71,6 +73,7 @@ class Function:
     run: str = ""
     plan: str
     blocks: str = ""
+    row_bytes: int = ROW_BYTES
     metrics: tuple[str, ...] = ALL_METRICS
     check: Callable[[Mapping[str, Any]], None] | None = None
     example: Mapping[str, Any]

@@ -13,7 +13,7 @@ from dbclust.blocks import sizes
 from dbclust.call import speaking_for
 from dbclust.declarations import Function, load
 from dbclust.features.encoding import check_category_count
-from dbclust.features.rows import RowCollector
+from dbclust.features.rows import RowCollector, held_width
 from dbclust.features.schema import CATEGORIES
 from dbclust.planning.blocks import passes_of
 from dbclust.planning.templates import identifier
@@ -67,7 +67,7 @@ def _inbox_for(request: Request, count: int, widths: list[int], samples: list[li
     for part, width in zip(request.selection.parts, widths, strict=True):
         if part[0].kind in CATEGORIES:
             check_category_count(part[0], width)
-    if count <= sizes.for_width(sum(widths)).most_rows:
+    if count <= sizes.for_width(held_width(request.call.function, sum(widths))).most_rows:
         return _Whole(request, count, samples)
     if not passes_of(request):
         raise sizes.too_large(request.call, count, sum(widths))

@@ -19,7 +19,7 @@ from dbclust.features import doubts
 from dbclust.features.choice import Selection, refuses_guesses
 from dbclust.features.dataset import check_ranges, usable_rows, weight_step
 from dbclust.features.encoding import Encoding, check_category_count, encode
-from dbclust.features.rows import SourceRows, uneven_lengths
+from dbclust.features.rows import SourceRows, held_width, uneven_lengths
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.request import Request
 
@@ -125,7 +125,7 @@ def _find_encoding(call: Call, selection: Selection) -> Passes[Reading]:
         for column, width in zip(firsts, widths, strict=True)
     ]
     encoding = encode(selection, SourceRows(0, no_rows), categories)[1]
-    return Reading(call, selection, widths, encoding, sizes.for_width(sum(widths)))
+    return Reading(call, selection, widths, encoding, sizes.for_width(held_width(call.function, sum(widths))))
 
 
 def _shapes(columns: Sequence[SourceColumn], block: SourceBlock) -> list[set[Any]]:

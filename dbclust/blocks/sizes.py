@@ -6,11 +6,11 @@ from dbclust import runtime
 from dbclust.call import Call
 from dbclust.declarations import Method
 from dbclust.errors import TooLargeError
-from dbclust.features.rows import working_bytes
+from dbclust.features.rows import held_width, working_bytes
 from dbclust.functions import all_methods
 
 # Beyond this, more rows at a time cost memory and save no time.
-_ENOUGH_ROWS = 1 << 20
+_ENOUGH_ROWS = 1 << 19
 
 
 class Sizes(NamedTuple):
@@ -44,4 +44,4 @@ def too_large(call: Call, count: int, width: int) -> TooLargeError:
     if isinstance(call.function, Method):
         scalable = ", ".join(name for name, method in all_methods().items() if method.blocks)
         way_out += f", or cut the rows into smaller groups with partition_by. These take any size: {scalable}"
-    return runtime.over_budget(working_bytes(count, width), work, way_out)
+    return runtime.over_budget(working_bytes(count, held_width(call.function, width)), work, way_out)

@@ -1,5 +1,6 @@
 """The rows as an engine hands them over: Arrow batches in any order, gathered into arrays."""
 
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,13 +12,13 @@ import pyarrow as pa
 from dbclust import runtime
 from dbclust.algorithms.points import Floats, Ints
 from dbclust.call import show
+from dbclust.declarations import ROW_BYTES, Function
 from dbclust.errors import DataError
 from dbclust.features.choice import Selection
 from dbclust.features.schema import CATEGORIES, SourceColumn
 
 # The values, a method's reordered copy of them, and room to work.
 _COPIES = 3
-_WORKING_BYTES_PER_ROW = 64
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,12 @@ class SourceRows:
 
 def working_bytes(count: int, width: int) -> int:
     """About what clustering so many rows in one block takes."""
-    return count * (8 * width * _COPIES + _WORKING_BYTES_PER_ROW)
+    return count * (8 * width * _COPIES + ROW_BYTES)
+
+
+def held_width(function: Function, width: int) -> int:
+    """The width of rows that take as much memory as these do while the function works on them."""
+    return width + math.ceil((function.row_bytes - ROW_BYTES) / (8 * _COPIES))
 
 
 def require_room(count: int, width: int) -> None:

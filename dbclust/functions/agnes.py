@@ -42,5 +42,6 @@ FUNCTION = Method(
     run="dbclust.algorithms.hierarchy.clusters:agnes",
     grouped=True,
     check=_check,
+    row_bytes=250,
     example={"k": 4},
 )

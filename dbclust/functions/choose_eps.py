@@ -17,5 +17,6 @@ FUNCTION = Report(
         Output("sampled", "BOOLEAN", "Whether the curve is that of a sample of the rows."),
     ),
     run="dbclust.judging.eps:list_distances",
+    row_bytes=180,
     example={},
 )

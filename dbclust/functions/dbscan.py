@@ -42,5 +42,6 @@ FUNCTION = Method(
     check=_check,
     distinct=False,
     grouped=True,
+    row_bytes=136,
     example={"eps": 0.2, "min_pts": 5},
 )

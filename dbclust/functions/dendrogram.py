@@ -23,5 +23,6 @@ FUNCTION = Report(
     run="dbclust.dendrogram:list_nodes",
     check=check_linkage,
     with_source_rows=True,
+    row_bytes=300,
     example={},
 )

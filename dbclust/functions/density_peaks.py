@@ -55,5 +55,6 @@ FUNCTION = Method(
     run="dbclust.algorithms.density_peaks:density_peaks",
     check=_check,
     grouped=True,
+    row_bytes=220,
     example={"k": 3},
 )

@@ -15,5 +15,6 @@ FUNCTION = Method(
     outputs=(Output("strength", "DOUBLE", "From 0 for noise to 1 in the densest part of a cluster."),),
     run="dbclust.algorithms.hdbscan:hdbscan",
     grouped=True,
+    row_bytes=300,
     example={"min_cluster_size": 10},
 )

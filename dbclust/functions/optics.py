@@ -44,5 +44,6 @@ FUNCTION = Method(
     check=_check,
     distinct=False,
     grouped=True,
+    row_bytes=540,
     example={"eps": 0.5, "min_pts": 5},
 )
