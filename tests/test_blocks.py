@@ -71,6 +71,15 @@ def test_lloyd_from_the_same_centres_in_every_round(con, metric):
         assert set(labels) == {0, 1, 2, 3}
 
 
+@pytest.mark.parametrize("shape", ["smooth", "lattice", "sorted", "wide"])
+def test_rounds_on_the_border_rows_alone_are_exact(con, shape):
+    values = np.random.default_rng(4).uniform(0, 30, (6000, 50 if shape == "wide" else 2))
+    values = {"lattice": values.round(), "sorted": values[values[:, 0].argsort()]}.get(shape, values)
+    make_table(con, values[: 1500 if shape == "wide" else None])
+    options = {"k": 16, "init": "random", "tol": 0, "max_iter": 40}
+    assert len(set(labels_both_ways(con, "kmeans", limits=sizes.Sizes(1400, 300, 1400), **options))) == 16
+
+
 @pytest.mark.parametrize("options", [{"threshold": 0.2}, {"k": 5, "min_size": 30}, {"k": 2000}])
 def test_birch_with_its_own_options(con, options):
     make_table(con, blobs(1200).round(1))

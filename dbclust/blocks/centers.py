@@ -14,6 +14,7 @@ from dbclust.algorithms.centers import kmedoids as medoids
 from dbclust.algorithms.centers.groups import Centers
 from dbclust.algorithms.centers.sums import merge_sums
 from dbclust.algorithms.points import Floats, Points
+from dbclust.blocks.borders import move_centers
 from dbclust.blocks.passes import Block, ByBlock, Group, Pass, Passes
 
 
@@ -105,13 +106,8 @@ def fit_kmedoids(group: Group, k: int, max_iter: int, seed: int) -> Passes[Cente
 
 def _lloyd(group: Group, state: lloyd.State, tol: float) -> Passes[tuple[Floats, Floats]]:
     """The centres that end with weight, and those weights."""
-    while state.rounds_left != lloyd.FINISHED:
-        summary = yield Pass(
-            _on_points(lloyd.summarize, state.centers), lloyd.merge_summaries, "moving centres"
-        )
-        state = lloyd.advance(state, summary, group.metric, tol)
-    weights = summary.sums.weights
-    return state.centers[weights > 0], weights[weights > 0]
+    centers, weights = yield from move_centers(group, state, tol)
+    return centers[weights > 0], weights[weights > 0]
 
 
 def _cluster_weights(points: Points, centers: Floats) -> Any:

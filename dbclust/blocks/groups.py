@@ -19,6 +19,7 @@ WHOLE_TABLE = 0
 LARGE = -1
 
 _BUCKET_BITS = 16
+_MOST_SPARE_ROWS = 1 << 22
 
 
 class Layout(NamedTuple):
@@ -150,7 +151,11 @@ def _run_group(reading: Reading, count: int, steps: Callable[[Group], Passes[Res
             if not count:
                 return Outcome(None)
     width = 3 if call.metric == "haversine" else sum(reading.widths)
-    group = Group(count, metrics.CODES[call.metric], width, reading.sizes.most_rows, reading.encoding, space)
+    most_rows, spare_share = (
+        reading.sizes.most_rows,
+        min(reading.sizes.most_rows, _MOST_SPARE_ROWS) / reading.count,
+    )
+    group = Group(count, metrics.CODES[call.metric], width, most_rows, spare_share, reading.encoding, space)
     return Outcome(group, (yield from through(partial(embedded, space), steps(group))))
 
 

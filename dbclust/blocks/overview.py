@@ -45,6 +45,7 @@ class Reading:
 
     call: Call
     selection: Selection
+    count: int
     widths: Sequence[int]
     encoding: Encoding
     sizes: sizes.Sizes
@@ -92,7 +93,7 @@ class _Overview(NamedTuple):
 def read_table(request: Request, count: int, text_samples: Sequence[Sequence[str | None]]) -> Passes[Reading]:
     """Makes the same refusals as `dataset.prepare`."""
     call, selection = request.call, request.selection
-    reading = yield from _find_encoding(call, selection)
+    reading = yield from _find_encoding(call, selection, count)
     overview = yield from through(reading.matrices, _look_over(reading))
     if overview.tally is not None:
         unique = []
@@ -107,7 +108,7 @@ def read_table(request: Request, count: int, text_samples: Sequence[Sequence[str
     return replace(reading, weight_step=step, all_usable=overview.usable == count)
 
 
-def _find_encoding(call: Call, selection: Selection) -> Passes[Reading]:
+def _find_encoding(call: Call, selection: Selection, count: int) -> Passes[Reading]:
     firsts = [part[0] for part in selection.parts]
     found: list[Any] = [set()] * len(firsts)
     if any(column.kind in SEQUENCES + CATEGORIES for column in firsts):
@@ -125,7 +126,9 @@ def _find_encoding(call: Call, selection: Selection) -> Passes[Reading]:
         for column, width in zip(firsts, widths, strict=True)
     ]
     encoding = encode(selection, SourceRows(0, no_rows), categories)[1]
-    return Reading(call, selection, widths, encoding, sizes.for_width(held_width(call.function, sum(widths))))
+    return Reading(
+        call, selection, count, widths, encoding, sizes.for_width(held_width(call.function, sum(widths)))
+    )
 
 
 def _shapes(columns: Sequence[SourceColumn], block: SourceBlock) -> list[set[Any]]:

@@ -72,7 +72,7 @@ class Fit(NamedTuple):
 
 
 def summarize(block: Points, centers: Floats) -> Summary:
-    return _Block(block, centers, keep_bounds=False).summarize(centers)
+    return HeldRows(block, centers, keep_bounds=False).summarize(centers)
 
 
 def merge_summaries(parts: Sequence[Summary]) -> Summary:
@@ -125,7 +125,7 @@ def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
 
 
 def _run_block(points: Points, state: State, tol: float) -> tuple[Floats, Labels, Floats]:
-    block = _Block(points, state.centers, keep_bounds=True)
+    block = HeldRows(points, state.centers, keep_bounds=True)
     with runtime.stage("moving centres", state.rounds_left) as report:
         while state.rounds_left != FINISHED:
             summary = block.summarize(state.centers)
@@ -134,7 +134,7 @@ def _run_block(points: Points, state: State, tol: float) -> tuple[Floats, Labels
     return state.centers, block.rows.labels, summary.sums.weights
 
 
-class _Block:
+class HeldRows:
     """Rows that remember their labels, bounds and sums between rounds."""
 
     def __init__(self, points: Points, centers: Floats, keep_bounds: bool) -> None:
@@ -148,7 +148,7 @@ class _Block:
         self.span = span_of(points.values, points.weights)
         self.sums = [self.span.zeros(k, width)]
 
-    def summarize(self, centers: Floats) -> Summary:
+    def sum_up(self, centers: Floats) -> Sums:
         arrange(self.layout, self.centers, centers)
         if self.wide:
             self.wide.move_to(self.centers, centers)
@@ -168,7 +168,10 @@ class _Block:
             idle.append(sums)
 
         runtime.run_chunks(update, len(self.rows.values), chunk=self.chunk)
-        sums = merge_sums(self.sums)
+        return merge_sums(self.sums)
+
+    def summarize(self, centers: Floats) -> Summary:
+        sums = self.sum_up(centers)
         if sums.weights.all():
             return Summary(sums, centers[:0], np.empty(0))
 
