@@ -56,11 +56,17 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"min_size": 3},
     {"time": "step", "max_gap": 50},
     {"order_by": "step"},
+    {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])", "eps": 0.2},
+    {"method": "dbscan", "k": None, "eps": 0.2},
+    {"model": "FROM cluster_model('t', 'dbscan', eps := 0.2, columns := ['x0'], scale := 'standard')"},
+    {"model": "FROM cluster_model('SELECT COLUMNS(''^x'') FROM t', 'kmeans', k := 40)"},
 )
 _IN_BLOCKS: list[dict[str, Any]] = [
     {},
     {"scale": "standard", "weight": "copies"},
-    {"scale": "robust", "partition_by": "part"},
+    {"scale": "robust"},
+    {"scale": "minmax"},
+    {"partition_by": "few"},
     {"metric": "haversine"},
     {"init": "random_partition"},
     {"time": "step", "max_gap": 50},
@@ -136,7 +142,7 @@ def _variations(function: Function, shape: Shape) -> list[dict[str, Any]]:
     words = [{option.name: word} for option in function.options for word in _words(option.kind)]
     rare = [options for options in _RARE_OPTIONS if options.keys() <= declared]
     if shape == _LONG or (shape != _SMALL and "method" in declared):
-        return [{}, *(options for options in rare if "time" in options)]
+        return [{}, *(options for options in rare if options.keys() & {"time", "index"})]
     if shape != _SMALL:
         return [{}, *words, *rare]
     own: list[dict[str, Any]] = [{}, *words, *rare]
