@@ -25,7 +25,7 @@ _ARROW_TYPES = {
 
 def answer_types(function: Function) -> dict[str, str]:
     """The answer's columns and their SQL types. A choice travels as its position."""
-    own = {output.name: "TINYINT" if output.choices else output.type for output in function.outputs}
+    own = {o.name: "TINYINT" if o.choices else o.sent_as or o.type for o in function.outputs}
     if isinstance(function, Method):
         return {"cluster": "INTEGER", **own}
     return {"group_row": "BIGINT", "source_row": "BIGINT", **own}

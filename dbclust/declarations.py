@@ -25,12 +25,16 @@ class Option:
 
 @dataclass(frozen=True)
 class Output:
-    """A column of the result. With `choices` it is an enum of them, and the algorithm gives positions among them."""
+    """A column of the result. With `choices` it is an enum of them, and the algorithm gives positions among them.
+
+    sent_as: the type that `run` gives it, where the plan makes another of that.
+    """
 
     name: str
     type: str
     help: str
     choices: tuple[str, ...] = ()
+    sent_as: str = ""
 
 
 SOURCE = Option("source", Relation(), "The rows to read.", required=True)
@@ -62,6 +66,7 @@ class Function:
     blocks: "module:generator" that does the work in passes, for a table over the memory budget. See
         `blocks.passes` for a method's, and `blocks.table.label` for any other function's.
     row_bytes: about what it holds for each row, besides three copies of the features.
+    complete: "module:function" from a `Request` that names a model to one with what that model settles.
     check: raises ArgumentError where options, each valid alone, do not go together.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
     """
@@ -74,6 +79,7 @@ class Function:
     plan: str
     blocks: str = ""
     row_bytes: int = ROW_BYTES
+    complete: str = ""
     metrics: tuple[str, ...] = ALL_METRICS
     check: Callable[[Mapping[str, Any]], None] | None = None
     example: Mapping[str, Any]
@@ -96,12 +102,14 @@ class Method(Function):
     distinct: `run` gets the distinct rows in value order, with added weights, so that settling a tie by
         position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
     grouped: `run` takes all groups in one call. Otherwise it is called for each.
+    takes_dataset: it is `run(call, dataset)` instead, and numbers the clusters itself.
     tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles.
     """
 
     plan: str = "dbclust.planning.labels:plan"
     distinct: bool = True
     grouped: bool = False
+    takes_dataset: bool = False
     tiled: bool = False
 
     def added_names(self, output: str) -> list[str]:

@@ -35,7 +35,9 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
     assert isinstance(method, Method)
     if not dataset.group_count:
         return Clustering(np.empty(0, np.int32), {output.name: np.empty(0) for output in method.outputs})
-    if method.distinct:
+    if method.takes_dataset:
+        found: Clustering = load(method.run)(call, dataset)
+    elif method.distinct:
         distinct = distinct_points(points)
         found = _run(method, distinct.points, method_options(call, dataset), call)
         columns = {name: column[distinct.of_row] for name, column in found.columns.items()}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from dbclust.call import Call, check_call, find_function
+from dbclust.call import Call, check_call, find_function, speaking_for
+from dbclust.declarations import load
 from dbclust.features.choice import Selection, SideColumn, choose_features
 from dbclust.features.schema import Schema, SourceColumn
 
@@ -36,4 +37,8 @@ def read_request(text: str) -> Request:
     fields = json.loads(text)
     call = check_call(find_function(fields["function"]), fields["arguments"])
     schemas = {option: Schema.of(columns) for option, columns in fields.get("schemas", {}).items()}
-    return Request(text, call, fields.get("settings", {}), schemas)
+    request = Request(text, call, fields.get("settings", {}), schemas)
+    if call.function.complete and len(schemas) > 1:
+        with speaking_for(call.function.name):
+            request = load(call.function.complete)(request)
+    return request

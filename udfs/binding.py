@@ -13,7 +13,8 @@ def bind(call_json: str) -> str:
     return planner.bind_relations(call_json)
 
 
-def describe(option: str, structs: list[str], types: list[str]) -> str:
+def describe(option: str, structs: list[str], lists: list[str]) -> str:
+    types = [type_.removesuffix("[]") for type_ in lists]
     names = [_field_name(struct, type_) for struct, type_ in zip(structs, types, strict=True)]
     if option == "source":
         vars(_described).clear()

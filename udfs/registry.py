@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from dbclust.functions import all_functions
 
-from . import binding, pieces, rounds, streaming
+from . import binding, models, pieces, rounds, streaming
 
 
 class Udf(NamedTuple):
@@ -31,6 +31,11 @@ def all_udfs() -> dict[str, Udf]:
         "_dbclust_advance": Udf(rounds.advance, ["BIGINT"], "BOOLEAN"),
         "_dbclust_route": Udf(rounds.route, ["BIGINT", "BLOB", "BIGINT"], f"{pieces.SQL_TYPE}[]"),
         "_dbclust_work": Udf(rounds.work, ["BIGINT", pieces.SQL_TYPE], f"{pieces.SQL_TYPE}[]"),
+        "_dbclust_checksum": Udf(models.checksum, None, "VARCHAR"),
+        "_dbclust_add_starts": Udf(models.add_starts, None, "VARCHAR"),
+        "_dbclust_load_model": Udf(models.load_model, None, "BIGINT"),
+        "_dbclust_is_first": Udf(models.is_first, ["BIGINT"], "BOOLEAN"),
+        "_dbclust_predict": Udf(models.predict, None, models.PREDICTION_TYPE),
         **{
             f"_dbclust_{name}": Udf(
                 streaming.run_function, ["BIGINT", pieces.SQL_TYPE], streaming.return_type(function)

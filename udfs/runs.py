@@ -14,7 +14,7 @@ from dbclust.blocks import sizes
 from dbclust.blocks.endings import Ending
 from dbclust.blocks.passes import Merger, Pass, Records
 from dbclust.blocks.records import joined, opaque, split
-from dbclust.declarations import load
+from dbclust.declarations import Method, load
 from dbclust.planning.blocks import passes_of
 from dbclust.request import Request
 
@@ -37,6 +37,7 @@ class Run:
     ) -> None:
         job = runtime.current_job()
         self._count = count
+        self._is_report = not isinstance(request.call.function, Method)
         self._types = answer_types(request.call.function)
         block_bytes = np.clip(job.memory_budget // (16 * job.threads * _VECTOR), 256, 16_384)
         self._packer = Packer(request.selection, count, widths, int(block_bytes))
@@ -94,17 +95,18 @@ class Run:
         return self._result is None
 
     def route(self, blocks: Any) -> Any:
+        with self._lock:
+            self._round, is_first = 0, self._round > 0
+        call_for_report = pieces.empty_piece()[: int(is_first and self._is_report)]
         if not isinstance(self._result, Ending):
-            with self._lock:
-                self._round, is_first = 0, self._round > 0
-            return pieces.empty_piece()[: int(is_first)]
+            return call_for_report
         block = self._packer.unpack(blocks)
         answers, tiles = self._result.route(block)
         sent = self._shuffle.send(
             [*self._homeward(answers), *((_FIRST_TILE + key, own) for key, own in tiles)]
         )
         self._saw(block.rows.count, "clustering")
-        return sent
+        return pieces.joined(call_for_report, sent)
 
     def _homeward(self, answers: Records) -> Iterator[tuple[int, Records]]:
         return split(answers["row"] // self._stretch, answers)
@@ -126,16 +128,18 @@ class Run:
         for later, own in onward:
             self._onward.setdefault(later, []).append(own)
         self._held += sizes.bytes_in((self._summaries[tile], onward))
-        runtime.require_memory(self._held, "joining the tiles' clusters", "ask for fewer, larger clusters")
+        work = "holding the result" if self._is_report else "joining the tiles' clusters"
+        runtime.require_memory(self._held, work, "ask for fewer, larger clusters")
         self._report(len(answers))
         return self._homeward(answers)
 
     def answer(self, arrived: Any) -> tuple[int, dict[str, Any]]:
         """The answers that are now complete, and the number of the first."""
         self._stage.close()
-        if not isinstance(self._result, Ending):
+        if self._is_report:
             self.is_done = True
-            return 0, to_arrow(self._result, self._types)
+            columns = self._result if isinstance(self._result, dict) else self._result.report(self._summaries)
+            return 0, to_arrow(columns, self._types)
         if self._numbers is None:
             self._numbers, self._summaries = self._result.merge(self._summaries), {}
         runtime.checkpoint()

@@ -19,6 +19,10 @@ def group_starts(bounds: Ints) -> Ints:
     return np.repeat(bounds[:-1], np.diff(bounds))
 
 
+def places_in_group(bounds: Ints) -> Ints:
+    return np.arange(bounds[-1]) - group_starts(bounds)
+
+
 def within_groups(clusters: Labels | Ints, bounds: Ints) -> Labels:
     """Turn numbers that run across all groups into labels under each group's row count."""
     member = np.empty(clusters.max(initial=0) + 2, np.int32)

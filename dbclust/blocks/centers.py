@@ -19,23 +19,23 @@ from dbclust.blocks.passes import Block, ByBlock, Group, Pass, Passes
 
 
 def kmeans(group: Group, **options: Any) -> Passes[ByBlock]:
-    return ByBlock(_on_points(nearest.label_rows, (yield from fit_kmeans(group, **options))))
+    return ByBlock(on_points(nearest.label_rows, (yield from fit_kmeans(group, **options))))
 
 
 def birch(group: Group, **options: Any) -> Passes[ByBlock]:
-    return ByBlock(_on_points(nearest.label_rows, (yield from fit_birch(group, **options))))
+    return ByBlock(on_points(nearest.label_rows, (yield from fit_birch(group, **options))))
 
 
 def isodata(group: Group, **options: Any) -> Passes[ByBlock]:
-    return ByBlock(_on_points(nearest.label_rows, (yield from fit_isodata(group, **options))))
+    return ByBlock(on_points(nearest.label_rows, (yield from fit_isodata(group, **options))))
 
 
 def bisecting_kmeans(group: Group, **options: Any) -> Passes[ByBlock]:
-    return ByBlock(_on_points(bisecting.label_rows, (yield from fit_bisecting(group, **options))))
+    return ByBlock(on_points(bisecting.label_rows, (yield from fit_bisecting(group, **options))))
 
 
 def kmedoids(group: Group, **options: Any) -> Passes[ByBlock]:
-    return ByBlock(_on_points(medoids.label_rows, (yield from fit_kmedoids(group, **options))))
+    return ByBlock(on_points(medoids.label_rows, (yield from fit_kmedoids(group, **options))))
 
 
 def fit_kmeans(
@@ -61,7 +61,7 @@ def fit_birch(
         wave = partial(_with_keys, partial(cf.summarize, growth=growth), cf.SEED)
         growth = cf.advance(growth, (yield Pass(wave, cf.merge_summaries, "building the tree")))
     state = cf.global_centers(growth.tree, group.metric, k, min_size)
-    weights = yield Pass(_on_points(_cluster_weights, state.centers), sum, "assigning")
+    weights = yield Pass(on_points(_cluster_weights, state.centers), sum, "assigning")
     if k is None or weights.all():
         return Centers.of(state.centers[weights > 0])
     centers, _ = yield from _lloyd(group, state, means.TOL)
@@ -84,9 +84,9 @@ def fit_bisecting(group: Group, k: int, max_iter: int, seed: int) -> Passes[bise
     sample = yield from _sample(bisecting.sample_size(k), bisecting.GUIDE_CENTERS, seed)
     tree = earlier = bisecting.grow_tree(sample, k, max_iter, seed)
     for _ in range(bisecting.REFINEMENTS):
-        sums = yield Pass(_on_points(bisecting.summarize, tree), merge_sums, "moving centres")
+        sums = yield Pass(on_points(bisecting.summarize, tree), merge_sums, "moving centres")
         tree, earlier = bisecting.refine(tree, earlier, sums, group.metric)
-    sums = yield Pass(_on_points(bisecting.summarize, tree), merge_sums, "assigning")
+    sums = yield Pass(on_points(bisecting.summarize, tree), merge_sums, "assigning")
     return bisecting.keep_filled(tree, earlier, sums.weights)
 
 
@@ -95,11 +95,11 @@ def fit_kmedoids(group: Group, k: int, max_iter: int, seed: int) -> Passes[Cente
     chosen = medoids.sample_medoids(sample, k, max_iter, seed).values
     steps, name = medoid_refinement, "refining medoids"
     for _ in range(steps.ROUNDS if len(sample.values) == medoids.sample_size(k) else 0):
-        pulls = yield Pass(_on_points(steps.pulls, chosen), merge_sums, name)
+        pulls = yield Pass(on_points(steps.pulls, chosen), merge_sums, name)
         aims = steps.targets(chosen, pulls, group.metric)
-        nominees = yield Pass(_on_points(steps.nominate, chosen, aims), steps.merge_nominees, name)
+        nominees = yield Pass(on_points(steps.nominate, chosen, aims), steps.merge_nominees, name)
         chosen = steps.elect(
-            nominees, (yield Pass(_on_points(steps.costs, chosen, nominees), merge_sums, name))
+            nominees, (yield Pass(on_points(steps.costs, chosen, nominees), merge_sums, name))
         )
     return Centers.of(chosen)
 
@@ -156,7 +156,7 @@ def _with_keys(step: Callable[[Points, Floats], Any], seed: int, block: Block) -
     return step(block.points, sampling.random_keys(block.points, seed))
 
 
-def _on_points(step: Callable[..., Any], *arguments: Any) -> Callable[[Block], Any]:
+def on_points(step: Callable[..., Any], *arguments: Any) -> Callable[[Block], Any]:
     return partial(_call_on_points, step, arguments)
 
 

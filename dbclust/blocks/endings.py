@@ -15,7 +15,7 @@ from dbclust.blocks.groups import LARGE, Layout, Outcome, blocks_by_group, embed
 from dbclust.blocks.overview import Encoded, Reading
 from dbclust.blocks.passes import Block, ByTile, Records, SourceBlock
 from dbclust.blocks.records import joined, opaque, pack, split, unpack
-from dbclust.features.dataset import arrange
+from dbclust.features.dataset import Dataset, arrange
 from dbclust.features.rows import SourceRows
 
 # A tile's key counts its large group from 1 in the bits above these. Below are the batches of small groups.
@@ -89,9 +89,16 @@ class Ending:
         return given, tiles
 
     def _route(self, encoded: Encoded) -> Iterator[tuple[int, Records]]:
+        if encoded.usable is not None and not encoded.usable.all():
+            yield _FINAL, self._answers(encoded.numbers[~encoded.usable], {})
+        yield from self.batches(encoded)
+        if self._codes:
+            for code, block in blocks_by_group(self.reading, self._codes, encoded).items():
+                yield from self._route_group(code, block)
+
+    def batches(self, encoded: Encoded) -> Iterator[tuple[int, Records]]:
+        """The usable rows of small groups, as tiles."""
         values, sides, groups, numbers, usable = encoded
-        if usable is not None and not usable.all():
-            yield _FINAL, self._answers(numbers[~usable], {})
         if groups is not None:
             batches = self.layout.batches(groups)
             if usable is not None:
@@ -99,9 +106,6 @@ class Ending:
             columns = {"row": numbers, "group": groups, "values": values}
             records = pack(columns | {f"side {option}": side for option, side in sides.items()})
             yield from ((batch, own) for batch, own in split(batches, records) if batch != LARGE)
-        if self._codes:
-            for code, block in blocks_by_group(self.reading, self._codes, encoded).items():
-                yield from self._route_group(code, block)
 
     def _route_group(self, code: int, unscaled: Block) -> Iterator[tuple[int, Records]]:
         group, result, is_weightless = self.outcomes[code]
@@ -135,12 +139,16 @@ class Ending:
         place, tile = divmod(key, 1 << _TILE_BITS)
         return place > 0 and tile < self.outcomes[self._codes[place - 1]].result.early
 
-    def _cluster_batch(self, records: Records) -> Records:
+    def dataset(self, records: Records) -> Dataset:
+        """Of a batch of small groups."""
         reading, call = self.reading, self.reading.call
         sides = {option: unpack(records, f"side {option}") for option in reading.selection.sides}
         rows = SourceRows(len(records), [], sides, unpack(records, "group", np.int64))
         values, usable = unpack(records, "values"), np.ones(len(records), np.bool_)
-        dataset = arrange(call, rows, values, reading.encoding, usable, reading.weight_step)
+        return arrange(call, rows, values, reading.encoding, usable, reading.weight_step)
+
+    def _cluster_batch(self, records: Records) -> Records:
+        call, dataset = self.reading.call, self.dataset(records)
         return self._answers(
             records["row"], labelling.spread(call, dataset, labelling.cluster(call, dataset))
         )

@@ -130,7 +130,7 @@ def for_each_group(
     reading: Reading, large: Mapping[int, int], steps: Callable[[Group], Passes[Result]]
 ) -> Passes[dict[int, Outcome]]:
     """Scale each large group and run `steps` on its `Block`s. The passes are over `SourceBlock`s."""
-    runs = {code: _run_group(reading, count, steps) for code, count in large.items()}
+    runs = {code: _run_group(reading, code, count, steps) for code, count in large.items()}
     return (yield from through(partial(_cut_by_group, reading, sorted(large)), together(runs)))
 
 
@@ -138,7 +138,9 @@ def _cut_by_group(reading: Reading, codes: Sequence[int], block: Any) -> Iterato
     return (blocks_by_group(reading, codes, encoded) for encoded in reading.encoded(block))
 
 
-def _run_group(reading: Reading, count: int, steps: Callable[[Group], Passes[Result]]) -> Passes[Outcome]:
+def _run_group(
+    reading: Reading, code: int, count: int, steps: Callable[[Group], Passes[Result]]
+) -> Passes[Outcome]:
     call, space = reading.call, Space(reading.call.metric)
     if not reading.all_usable or "weight" in reading.selection.sides:
         count = yield from _count_if_weighty()
@@ -155,7 +157,9 @@ def _run_group(reading: Reading, count: int, steps: Callable[[Group], Passes[Res
         reading.sizes.most_rows,
         min(reading.sizes.most_rows, _MOST_SPARE_ROWS) / reading.count,
     )
-    group = Group(count, metrics.CODES[call.metric], width, most_rows, spare_share, reading.encoding, space)
+    group = Group(
+        count, metrics.CODES[call.metric], width, most_rows, spare_share, reading.encoding, space, code
+    )
     return Outcome(group, (yield from through(partial(embedded, space), steps(group))))
 
 

@@ -50,6 +50,7 @@ class Group(NamedTuple):
     metric and width: those of its blocks' points.
     most_rows: how many of them fit the memory budget.
     spare_share: the share of them that may stay in memory between passes, beside that of other groups.
+    code: the one that its rows have, or 0 for a whole table.
     """
 
     count: int  # type: ignore[assignment]
@@ -59,6 +60,7 @@ class Group(NamedTuple):
     spare_share: float
     encoding: Encoding
     space: Space
+    code: int = 0
 
 
 class Pass(NamedTuple):

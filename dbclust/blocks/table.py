@@ -35,36 +35,44 @@ def _label_group(call: Call, group: Group) -> Passes[ByBlock | ByTile]:
     result: ByBlock | ByTile = yield from load(call.function.blocks)(group, **options)
     if isinstance(result, ByTile) or result.numbered:
         return result
-    census = yield Pass(partial(_take_census, result.label), _merge_censuses, "numbering")
+    census = yield from take_census(result.label)
     numbers = np.full(census.labels.max(initial=0) + 2, NOISE, np.int32)
-    numbers[census.labels] = rank_clusters(census.sizes, census.members, np.array([0, len(census.labels)]))
+    numbers[census.labels] = census.numbers()
     return ByBlock(partial(_renumbered, result.label, numbers), numbered=True)
 
 
-class _Census(NamedTuple):
+class Census(NamedTuple):
     """The clusters that some rows fall in, with their weights and smallest members."""
 
     labels: Labels
     sizes: Floats
     members: Floats
 
+    def numbers(self) -> Labels:
+        return rank_clusters(self.sizes, self.members, np.array([0, len(self.labels)]))
 
-def _take_census(label: Callable[[Block], Clustering], block: Block) -> _Census:
+
+def take_census(label: Callable[[Block], Clustering]) -> Passes[Census]:
+    census: Census = yield Pass(partial(_block_census, label), _merge_censuses, "numbering")
+    return census
+
+
+def _block_census(label: Callable[[Block], Clustering], block: Block) -> Census:
     labels, points = label(block).labels.astype(np.int32, copy=False), block.points
     members = labelling.tie_breakers(block.raw, block.sides)
     starts = np.array([0, int(labels.max()) + 1])
     sizes, smallest = measure_clusters(labels, members, points.weights, points.bounds, starts)
     used = np.flatnonzero(smallest >= 0)
-    return _Census(used.astype(np.int32), sizes[used], members[smallest[used]])
+    return Census(used.astype(np.int32), sizes[used], members[smallest[used]])
 
 
-def _merge_censuses(parts: list[_Census]) -> _Census:
+def _merge_censuses(parts: list[Census]) -> Census:
     labels, sizes, members = (np.concatenate(column) for column in zip(*parts, strict=True))
     if not len(labels):
         return parts[0]
     order = value_order(np.column_stack([labels, sizes == 0, members]), np.array([0, len(labels)]))
     firsts = np.flatnonzero(np.diff(labels[order], prepend=NOISE))
-    return _Census(labels[order[firsts]], np.add.reduceat(sizes[order], firsts), members[order[firsts]])
+    return Census(labels[order[firsts]], np.add.reduceat(sizes[order], firsts), members[order[firsts]])
 
 
 def _renumbered(label: Callable[[Block], Clustering], numbers: Labels, block: Block) -> Clustering:

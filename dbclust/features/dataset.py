@@ -33,6 +33,7 @@ class Dataset:
     sides: by option, a value for each point; `weight` is in `points`.
     positions: each point's source row, or None if the points are all the rows, in order.
     weightless: the source rows of groups whose weights are all 0.
+    groups: each source row's group code, or None without `partition_by`.
     """
 
     points: Points
@@ -43,6 +44,7 @@ class Dataset:
     encoding: Encoding
     space: Space
     weightless: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    groups: Ints | None = None
 
     @property
     def group_count(self) -> int:
@@ -54,6 +56,9 @@ class Dataset:
     def group_rows(self) -> Ints:
         """A source row of each group."""
         return self.source_rows(self.points.bounds[:-1])
+
+    def group_codes(self) -> Ints:
+        return np.zeros(self.group_count, np.int64) if self.groups is None else self.groups[self.group_rows()]
 
 
 def prepare(call: Call, selection: Selection, rows: SourceRows) -> Dataset:
@@ -156,7 +161,9 @@ def gather(
         step = step or weight_step(int(np.count_nonzero(weights)), weights.max(initial=0))
         weights = on_exact_grid(weights, step)
     points = Points(raw, weights, metrics.CODES[call.metric], bounds)
-    return Dataset(points, raw, sides, positions, rows.count, encoding, Space(call.metric), weightless)
+    return Dataset(
+        points, raw, sides, positions, rows.count, encoding, Space(call.metric), weightless, rows.groups
+    )
 
 
 def _sort_by_group(groups: Ints, positions: Ints) -> tuple[Ints, Ints]:

@@ -1,5 +1,6 @@
 """What the declarations of the centre-based methods share."""
 
+import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 from dbclust.declarations import Option, Output
 from dbclust.errors import ArgumentError
-from dbclust.options import Choice, Either, Kind, Whole
+from dbclust.options import Choice, Either, Kind, Relation, Whole
 
 MOST_CLUSTERS = 2**31 - 1
 
@@ -35,7 +36,22 @@ class CenterList(Kind):
         return [[float(number) for number in center] for center in centers]
 
 
-START = Either((Choice(("k-means++", "random", "random_partition")), CenterList()))
+_SEEDINGS = Choice(("k-means++", "random", "random_partition"))
+
+
+@dataclass(frozen=True)
+class StoredModel(Relation):
+    """Any text but a misspelt way of seeding, which deserves a better error than that there is no such table."""
+
+    meaning: str = "a stored model's name"
+
+    def read(self, value: Any) -> str | None:
+        name = super().read(value)
+        return None if name and difflib.get_close_matches(name.lower(), _SEEDINGS.words, 1, 0.8) else name
+
+
+START = Either((_SEEDINGS, CenterList()))
+START_OR_MODEL = Either((*START.kinds, StoredModel()))
 
 
 def check_center_count(options: Mapping[str, Any]) -> None:

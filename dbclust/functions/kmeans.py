@@ -1,5 +1,5 @@
 from dbclust.declarations import METRICS_WITH_MEANS, SEED, Method, Option
-from dbclust.functions._centers import DISTANCE, START, K, check_center_count
+from dbclust.functions._centers import DISTANCE, START_OR_MODEL, K, check_center_count
 from dbclust.options import Real, Whole
 
 FUNCTION = Method(
@@ -9,9 +9,9 @@ FUNCTION = Method(
         K,
         Option(
             "init",
-            START,
+            START_OR_MODEL,
             "Where the centres start. 'k-means++' also moves them out of poor local optima; "
-            "the others are followed by plain Lloyd.",
+            "the others are followed by plain Lloyd. A model's clusters keep their numbers.",
             "k-means++",
         ),
         Option("n_init", Whole(), "How many starts to try; the one with the least error wins.", 1),
@@ -26,6 +26,7 @@ FUNCTION = Method(
     ),
     outputs=(DISTANCE,),
     run="dbclust.algorithms.centers.kmeans:kmeans",
+    complete="dbclust.models.starts:complete_refit",
     metrics=METRICS_WITH_MEANS,
     check=check_center_count,
     blocks="dbclust.blocks.centers:kmeans",

@@ -6,8 +6,8 @@ import numpy as np
 
 from dbclust.algorithms.centers.groups import per_row
 from dbclust.algorithms.judging.k_distances import Curve, k_distance_curve
-from dbclust.algorithms.judging.members import places_in_group
 from dbclust.algorithms.points import Floats
+from dbclust.algorithms.subsets import places_in_group
 from dbclust.features.dataset import prepare
 from dbclust.features.rows import SourceRows
 from dbclust.request import Request

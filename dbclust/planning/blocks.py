@@ -22,7 +22,7 @@ def last_steps(request: Request) -> str:
     udf = f"_dbclust_{function.name}"
     if not passes_of(request):
         return render("whole", udf=udf)
-    if isinstance(function, Method) and (function.tiled or request.selection.partition):
+    if (isinstance(function, Method) and function.tiled) or request.selection.partition:
         return render("rounds", udf=udf, tiles=render("tiles"), pieces="worked")
     return render("rounds", udf=udf, tiles="", pieces="routed")
 

@@ -43,6 +43,9 @@ def _source_sql(request: Request) -> str:
 def answer_steps(request: Request) -> str:
     """The CTEs `numbered` and `answer`, and those between."""
     inputs, joins = udf_inputs(request)
+    request_text = literal(request.text)
+    if "init" in request.schemas:
+        request_text = load("dbclust.planning.models:request_with_starts")(request)
     steps = {"numbered": numbered_step(request)}
     if "index" in request.selection.sides:
         steps["fed"] = load("dbclust.indexing.feeding:feeding_steps")(request)
@@ -50,7 +53,7 @@ def answer_steps(request: Request) -> str:
         "answer",
         numbered=",\n".join(steps.values()),
         rows=list(steps)[-1],
-        request=literal(request.text),
+        request=request_text,
         text_samples=text_samples(request),
         widths=blocks.widths(request, alias),
         answer=blocks.last_steps(request),

@@ -10,7 +10,6 @@ from dbclust.algorithms.centers.sums import means_of, sum_by_label
 from dbclust.algorithms.metrics import EUCLIDEAN
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.sorting import value_order
-from dbclust.algorithms.subsets import group_starts
 
 
 class Membership(NamedTuple):
@@ -42,10 +41,6 @@ def owners(bounds: Ints) -> Ints:
     """For each row, the number of its group."""
     groups: Ints = per_row(np.arange(len(bounds) - 1), bounds)
     return groups
-
-
-def places_in_group(bounds: Ints) -> Ints:
-    return np.arange(bounds[-1]) - group_starts(bounds)
 
 
 def totals(values: Floats, bounds: Ints) -> Floats:

@@ -6,9 +6,9 @@ import numpy as np
 
 from dbclust.algorithms.centers.groups import bounds_of, per_row, sizes_of
 from dbclust.algorithms.centers.sampling import random_keys
-from dbclust.algorithms.judging.members import places_in_group
 from dbclust.algorithms.points import Floats, Ints, Points
 from dbclust.algorithms.sorting import value_order
+from dbclust.algorithms.subsets import places_in_group
 
 
 class Drawn(NamedTuple):

@@ -12,12 +12,13 @@ from dbclust import runtime
 from dbclust.algorithms.centers.groups import bounds_of, per_row, sizes_of
 from dbclust.algorithms.centers.lane_math import square_root
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.judging.members import owners, places_in_group, totals
+from dbclust.algorithms.judging.members import owners, totals
 from dbclust.algorithms.judging.samples import draw_rows
 from dbclust.algorithms.metrics import EUCLIDEAN, HAVERSINE, true_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, lanes_equal, load, spread, store
 from dbclust.algorithms.neighbors.tree import lane_distances
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.subsets import places_in_group
 
 _FEWEST_ASKING = 1000
 _FEWEST_OF_A_CLUSTER = 64

@@ -1,0 +1,58 @@
+"""The keys of a model's groups, as Python values that stay the same through Parquet, Spark and data frames."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dbclust.algorithms.points import Ints
+
+Key = tuple[int | str | None, ...]
+
+_MICROSECONDS_A_DAY = 86_400_000_000
+
+
+def distinct_keys(columns: Sequence[Any], count: int) -> tuple[list[Key], Ints]:
+    """The keys in these Arrow columns, and each row's place among them. No columns are one group, ()."""
+    if not columns:
+        return [()], np.zeros(count, np.int64)
+    encoded = [_comparable(column).dictionary_encode(null_encoding="encode") for column in columns]
+    values = [_plain_values(column.dictionary) for column in encoded]
+    indices = [column.indices.to_numpy().astype(np.int64) for column in encoded]
+    if len(columns) == 1:
+        return list(zip(values[0], strict=True)), indices[0]
+    places = indices[0]
+    for own, distinct in zip(indices[1:], values[1:], strict=True):
+        _, firsts, places = np.unique(places * len(distinct) + own, return_index=True, return_inverse=True)
+    parts = (
+        map(distinct.__getitem__, own[firsts].tolist()) for own, distinct in zip(indices, values, strict=True)
+    )
+    return list(zip(*parts, strict=True)), places
+
+
+def _comparable(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        return column.dictionary_decode()
+    if pa.types.is_timestamp(column.type):
+        return column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
+    return column.cast(pa.int8()) if pa.types.is_boolean(column.type) else column
+
+
+def _plain_values(column: Any) -> list[Any]:
+    """Whole numbers and times (in microseconds) as integers, and all else as text."""
+    if pa.types.is_date32(column.type):
+        return [days and days * _MICROSECONDS_A_DAY for days in column.cast(pa.int32()).to_pylist()]
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return list(column.to_numpy().tolist())
+    return [value if isinstance(value, int | str | None) else _plain(value) for value in column.to_pylist()]
+
+
+def _plain(value: Any) -> int | str:
+    if isinstance(value, bytes):
+        return value.hex()
+    if not isinstance(value, float | Decimal) or not math.isfinite(value):
+        return str(value)
+    return int(value) if value == int(value) else format(Decimal(str(value)), "f").rstrip("0")

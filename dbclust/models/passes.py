@@ -1,0 +1,91 @@
+"""Fitting a model on a table over the memory budget: large groups by passes, and small ones in batches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dbclust import labelling
+from dbclust.algorithms.centers import bisecting, kmedoids, nearest
+from dbclust.algorithms.centers.groups import Centers
+from dbclust.algorithms.points import NOISE, Clustering, Ints
+from dbclust.blocks import centers, groups, overview, table
+from dbclust.blocks.endings import Ending
+from dbclust.blocks.passes import Block, Group, Passes, Records, SourceBlock
+from dbclust.blocks.sizes import too_large
+from dbclust.call import Call
+from dbclust.features.choice import Selection
+from dbclust.models import refit
+from dbclust.models.center_fits import CenterFit, describe
+from dbclust.models.fitting import fit_groups, method_call
+from dbclust.models.rows import joined, model_rows, weightless_rows
+from dbclust.models.starts import Starts
+from dbclust.request import Request
+
+_NO_ANSWERS = np.empty(0, [("row", np.int64)])
+
+
+@dataclass(frozen=True)
+class SmallGroups(Ending):
+    """Fits each batch of small groups where it arrives. A tile's summary is its `model_rows`."""
+
+    def route(self, block: SourceBlock) -> tuple[Records, list[tuple[int, Records]]]:
+        return _NO_ANSWERS, [
+            tile for encoded in self.reading.encoded(block) for tile in self.batches(encoded)
+        ]
+
+    def work(self, key: int, records: Records) -> tuple[Records, Any, list[tuple[int, Records]]]:
+        return _NO_ANSWERS, fit_groups(self.reading.call, self.reading.selection, self.dataset(records)), []
+
+    def report(self, summaries: Mapping[int, Any]) -> dict[str, Any]:
+        reading, parts = self.reading, [part for batch in summaries.values() for part in batch]
+        for code, outcome in self.outcomes.items():
+            if outcome.is_weightless:
+                call = method_call(reading.call)
+                parts.append(weightless_rows(call, reading.selection, reading.encoding, np.array([code])))
+            elif outcome.group is not None:
+                parts.append(outcome.result)
+        return joined(parts)
+
+
+def fit_model(
+    request: Request, count: int, text_samples: Sequence[Sequence[str | None]]
+) -> Passes[SmallGroups | dict[str, Any]]:
+    call = method_call(request.call)
+    reading = yield from overview.read_table(request, count, text_samples)
+    layout = yield from groups.lay_out(reading, count)
+    if layout.large and call.function.name == "dbscan":
+        raise too_large(request.call, max(layout.large.values()), sum(reading.widths))
+    outcomes = yield from groups.for_each_group(
+        reading, layout.large, partial(_fit_group, call, request.selection)
+    )
+    ending = SmallGroups(reading, layout, outcomes)
+    return ending if ending.has_tiles else ending.report({})
+
+
+def _fit_group(call: Call, selection: Selection, group: Group) -> Passes[Any]:
+    options, method = labelling.own_options(call, group.encoding, group.space, 1), call.function.name
+    children: Ints | None = None
+    numbers, members = None, None
+    if method == "bisecting_kmeans":
+        nodes, children = tree = yield from centers.fit_bisecting(group, **options)
+        label: Callable[[Block], Clustering] = centers.on_points(bisecting.label_rows, tree)
+    else:
+        if isinstance(options.get("init"), Starts):
+            nodes, numbers = yield from refit.fit_in_passes(group, **options)
+        else:
+            nodes = yield from getattr(centers, f"fit_{method}")(group, **options)
+        label = centers.on_points(nearest.label_rows, nodes)
+
+    census = yield from table.take_census(label)
+    if method == "kmedoids":
+        members = (yield from table.take_census(partial(_medoids_alone, nodes))).members
+    fit = CenterFit(nodes, children, census.numbers() if numbers is None else numbers, census.sizes, members)
+    return model_rows(call, selection, group.encoding, *describe(fit, group.space), np.array([group.code]))
+
+
+def _medoids_alone(medoids: Centers, block: Block) -> Clustering:
+    found = kmedoids.label_rows(block.points, medoids)
+    return Clustering(np.where(found.columns["role"] == kmedoids.MEDOID, found.labels, np.int32(NOISE)))

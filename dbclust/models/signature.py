@@ -1,0 +1,155 @@
+"""What a model's column types say of it. This is all that a planner can see, so it names every column read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from dbclust.answers import arrow_type
+from dbclust.call import Call, show
+from dbclust.declarations import ALL_METRICS, SCALE, Option
+from dbclust.errors import ArgumentError, DataError
+from dbclust.features.choice import Selection
+from dbclust.features.names import kept_names
+from dbclust.features.schema import CATEGORIES, SEQUENCES, Schema, SourceColumn
+from dbclust.functions import cluster_model
+from dbclust.options import Column
+from dbclust.request import Request
+
+FORMAT_VERSION = 1
+OWN_COLUMNS = tuple(output.name for output in cluster_model.FUNCTION.outputs)
+
+NUMBER, LIST, TEXT = "a number", "a list of numbers or a point", "text"
+
+
+class Signature(NamedTuple):
+    """features: by source column, in order: NUMBER, LIST or TEXT. time: DBSCAN's column of times, if any."""
+
+    features: Mapping[str, str]
+    metric: str
+    scale: str
+    partition_by: tuple[str, ...]
+    time: tuple[str, ...]
+
+    @classmethod
+    def of(cls, call: Call, selection: Selection) -> "Signature":
+        features = {column.name: form_of(column) for column in selection.features}
+        time = (selection.sides["time"].column.name,) if "time" in selection.sides else ()
+        return cls(features, call.metric, call.scale, tuple(c.name for c in selection.partition), time)
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The names that the `partition_by` columns have in the model."""
+        return kept_names(self.partition_by, OWN_COLUMNS)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.key_columns, *OWN_COLUMNS]
+
+    def as_struct(self) -> dict[str, dict[str, bool]]:
+        """The value of the column `signature`."""
+        fields = {"metric": (self.metric,), "scale": (self.scale,)}
+        named = fields | {"partition_by": self.partition_by, "time": self.time}
+        return {field: dict.fromkeys(names, True) for field, names in named.items() if names}
+
+
+def form_of(column: SourceColumn) -> str:
+    return LIST if column.kind in SEQUENCES else TEXT if column.kind in CATEGORIES else NUMBER
+
+
+def damaged(fault: str) -> DataError:
+    return DataError(
+        f"the model is damaged: {fault}. Use all the rows and columns that cluster_model returned, unchanged, "
+        "or fit it again."
+    )
+
+
+def read_signature(types: Mapping[str, Any]) -> Signature:
+    """From a model's columns: the Arrow type of each that is a struct, by name."""
+    if len(set(OWN_COLUMNS) - set(types)) > 1 and "format_version" not in types:
+        raise ArgumentError(
+            f"that is not a model: its columns are {show(list(types)[:12])}. Make one, as in "
+            "CREATE TABLE model AS FROM cluster_model('points', 'kmeans', k := 3)."
+        )
+    _require_columns(OWN_COLUMNS, types)
+    named = {name: tuple(_fields(type_)) for name, type_ in _fields(types["signature"]).items()}
+    features = {name: _form_of_type(type_) for name, type_ in _fields(types["center"]).items()}
+    metric, scale = (" ".join(named.get(field, ())) for field in ("metric", "scale"))
+    if not features or metric not in ALL_METRICS or SCALE.kind.read(scale) is None:
+        raise _other_layout(
+            "its center or signature has another type than it should, or two models are mixed"
+        )
+    signature = Signature(features, metric, scale, named.get("partition_by", ()), named.get("time", ()))
+    _require_columns(signature.key_columns, types)
+    return signature
+
+
+def signature_in(model: Schema) -> Signature:
+    is_struct = {column: column.type.startswith("STRUCT(") for column in model.columns}
+    wanted = ("center", "signature")
+    return read_signature(
+        {c.name: arrow_type(c.type) if is_struct[c] and c.name in wanted else None for c in model.columns}
+    )
+
+
+def _fields(type_: Any) -> dict[str, Any]:
+    return {field.name: field.type for field in type_} if isinstance(type_, pa.StructType) else {}
+
+
+def _form_of_type(type_: Any) -> str:
+    return LIST if pa.types.is_nested(type_) else TEXT if "string" in str(type_) else NUMBER
+
+
+def _require_columns(names: Any, types: Mapping[str, Any]) -> None:
+    for name in names:
+        if name not in types:
+            raise _other_layout(f"it has no column {show(name)}")
+
+
+def _other_layout(fault: str) -> DataError:
+    return DataError(
+        f"the model is damaged, or newer than format {FORMAT_VERSION}: {fault}. Use all the columns that "
+        "cluster_model returned, stored in a table or as Parquet; for a higher format_version, upgrade dbclust."
+    )
+
+
+def find_column(source: Schema, name: str, use: str) -> SourceColumn:
+    if (column := source.get(name)) is None:
+        names = [column.name for column in source.columns]
+        raise ArgumentError(
+            f"the model needs {show(name)} {use}, but the source has no such column. It has "
+            f"{show(names[:30])}{' and more' * (len(names) > 30)}. Add or rename it in a query as the source."
+        )
+    return column
+
+
+def check_source(signature: Signature, source: Schema) -> None:
+    for name in signature.partition_by:
+        find_column(source, name, "to tell its groups apart")
+    for name, form in signature.features.items():
+        column = find_column(source, name, "as a feature")
+        if column.kind == "other" or form_of(column) != form:
+            raise other_type(column, form)
+
+
+def other_type(column: SourceColumn, fitted_on: str) -> ArgumentError:
+    return ArgumentError(
+        f"{show(column.name)} is of type {column.type}, but the model was fitted on {fitted_on} there. "
+        "Cast it in a query as the source."
+    )
+
+
+def complete_prediction(request: Request) -> Request:
+    """The call with the model's features, metric and column of times, so that they are read as in the fit.
+
+    Its groups are not among them: they are found by their keys, which needs no other row.
+    """
+    call, source, signature = request.call, request.schemas["source"], signature_in(request.schemas["model"])
+    check_source(signature, source)
+    time = next((find_column(source, name, "for the times").name for name in signature.time), None)
+    options = {"columns": list(signature.features), "metric": signature.metric, "time": time}
+    function = replace(
+        call.function, options=(*call.function.options, Option("time", Column(reading="time"), ""))
+    )
+    return replace(request, call=Call(function, {**call.options, **options}, call.kinds))

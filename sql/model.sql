@@ -1,0 +1,22 @@
+-- A model. The function's answer gets its groups' keys and a centre with named fields, and then a checksum
+-- over all of that.
+WITH $steps,
+fitted AS MATERIALIZED (
+    SELECT
+        $keys
+        answer.cluster,
+        answer.size,
+        CASE WHEN answer.center IS NOT NULL THEN $center END AS center,
+        answer.method,
+        answer.format_version,
+        $signature AS signature,
+        answer.state
+    FROM answer $joins
+)
+SELECT
+    * EXCLUDE (signature, state),
+    (SELECT _dbclust_checksum(list($row)) FROM fitted) AS checksum,
+    signature,
+    state
+FROM fitted
+ORDER BY $ordering
