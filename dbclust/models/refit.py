@@ -13,6 +13,7 @@ from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels
 from dbclust.algorithms.subsets import places_in_group
 from dbclust.blocks import centers as in_blocks
+from dbclust.blocks.borders import move_centers
 from dbclust.blocks.passes import Block, ByBlock, Group, Passes
 from dbclust.call import Call, show
 from dbclust.errors import ArgumentError, DataError
@@ -95,7 +96,7 @@ def fit_in_passes(
     if not len(numbers):
         return (yield from in_blocks.fit_kmeans(group, k, _FRESH, **options)), None
     state = lloyd.State(start.values, options["max_iter"])
-    centers, weights = yield from in_blocks.move_centers(group, state, options["tol"])
+    centers, weights = yield from move_centers(group, state, options["tol"])
     return Centers.of(centers[weights > 0]), _kept_numbers(start, numbers, centers, weights > 0)
 
 
