@@ -80,6 +80,22 @@ def test_values_as_they_are_typed(flags):
     assert labels(run("kmeans", "points.csv", "--k", "2", *flags)) == LABELS
 
 
+def test_a_model_through_a_file():
+    run("cluster_model", "points.csv", "--method", "kmeans", "--k", "2", "-o", "model.parquet")
+    assert labels(run("cluster_predict", "points.csv", "--model", "model.parquet")) == LABELS
+    run("sql", "CREATE TABLE t AS FROM 'points.csv'", "--db", "shop.duckdb")
+    run("label", "shop.duckdb", "t", "cluster_predict", "--model", "model.parquet")
+    assert labels(run("sql", "FROM t", "--db", "shop.duckdb")) == LABELS
+
+
+@pytest.mark.parametrize("point", ["9,-7", "{'y': -7, 'x': 9}"])
+def test_an_index_through_a_file(point):
+    run("grid_index", "points.csv", "--eps", "1", "-o", "index.parquet")
+    assert (
+        len(run("region_query", "index.parquet", "--point", point, "--radius", "2").stdout.split()) == 1 + 12
+    )
+
+
 def test_a_name_that_looks_like_a_number_stays_a_name():
     assert labels(run("density-peaks", "points.csv", "--k", "2", "--output", "2024"), "2024") == LABELS
 

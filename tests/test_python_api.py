@@ -86,6 +86,16 @@ def test_numpy_and_other_values_as_options(options):
     assert labels(dbclust.cluster(pa.table(ROWS), "dbscan", **options)) == LABELS
 
 
+def test_a_model_as_a_relation_or_a_frame(con):
+    rows = pa.table(ROWS)
+    model = dbclust.cluster(rows, "cluster_model", method="kmeans", k=2)
+    con.from_arrow(rows).create("t")
+    for form in (model, model.to_arrow_table()):
+        assert labels(dbclust.cluster(rows, "cluster_predict", model=form)) == [0, 0, 0, 1, None]
+        dbclust.label(con, "t", "cluster_predict", model=form)
+        assert labels(con.table("t")) == [0, 0, 0, 1, None]
+
+
 def test_centres_as_a_matrix():
     result = dbclust.cluster(pa.table(ROWS), "kmeans", k=2, init=np.array([[0, 0], [5, 5.5]]))
     assert labels(result) == [0, 0, 0, 1, None]
