@@ -15,6 +15,12 @@ import duckdb
 import dbclust
 from benchmarks import data
 
+# DuckDB multiplies several times faster than it takes a power, so how a scan is written matters.
+SCANS = {
+    "powers": "sqrt((x0 - {x}e0) ^ 2 + (x1 - {y}e0) ^ 2)",
+    "products": "sqrt((x0 - {x}e0) * (x0 - {x}e0) + (x1 - {y}e0) * (x1 - {y}e0))",
+}
+
 
 def seconds(con: duckdb.DuckDBPyConnection, statement: str) -> float:
     start = time.perf_counter()
@@ -45,24 +51,21 @@ def load(con: duckdb.DuckDBPyConnection, rows: int) -> float:
 
 def time_regions(con: duckdb.DuckDBPyConnection, eps: float) -> None:
     """Each turn has a new point, so that no plan is reused."""
-    centers = con.sql("FROM t LIMIT 21").fetchall()
+    centers = con.sql("FROM t LIMIT 11").fetchall()
     for radius in (eps, 10 * eps, 100 * eps):
-        distances = (f"sqrt((x0 - {x}e0) * (x0 - {x}e0) + (x1 - {y}e0) * (x1 - {y}e0))" for x, y in centers)
-        scans = [f"SELECT *, {distance} AS d FROM t WHERE d <= {radius}" for distance in distances]
         searches = [f"FROM region_query('ix', [{x}e0, {y}e0], {radius})" for x, y in centers]
-        found = sorted(con.sql(searches[0]).fetchall())
-        assert [row[:2] for row in found] == sorted(row[:2] for row in con.sql(scans[0]).fetchall())
-        scan, search = medians(
-            con,
-            *(
-                [f"CREATE OR REPLACE TEMP TABLE near AS {query}" for query in each]
-                for each in (scans, searches)
-            ),
+        scans = [
+            [f"SELECT *, {form.format(x=x, y=y)} AS d FROM t WHERE d <= {radius}" for x, y in centers]
+            for form in SCANS.values()
+        ]
+        found = sorted(row[:2] for row in con.sql(searches[0]).fetchall())
+        assert found == sorted(row[:2] for row in con.sql(scans[0][0]).fetchall())
+        search, *scanned = medians(
+            con, *([f"SELECT count(*) FROM ({query})" for query in each] for each in (searches, *scans))
         )
-        print(
-            f"region_query, {radius / eps:.0f} × eps, {len(found):,} rows: {search * 1e3:.1f} ms; "
-            f"full scan {scan * 1e3:.1f} ms; {scan / search:.1f}×"
-        )
+        print(f"region_query, {radius / eps:.0f} × eps, {len(found):,} rows: {search * 1e3:.1f} ms")
+        for name, scan in zip(SCANS, scanned, strict=True):
+            print(f"    full scan with {name}: {scan * 1e3:.1f} ms, {scan / search:.1f}× as long")
 
 
 def time_methods(con: duckdb.DuckDBPyConnection, eps: float) -> None:

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from dbclust.call import show
@@ -66,5 +67,6 @@ class Schema:
         raise ArgumentError(f"{option} names {show(name)}, but the source has no such column. {advice}")
 
 
+@lru_cache(maxsize=256)
 def _kind(type_: str) -> str:
     return next((kind for kind, form in _KINDS.items() if re.fullmatch(form, type_, re.DOTALL)), "other")

@@ -4,6 +4,7 @@ row is read, and it survives any format that keeps names."""
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dbclust.call import Call, check_call, find_function, show
@@ -103,12 +104,11 @@ def read_index(name: str, schema: Schema, wanted: Description | None = None) -> 
         return ArgumentError(f"{show(name)} {fault}. {(wanted or advised).rebuilding(name)}")
 
     try:
-        fields = json.loads(last.name.removeprefix(_PREFIX))
-        if (version := fields.pop("format")) > FORMAT:
+        if (version := json.loads(text := last.name.removeprefix(_PREFIX))["format"]) > FORMAT:
             raise refuse(
                 f"has format {version}, from a newer dbclust; this one reads format {FORMAT}", _UNKNOWN
             )
-        description = _from_fields(fields)
+        description = _read_description(text)
     except (ValueError, TypeError, KeyError, AttributeError):
         raise refuse("is damaged: its last column's name cannot be read", _UNKNOWN) from None
 
@@ -123,7 +123,10 @@ def read_index(name: str, schema: Schema, wanted: Description | None = None) -> 
     return stored
 
 
-def _from_fields(fields: dict[str, Any]) -> Description:
+@lru_cache(maxsize=64)
+def _read_description(text: str) -> Description:
+    fields = json.loads(text)
+    del fields["format"]
     renamed = {str(name): str(kept) for name, kept in fields.pop("renamed", {}).items()}
     if not fields["columns"]:
         raise ValueError

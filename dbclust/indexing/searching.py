@@ -2,12 +2,15 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from dbclust.algorithms.metrics import CODES, EARTH_RADIUS, reduced_radius
 from dbclust.algorithms.neighbors.space import span_of
 from dbclust.algorithms.neighbors.stored import cell_side
+from dbclust.algorithms.sphere import from_degrees
 from dbclust.call import show
 from dbclust.errors import ArgumentError
 from dbclust.features.names import kept_names
@@ -15,7 +18,7 @@ from dbclust.features.schema import SourceColumn
 from dbclust.indexing import vectors
 from dbclust.indexing.building import group_keys, same_group
 from dbclust.indexing.description import KEYS, ROW, SCALING, StoredIndex, read_index
-from dbclust.indexing.vectors import Vector, number
+from dbclust.indexing.vectors import FARTHEST_CELL, Vector, number
 from dbclust.planning.inputs import alias
 from dbclust.planning.planner import relation_name
 from dbclust.planning.templates import identifier, literal, render
@@ -46,9 +49,8 @@ def plan(request: Request) -> str:
         held = alias(index.own(SCALING))
         scalings = f"(SELECT {group_keys(groups)}{held} AS scaling FROM stored WHERE {held} IS NOT NULL)"
     targets, target = vectors.embed(scalings, Vector(tuple(map(number, values))), metric, scaled, "point")
-    # Otherwise the point needs no table, and DuckDB folds its cells into constants.
     has_targets = scaled or metric == "cosine"
-    conditions = _near(index, target, len(values) + (metric == "haversine"), limit, has_targets)
+    conditions = list(_near(index, values, target, limit, has_targets))
 
     raw = vectors.raw_vector(request, features, metric)
     if vectors.known_width(features, metric) is None:
@@ -73,19 +75,27 @@ def plan(request: Request) -> str:
     )
 
 
-def _near(index: StoredIndex, target: Vector, width: int, limit: float, has_targets: bool) -> list[str]:
+def _near(
+    index: StoredIndex, values: list[float], target: Vector, limit: float, has_targets: bool
+) -> Iterator[str]:
     """For each axis, that a row's cell is among those that the radius reaches."""
     metric = index.description.options["metric"]
-    reach = span_of(CODES[metric], limit) * (1 + _ROUNDING) + (_ON_THE_SPHERE if metric == "haversine" else 0)
-    side, conditions = cell_side(CODES[metric], index.description.eps), []
-    for axis, name in enumerate(KEYS[:width], 1):
-        first, last = (vectors.cell(f"{target[axis]} {sign} {number(reach)}", side) for sign in "-+")
+    reach = span_of(CODES[metric], limit) * (1 + _ROUNDING)
+    side = cell_side(CODES[metric], index.description.eps)
+    if metric == "haversine":
+        values, reach = from_degrees(np.array([values], np.float64))[0].tolist(), reach + _ON_THE_SPHERE
+    for axis, (name, value) in enumerate(zip(KEYS, values, strict=False), 1):
         if has_targets:
-            first = f"(SELECT coalesce(min({first}), -{vectors.FARTHEST_CELL}) FROM targets)"
-            last = f"(SELECT coalesce(max({last}), {vectors.FARTHEST_CELL}) FROM targets)"
+            first, last = (vectors.cell(f"{target[axis]} {sign} {number(reach)}", side) for sign in "-+")
+            first = f"(SELECT coalesce(min({first}), -{FARTHEST_CELL}) FROM targets)"
+            last = f"(SELECT coalesce(max({last}), {FARTHEST_CELL}) FROM targets)"
+        else:  # binding takes most of a search's time, and constants cost the least
+            cells = (
+                max(min(end / side, FARTHEST_CELL), -FARTHEST_CELL) for end in (value - reach, value + reach)
+            )
+            first, last = (str(math.floor(cell)) for cell in cells)
         if key := index.schema.get(name):
-            conditions.append(f"{alias(key)} BETWEEN {first} AND {last}")
-    return conditions
+            yield f"{alias(key)} BETWEEN {first} AND {last}"
 
 
 def _read_point(given: Any, features: Sequence[SourceColumn], metric: str, scaled: bool) -> list[float]:

@@ -1,6 +1,7 @@
 """What the text given as a source means: a query, a name or a file."""
 
 import re
+from functools import lru_cache
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -18,6 +19,7 @@ def is_query(source: str) -> bool:
     return bool(_QUERY.match(source) or _READER.match(source))
 
 
+@lru_cache(maxsize=256)
 def relation_sql(source: str) -> str:
     """What to write after FROM. A query goes in as a literal, and DuckDB takes nothing but one SELECT there."""
     if is_query(source):
