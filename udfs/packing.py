@@ -10,7 +10,7 @@ from dbclust.algorithms.points import Ints
 from dbclust.blocks.passes import SourceBlock
 from dbclust.blocks.records import pack, unpack
 from dbclust.features.choice import Selection
-from dbclust.features.rows import SourceRows, as_matrix, uneven_lengths
+from dbclust.features.rows import SourceRows, as_matrix, as_numpy, uneven_lengths
 from dbclust.features.schema import CATEGORIES
 
 from . import pieces
@@ -34,9 +34,9 @@ class Packer:
         for place in range(len(self._widths)):
             fields[f"part {place}"] = self._part(place, columns[place])
         for option, side in zip(selection.sides, columns[len(self._widths) :], strict=False):
-            fields[f"side {option}"] = side.to_numpy(zero_copy_only=False)
+            fields[f"side {option}"] = as_numpy(side)
         if selection.partition:
-            fields["group"] = columns[-1].to_numpy().astype(self._number_type)
+            fields["group"] = as_numpy(columns[-1]).astype(self._number_type)
         records = pack(fields)
         self._layout = records.dtype
         blocks = min(count, -(-records.nbytes // self._block_bytes))
@@ -48,7 +48,7 @@ class Packer:
         if column.kind in CATEGORIES:
             codes, coded = self._codes[place], batch.dictionary_encode()
             own = [codes.setdefault(text, len(codes)) for text in coded.dictionary.to_pylist()]
-            return np.array([*own, -1], np.int16)[coded.indices.fill_null(-1).to_numpy()]
+            return np.array([*own, -1], np.int16)[as_numpy(coded.indices.fill_null(-1))]
         matrix = as_matrix(column, batch)
         if matrix is None:
             matrix = np.full((len(batch), width), np.nan)

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dbclust.features.rows import as_numpy
+
 SQL_TYPE = 'STRUCT("key" BIGINT, place BIGINT, bytes BLOB)'
 
 
@@ -105,7 +107,7 @@ class Shuffle:
 
     def receive(self, pieces: Any) -> Iterator[tuple[int, NDArray[Any]]]:
         """The keys that these pieces complete, with all their records."""
-        keys, places = pieces.field(0).to_numpy(), pieces.field(1).to_numpy()
+        keys, places = as_numpy(pieces.field(0)), as_numpy(pieces.field(1))
         data, bounds = contents(pieces.field(2))
         breaks = np.flatnonzero((np.diff(keys) != 0) | (np.diff(places) != np.diff(bounds)[:-1])) + 1
         for first, last in pairwise([0, *breaks.tolist(), len(keys)]):

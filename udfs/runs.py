@@ -15,6 +15,7 @@ from dbclust.blocks.endings import Ending
 from dbclust.blocks.passes import Merger, Pass, Records
 from dbclust.blocks.records import joined, opaque, split
 from dbclust.declarations import Method, load
+from dbclust.features.rows import as_numpy
 from dbclust.planning.blocks import passes_of
 from dbclust.request import Request
 
@@ -113,7 +114,7 @@ class Run:
 
     def work(self, arrived: Any) -> Any:
         """Pieces that hold answers already sort first, and go on as they are."""
-        answered = int(np.count_nonzero(arrived.field(0).to_numpy() < _FIRST_TILE))
+        answered = int(np.count_nonzero(as_numpy(arrived.field(0)) < _FIRST_TILE))
         parcels: list[tuple[int, Records]] = []
         for key, records in self._shuffle.receive(arrived[answered:]) if answered < len(arrived) else ():
             parcels += self._work_on(key - _FIRST_TILE, [records])

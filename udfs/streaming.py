@@ -13,7 +13,7 @@ from dbclust.blocks import sizes
 from dbclust.call import speaking_for
 from dbclust.declarations import Function, load
 from dbclust.features.encoding import check_category_count
-from dbclust.features.rows import RowCollector, held_width
+from dbclust.features.rows import RowCollector, as_numpy, held_width
 from dbclust.features.schema import CATEGORIES
 from dbclust.planning.blocks import passes_of
 from dbclust.planning.templates import identifier
@@ -78,7 +78,7 @@ def receive(*batch: Any) -> Any:
     """Takes a ticket, row numbers, and the columns that a `RowCollector` takes."""
     tickets, row_numbers, *columns = (column.chunk(0) for column in batch)
     with inboxes.using(tickets) as inbox:
-        return inbox.receive(row_numbers.to_numpy(), columns)
+        return inbox.receive(as_numpy(row_numbers), columns)
 
 
 def run_function(tickets: Any, arrived: Any) -> Any:

@@ -87,9 +87,9 @@ class RowCollector:
             for store, column in zip(self._stores, columns, strict=False):
                 store.add(places, column)
             for side, column in zip(self._sides.values(), columns[len(self._stores) :], strict=False):
-                side[places] = column.to_numpy(zero_copy_only=False)
+                side[places] = as_numpy(column)
             if self._groups is not None:
-                self._groups[places] = columns[-1].to_numpy()
+                self._groups[places] = as_numpy(columns[-1])
             self._missing -= size
             return self._missing == 0
 
@@ -111,7 +111,7 @@ class _MatrixStore:
         if isinstance(batch, pa.StructArray):
             matrix = self._allocated(batch.type.num_fields)
             for feature in range(matrix.shape[1]):
-                matrix[places, feature] = batch.field(feature).to_numpy(zero_copy_only=False)
+                matrix[places, feature] = as_numpy(batch.field(feature))
         elif (block := as_matrix(self._column, batch)) is None:
             self._gaps.append(places)
         else:
@@ -134,12 +134,17 @@ class _MatrixStore:
         return self._matrix
 
 
+def as_numpy(numbers: Any) -> Any:
+    """Read-only, with NaN for NULL. Arrow's own way imports pandas, which takes longer than a small call."""
+    return numbers.to_numpy(zero_copy_only=False) if numbers.null_count else np.from_dlpack(numbers)
+
+
 def as_matrix(column: SourceColumn, batch: Any) -> Any:
     """A batch of structs or lists. None if it has no element to tell the width by."""
     if isinstance(batch, pa.StructArray):
         fields = range(batch.type.num_fields)
-        return np.stack([batch.field(field).to_numpy(zero_copy_only=False) for field in fields], axis=1)
-    values = batch.flatten().to_numpy(zero_copy_only=False) if batch.null_count else _values(batch)
+        return np.stack([as_numpy(batch.field(field)) for field in fields], axis=1)
+    values = as_numpy(batch.flatten()) if batch.null_count else _values(batch)
     if not len(values):
         return None
     lengths = _lengths(batch)
@@ -160,17 +165,17 @@ def _values(lists: Any) -> Any:
         width = lists.type.list_size
         start, stop = lists.offset * width, (lists.offset + len(lists)) * width
     else:
-        offsets = lists.offsets.to_numpy()
+        offsets = as_numpy(lists.offsets)
         start, stop = offsets[0], offsets[-1]
-    return lists.values.to_numpy(zero_copy_only=False)[start:stop]
+    return as_numpy(lists.values)[start:stop]
 
 
 def _lengths(lists: Any) -> Any:
     if lists.null_count:
-        return lists.value_lengths().fill_null(0).to_numpy()
+        return as_numpy(lists.value_lengths().fill_null(0))
     if isinstance(lists, pa.FixedSizeListArray):
         return np.full(len(lists), lists.type.list_size)
-    offsets = lists.offsets.to_numpy()
+    offsets = as_numpy(lists.offsets)
     return offsets[1:] - offsets[:-1]
 
 
