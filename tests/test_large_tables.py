@@ -118,7 +118,8 @@ def test_ctrl_c_ends_a_loop_that_would_never_end(con, points, monkeypatch):
 
     def go_on(state, *_):
         if not presses:
-            presses.append(os.kill(os.getpid(), signal.SIGINT))
+            presses.append(signal.SIGINT)
+            os.kill(os.getpid(), signal.SIGINT)
         return state
 
     monkeypatch.setattr(lloyd, "advance", go_on)

@@ -1,4 +1,4 @@
-"""The UDFs of `sql/rounds.sql` and `sql/tiles.sql`."""
+"""The UDFs of `sql/rounds.sql`, `sql/shuffle.sql` and `sql/tiles.sql`."""
 
 from typing import Any
 

@@ -136,18 +136,36 @@ class Run:
 
     def answer(self, arrived: Any) -> tuple[int, dict[str, Any]]:
         """The answers that are now complete, and the number of the first."""
-        self._stage.close()
+        assert self._result is not None, "the answer was asked for before the last round"
         if self._is_report:
-            self.is_done = True
+            self._finish()
             columns = self._result if isinstance(self._result, dict) else self._result.report(self._summaries)
             return 0, to_arrow(columns, self._types)
         if self._numbers is None:
             self._numbers, self._summaries = self._result.merge(self._summaries), {}
         runtime.checkpoint()
-        stretches = [records for _, records in self._shuffle.receive(arrived)]
-        first, answers = self._answered, self._result.no_answers(sum(map(len, stretches)))
-        for records in stretches:
-            opaque(answers)[records["row"] - first] = opaque(records)
+        is_blocks = arrived.field(0).null_count > 0
+        first, answers = self._answered, self._label(arrived.field(2)) if is_blocks else self._gather(arrived)
         self._answered += len(answers)
-        self.is_done = self._answered == self._count
+        if self._answered == self._count:
+            self._finish()
         return first, to_arrow(self._result.columns(answers, self._numbers), self._types)
+
+    def _label(self, blocks: Any) -> Records:
+        block = self._packer.unpack(blocks)
+        expected = np.arange(self._answered, self._answered + block.rows.count)
+        assert np.array_equal(block.numbers, expected), "the blocks are out of order"
+        answers: Records = self._result.route(block)[0]
+        self._report(len(answers))
+        return answers
+
+    def _gather(self, arrived: Any) -> Records:
+        stretches = [records for _, records in self._shuffle.receive(arrived)]
+        answers: Records = self._result.no_answers(sum(map(len, stretches)))
+        for records in stretches:
+            opaque(answers)[records["row"] - self._answered] = opaque(records)
+        return answers
+
+    def _finish(self) -> None:
+        self._stage.close()
+        self.is_done = True

@@ -23,8 +23,12 @@ def last_steps(request: Request) -> str:
     if not passes_of(request):
         return render("whole", udf=udf)
     if (isinstance(function, Method) and function.tiled) or request.selection.partition:
-        return render("rounds", udf=udf, tiles=render("tiles"), pieces="worked")
-    return render("rounds", udf=udf, tiles="", pieces="routed")
+        labels = render("shuffle", udf=udf, tiles=render("tiles"), pieces="worked")
+    elif isinstance(function, Method) and request.settings["preserve_insertion_order"]:
+        labels = render("in_order", udf=udf)
+    else:
+        labels = render("shuffle", udf=udf, tiles="", pieces="routed")
+    return render("rounds", labels=labels)
 
 
 def widths(request: Request, alias: Callable[[SourceColumn], str]) -> str:
