@@ -35,9 +35,21 @@ class Case(NamedTuple):
     call: Callable[[int], str]
     table: str = "points"
     setup: str = ""
+    label: str = "cluster"
 
+
+def _eps(rows: int) -> float:
+    """For about 30 neighbours."""
+    return 64 / rows**0.5
+
+
+_HALF_IN_A_CELL = "SELECT if(hash(x0) % 2 = 0, COLUMNS(*), 50 + COLUMNS(*) / 1e6) FROM t"
 
 CASES = {
+    "dbscan": Case(lambda rows: f"dbscan('t', {_eps(rows)})"),
+    "dbscan_crowded": Case(lambda rows: f"dbscan('{_HALF_IN_A_CELL}', {_eps(rows)})"),
+    "dbscan_wide_eps": Case(lambda rows: "dbscan('t', 20)"),
+    "grid_index": Case(lambda rows: f"grid_index('t', {_eps(rows)})", label="grid_key_1"),
     "kmeans": Case(lambda rows: "kmeans('t', 20)"),
     "birch": Case(lambda rows: "birch('t', 20)"),
     "bisecting_kmeans": Case(lambda rows: "bisecting_kmeans('t', 20)"),
@@ -83,13 +95,14 @@ def run_case(name: str, path: Path, rows: int, memory_limit: str) -> str:
             return str(error)
         seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_began
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        labelled, largest = con.sql("SELECT count(cluster), max(cluster) FROM labelled").fetchall()[0]
+        labelled, largest = con.sql(
+            f"SELECT count({case.label}), max({case.label}) FROM labelled"
+        ).fetchall()[0]
         con.close()
     assert labelled == rows, f"{rows - labelled} rows have no label"
     return (
         f"{seconds:7.1f} s {seconds / rows * 1e9:8,.0f} ns a row {cpu:7.1f} s CPU {peak / 1e9:5.2f} GB "
-        f"{largest + 1:,} clusters"
-    )
+    ) + (f"{largest + 1:,} clusters" if case.label == "cluster" else "")
 
 
 def main() -> None:

@@ -60,7 +60,12 @@ def test_tiles_give_the_labels_of_one_block(skewed, shrink, options):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"scale": "standard"}, {"scale": "robust", "weight": "n", "partition_by": "shop"}],
+    [
+        {},
+        {"scale": "standard"},
+        {"partition_by": "shop"},
+        {"scale": "robust", "weight": "n", "partition_by": "shop"},
+    ],
     ids=str,
 )
 def test_an_index_is_built_in_blocks_and_feeds_the_tiles(skewed, shrink, options):
