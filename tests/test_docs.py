@@ -13,6 +13,7 @@ from dbclust.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TESTED_APART = ("recipes", "spark")
 BLOCK = re.compile(r"^```(sql|python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -43,7 +44,9 @@ def example_folder(con, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("example_folder")
-@pytest.mark.parametrize("page", [page for page in PAGES if page.stem != "spark"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem not in TESTED_APART], ids=lambda page: page.name
+)
 def test_examples_run(page, con):
     run_page(page, con)
 

@@ -1,0 +1,75 @@
+"""Each recipe finds what its page says it finds."""
+
+from datetime import date
+
+import pytest
+
+from tests.test_docs import ROOT, run_page
+
+
+@pytest.fixture(scope="module")
+def ask():
+    """Runs a query on the tables that the page leaves behind."""
+    with run_page(ROOT / "docs" / "recipes.md", None)["con"] as con:
+        yield lambda query: con.sql(query).fetchall()
+
+
+def test_new_penguins_land_with_their_species(ask):
+    segments = ask("SELECT mode(species) FROM scored WHERE cluster IS NOT NULL GROUP BY cluster")
+    assert sorted(segments) == [("Adelie",), ("Chinstrap",), ("Gentoo",)]
+    [(share,)] = ask("""SELECT avg(is_usual::INTEGER) FROM (
+        SELECT species = mode(species) OVER (PARTITION BY cluster) AS is_usual FROM scored WHERE cluster >= 0)""")
+    assert 0.85 < share < 0.95
+    assert ask("SELECT body_mass_g FROM scored WHERE cluster IS NULL") == [(None,)]
+
+
+def test_the_refit_keeps_the_segments_numbers(ask):
+    query = "SELECT cluster, mode(species) FROM {} WHERE cluster >= 0 GROUP BY cluster ORDER BY cluster"
+    assert ask(query.format("cluster_predict('penguins', 'segments')")) == ask(query.format("scored"))
+    assert ask("SELECT sum(size) FROM segments") == [(342,)]
+
+
+def test_each_van_stops_three_times_and_twice_at_the_depot(ask):
+    stays = [("08:00", "08:25"), ("08:45", "09:15"), ("09:35", "09:59")]
+    found = ask(
+        "SELECT device, strftime(arrived, '%H:%M'), strftime(departed, '%H:%M') FROM stops ORDER BY ALL"
+    )
+    assert found == [(van, *stay) for van in ("van 1", "van 2") for stay in stays]
+    assert ask("FROM places ORDER BY place") == [(0, 4, 2), (1, 1, 1), (2, 1, 1)]
+
+
+def test_three_readings_are_flagged(ask):
+    assert ask("SELECT count(*) FROM checked") == [(26_115,)]
+    flagged = ask("SELECT round(wind_speed), round(temp) FROM checked WHERE is_anomaly ORDER BY ALL")
+    assert flagged == [(35, 90), (40, 61), (1048, 39)]
+    assert ask("SELECT count(*) > 0 FROM checked WHERE NOT is_anomaly AND wind_speed > 41") == [(True,)]
+    assert ask("SELECT bool_and((is_anomaly IS NULL) = (temp + dewp + wind_speed IS NULL)) FROM checked") == [
+        (True,)
+    ]
+
+
+def test_an_automatic_radius_flags_the_sparse_rim(ask):
+    [(share,)] = ask("""SELECT avg((cluster = -1)::INTEGER) FROM dbscan('weather', 'auto', 5,
+        columns := ['temp', 'dewp', 'wind_speed'], scale := 'robust', partition_by := 'origin')""")
+    assert 0.01 < share < 0.02
+
+
+def test_spellings_of_one_maker_are_joined(ask):
+    assert ask("FROM spellings WHERE name <> usual_name ORDER BY name") == [
+        ("CANADAIR LTD", "CANADAIR"),
+        ("MCDONNELL DOUGLAS AIRCRAFT CO", "MCDONNELL DOUGLAS"),
+        ("MCDONNELL DOUGLAS CORPORATION", "MCDONNELL DOUGLAS"),
+    ]
+
+
+def test_the_series_changes_when_a_second_airport_opens(ask):
+    assert ask("SELECT first_day, last_day, round(departures) FROM regimes ORDER BY cluster") == [
+        (date(2013, 1, 1), date(2013, 4, 2), 10),
+        (date(2013, 4, 3), date(2013, 12, 31), 16),
+    ]
+
+
+def test_the_most_populous_areas_come_first(ask):
+    towns, people = zip(*ask("SELECT largest_town, people FROM urban_areas ORDER BY cluster"), strict=True)
+    assert {"Shanghai", "Shenzhen", "Tokyo"} <= set(towns[:5])
+    assert list(people) == sorted(people, reverse=True)
