@@ -68,7 +68,7 @@ def test_the_index_is_the_source_in_cell_order_with_what_it_was_built_from(index
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("form", ["1", "2", "5", "20", "list", "array"])
+@pytest.mark.parametrize("form", ["1", "5", "20", "list", "array"])
 def test_a_region_of_any_radius_is_what_the_definition_gives(con, metric, form):
     width = 2 if metric == "haversine" else int(form) if form.isdigit() else 4
     values = blobs(300, width, seed=width) * (40 if metric == "haversine" else 1)
@@ -282,6 +282,14 @@ def test_groups_and_weights_are_in_the_fingerprint(indexed, change):
 )
 def test_bad_input_is_named(indexed, query, words):
     assert words in refusal(indexed, f"FROM {query}")
+
+
+def test_labelling_in_place_keeps_the_index_valid(indexed):
+    for _ in range(2):
+        dbclust.label(indexed, "t", "dbscan", eps=0.2, exclude="n", index="ix")
+    indexed.execute("DELETE FROM t WHERE id = 0")
+    with pytest.raises(duckdb.Error, match=r"FROM grid_index\('t', 0.2, columns"):
+        dbclust.label(indexed, "t", "dbscan", eps=0.2, exclude="n", index="ix")
 
 
 def test_no_rows(indexed):

@@ -20,8 +20,12 @@ def feeding_steps(request: Request) -> str:
     wanted = Description.of(call, selection, eps if isinstance(eps, float) else 1.0, {})
     index = read_index(name, request.schemas["index"], wanted)
     built = index.description
-    if not isinstance(eps, float) or _differences(built, wanted) == []:
+    if not isinstance(eps, float) or not _differences(built, wanted):
         wanted = wanted._replace(eps=built.eps)
+    if (
+        "__dbclust_" in wanted.source
+    ):  # `label` and `cluster` wrap the user's table, which the advice should name
+        wanted = wanted._replace(source=built.source)
     advice = wanted.rebuilding(name)
     for option in _differences(built, wanted):
         raise ArgumentError(
