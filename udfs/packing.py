@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust.algorithms.points import Ints
-from dbclust.blocks.passes import SourceBlock
+from dbclust.blocks.passes import Records, SourceBlock
 from dbclust.blocks.records import pack, unpack
 from dbclust.features.choice import Selection
 from dbclust.features.rows import SourceRows, as_matrix, as_numpy, uneven_lengths
@@ -56,9 +56,11 @@ class Packer:
             raise uneven_lengths(column, matrix.shape[1], width)
         return matrix.astype(np.float32 if self._is_single[place] else np.float64, copy=False)
 
-    def unpack(self, blocks: Any) -> SourceBlock:
-        selection, records = self._selection, pieces.contents(blocks)[0].view(self._layout)
-        parts = []
+    def records(self, blocks: Any) -> Records:
+        return pieces.contents(blocks)[0].view(self._layout)
+
+    def unpack(self, records: Records) -> SourceBlock:
+        selection, parts = self._selection, []
         for place, part in enumerate(selection.parts):
             if part[0].kind in CATEGORIES:
                 codes = unpack(records, f"part {place}", np.int16)

@@ -12,7 +12,7 @@ from dbclust.algorithms.points import Ints, Labels
 from dbclust.answers import answer_types, to_arrow
 from dbclust.blocks import sizes
 from dbclust.blocks.endings import Ending
-from dbclust.blocks.passes import Merger, Pass, Records
+from dbclust.blocks.passes import Merger, Pass, Records, SourceBlock
 from dbclust.blocks.records import joined, opaque, split
 from dbclust.declarations import Method, load
 from dbclust.features.rows import as_numpy
@@ -44,6 +44,8 @@ class Run:
         self._packer = Packer(request.selection, count, widths, int(block_bytes))
         self._shuffle = pieces.Shuffle(int(np.clip(job.memory_budget // (4 * _SORT_PARTITION), 256, 4096)))
         self._stretch = sizes.for_width(1).block_rows
+        self._enough_rows = sizes.for_width(sum(widths)).block_rows // job.threads
+        self._waiting: list[Records] = []
         self._passes = load(passes_of(request))(request, count, text_samples)
         self._lock = threading.Lock()
         self._stage = ExitStack()
@@ -65,28 +67,38 @@ class Run:
         self._stage.close()
         self._report = self._stage.enter_context(runtime.stage(name, self._count))
 
-    def _saw(self, rows: int, next_stage: str = "") -> None:
+    def _count_rows(self, rows: int) -> bool:
+        """Whether these are the last rows of a scan."""
         self._report(rows)
+        self._rows_seen = (self._rows_seen + rows) % self._count
+        return not self._rows_seen
+
+    def _fill_block(self, blocks: Any) -> SourceBlock | None:
+        """DuckDB may hand over only a few blocks at a time. They wait here until they are worth a step."""
+        records = self._packer.records(blocks)
         with self._lock:
-            self._rows_seen = (self._rows_seen + rows) % self._count
-            if not self._rows_seen:
-                self._begin(next_stage)
+            self._waiting.append(records)
+            is_last = self._count_rows(len(records))
+            if not is_last and sum(map(len, self._waiting)) < self._enough_rows:
+                return None
+            parts, self._waiting = self._waiting, []
+        return self._packer.unpack(joined(parts))
 
     def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
-        blocks = self._packer.pack(row_numbers, columns)
-        self._saw(len(row_numbers), self._step.name)
-        return blocks
+        if self._count_rows(len(row_numbers)):
+            self._begin(self._step.name)
+        return self._packer.pack(row_numbers, columns)
 
     def summarize(self, blocks: Any) -> None:
-        block = self._packer.unpack(blocks)
-        summary = self._step.summarize(block)
-        with self._lock:
-            self._merger.add(summary)
-        self._saw(block.rows.count, "merging")
+        if (block := self._fill_block(blocks)) is not None:
+            summary = self._step.summarize(block)
+            with self._lock:
+                self._merger.add(summary)
 
     def advance(self) -> bool:
         assert self._rows_seen == 0, "a round missed some rows"
         self._round += 1
+        self._stage.close()
         try:
             self._step = self._passes.send(self._merger.total())
         except StopIteration as stop:
@@ -101,12 +113,12 @@ class Run:
         call_for_report = pieces.empty_piece()[: int(is_first and self._is_report)]
         if not isinstance(self._result, Ending):
             return call_for_report
-        block = self._packer.unpack(blocks)
+        if (block := self._fill_block(blocks)) is None:
+            return call_for_report
         answers, tiles = self._result.route(block)
         sent = self._shuffle.send(
             [*self._homeward(answers), *((_FIRST_TILE + key, own) for key, own in tiles)]
         )
-        self._saw(block.rows.count, "clustering")
         return pieces.joined(call_for_report, sent)
 
     def _homeward(self, answers: Records) -> Iterator[tuple[int, Records]]:
@@ -124,6 +136,8 @@ class Run:
         return pieces.joined(arrived[:answered], self._shuffle.send(parcels))
 
     def _work_on(self, tile: int, parts: list[Records]) -> Iterator[tuple[int, Records]]:
+        if not self._summaries:
+            self._begin("clustering")
         records = joined(parts + self._onward.pop(tile, []))
         answers, self._summaries[tile], onward = self._result.work(tile, records)
         for later, own in onward:
@@ -152,11 +166,11 @@ class Run:
         return first, to_arrow(self._result.columns(answers, self._numbers), self._types)
 
     def _label(self, blocks: Any) -> Records:
-        block = self._packer.unpack(blocks)
-        expected = np.arange(self._answered, self._answered + block.rows.count)
-        assert np.array_equal(block.numbers, expected), "the blocks are out of order"
-        answers: Records = self._result.route(block)[0]
-        self._report(len(answers))
+        answers: Records = self._result.no_answers(0)
+        if (block := self._fill_block(blocks)) is not None:
+            expected = np.arange(self._answered, self._answered + block.rows.count)
+            assert np.array_equal(block.numbers, expected), "the blocks are out of order"
+            answers = self._result.route(block)[0]
         return answers
 
     def _gather(self, arrived: Any) -> Records:
