@@ -13,8 +13,9 @@ opened AS MATERIALIZED (
 -- Materialized, because inside a positional join the optimizer cannot tell which side of a join is small.
 blocks AS MATERIALIZED (
     FROM (
-        -- The window keeps this on one thread: several would spend longer handing over the GIL than copying.
-        SELECT ticket, _dbclust_receive(first_value(ticket) OVER (), row_no $inputs) AS block
+        -- A window on the ticket keeps this on one thread: several would spend longer handing over the GIL
+        -- than copying. After a join there is none, since DuckDB would then copy all rows into the window.
+        SELECT ticket, _dbclust_receive($ticket, row_no $inputs) AS block
         FROM opened CROSS JOIN $rows $joins
     )
     WHERE block IS NOT NULL

@@ -85,9 +85,10 @@ class Run:
         return self._packer.unpack(joined(parts))
 
     def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
-        if self._count_rows(len(row_numbers)):
-            self._begin(self._step.name)
-        return self._packer.pack(row_numbers, columns)
+        with self._lock:
+            if self._count_rows(len(row_numbers)):
+                self._begin(self._step.name)
+            return self._packer.pack(row_numbers, columns)
 
     def summarize(self, blocks: Any) -> None:
         if (block := self._fill_block(blocks)) is not None:

@@ -30,11 +30,15 @@ class _Whole:
         self._request = request
         self._collector = RowCollector(request.selection, count)
         self._text_samples = text_samples
-        self.is_filling = self.is_done = False
+        self.is_done = False
+
+    @property
+    def is_filling(self) -> bool:
+        return self._collector.missing > 0
 
     def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
-        self.is_filling = not self._collector.add(row_numbers, columns)
-        return pieces.no_blocks(len(row_numbers)) if self.is_filling else pieces.empty_block(len(row_numbers))
+        is_last = self._collector.add(row_numbers, columns)
+        return pieces.empty_block(len(row_numbers)) if is_last else pieces.no_blocks(len(row_numbers))
 
     def route(self, blocks: Any) -> Any:
         return pieces.empty_piece()

@@ -69,7 +69,7 @@ class RowCollector:
     def __init__(self, selection: Selection, count: int) -> None:
         self._selection = selection
         self._count = count
-        self._missing = count
+        self.missing = count
         self._lock = threading.Lock()
         self._stores = [
             _TextStore() if part[0].kind in CATEGORIES else _MatrixStore(part[0], count)
@@ -90,8 +90,8 @@ class RowCollector:
                 side[places] = as_numpy(column)
             if self._groups is not None:
                 self._groups[places] = as_numpy(columns[-1])
-            self._missing -= size
-            return self._missing == 0
+            self.missing -= size
+            return self.missing == 0
 
     def rows(self, text_samples: Sequence[Sequence[str | None]] = ()) -> SourceRows:
         parts = [store.whole() for store in self._stores]

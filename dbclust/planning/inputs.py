@@ -55,6 +55,7 @@ def answer_steps(request: Request) -> str:
         rows=list(steps)[-1],
         request=request_text,
         text_samples=text_samples(request),
+        ticket="ticket" if joins else "first_value(ticket) OVER ()",
         widths=blocks.widths(request, alias),
         answer=blocks.last_steps(request),
         inputs="".join(f", {expression}" for expression in inputs),
