@@ -15,6 +15,7 @@ from dbclust.functions import all_methods
 from dbclust.options import Column
 from dbclust.udfs import inboxes
 from tests.helpers import blobs, call_sql, make_table
+from tests.test_promises import METHODS
 
 CENTRE_METHODS = ["kmeans", "birch", "bisecting_kmeans", "isodata", "kmedoids"]
 TINY = sizes.Sizes(most_rows=300, batch_rows=80, block_rows=250)
@@ -106,7 +107,7 @@ def test_scaling_is_the_same_to_the_last_bit(scale, weighing):
     assert np.array_equal(run_passes(scaling.fit_scaling(scale), blocks), fit_scaling(points, scale))
 
 
-@pytest.mark.parametrize("method", all_methods().values(), ids=all_methods())
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
 def test_every_method_takes_many_small_groups(con, method):
     random = np.random.default_rng(2)
     groups = random.permutation(np.repeat(np.arange(23), [250, 100, 1, *[20] * 20]))
