@@ -9,6 +9,7 @@ import pytest
 import dbclust
 from dbclust.algorithms.points import Points
 from dbclust.algorithms.scaling import fit_scaling
+from dbclust.blocks import groups as large_groups
 from dbclust.blocks import scaling, sizes, table
 from dbclust.blocks.passes import Block, run_passes
 from dbclust.functions import all_methods
@@ -87,6 +88,12 @@ def test_birch_with_its_own_options(con, options):
     assert max(labels_both_ways(con, "birch", **options)) >= 4
 
 
+@pytest.mark.parametrize("options", [{"threshold": 0.01}, {"k": 40}])
+def test_birch_fetches_more_new_entries_than_it_can_hold(con, options):
+    make_table(con, np.tile(blobs(7000, spread=0.5), (2, 1)))
+    assert max(labels_both_ways(con, "birch", limits=sizes.Sizes(1000, 250, 5000), **options)) >= 39
+
+
 @pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])
 @pytest.mark.parametrize("weighing", ["ones", "whole", "fractions"])
 def test_scaling_is_the_same_to_the_last_bit(scale, weighing):
@@ -121,8 +128,9 @@ def test_every_method_takes_many_small_groups(con, method):
 
 @pytest.mark.parametrize("order", ["true", "false"])
 @pytest.mark.parametrize("method", [name for name, method in all_methods().items() if method.blocks])
-def test_large_groups_among_small_ones(con, method, order):
+def test_large_groups_among_small_ones(con, method, order, monkeypatch):
     """Of the large ones, group 2 has no weight and group 3 no whole row."""
+    monkeypatch.setattr(large_groups, "ROWS_HELD_FOR_A_GROUP", TINY.most_rows // 3)
     groups = np.random.default_rng(3).permutation(np.repeat(np.arange(14), [700, 500, 400, 400, *[30] * 10]))
     values = blobs(len(groups)) * (1 + groups[:, None])
     values[groups == 3, 0] = np.inf

@@ -19,6 +19,7 @@ from dbclust.errors import DbclustError
 # so that a suspended process loses nothing.
 LOOKS_WHILE_FILLING = 30
 LOOKS_WHILE_WAITING = 6 * 3600
+LOOKS_AFTER_FAILURE = 2
 SECONDS_BETWEEN_LOOKS = 1.0
 
 
@@ -91,8 +92,8 @@ def using(tickets: Any) -> Iterator[Any]:
     finally:
         with _lock:
             entry.users -= 1
-            is_busy = entry.failure or inbox.is_filling
-            entry.looks_left = LOOKS_WHILE_FILLING if is_busy else LOOKS_WHILE_WAITING
+            patience = LOOKS_WHILE_FILLING if inbox.is_filling else LOOKS_WHILE_WAITING
+            entry.looks_left = LOOKS_AFTER_FAILURE if entry.failure else patience
 
 
 def remove(ticket: int) -> None:

@@ -56,12 +56,13 @@ class Run:
         self._onward: dict[int, list[Records]] = {}
         self._numbers: dict[int, Labels] | None = None
         self._rows_seen = self._answered = self._round = self._held = 0
-        self.is_done = False
+        self.is_done = self._is_packed = False
         self._begin("packing")
 
     @property
     def is_filling(self) -> bool:
-        return self._shuffle.is_filling or 0 < self._rows_seen < self._count
+        """While packing it holds next to nothing, and may wait long for a join that spills."""
+        return self._shuffle.is_filling or (self._is_packed and self._rows_seen > 0)
 
     def _begin(self, name: str) -> None:
         self._stage.close()
@@ -87,6 +88,7 @@ class Run:
     def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
         with self._lock:
             if self._count_rows(len(row_numbers)):
+                self._is_packed = True
                 self._begin(self._step.name)
             return self._packer.pack(row_numbers, columns)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.centers import birch as cf
 from dbclust.algorithms.centers import bisecting, lloyd, medoid_refinement, nearest, sampling
 from dbclust.algorithms.centers import isodata as iso
@@ -16,6 +17,8 @@ from dbclust.algorithms.centers.sums import merge_sums
 from dbclust.algorithms.points import Floats, Points
 from dbclust.blocks.borders import move_centers
 from dbclust.blocks.passes import Block, ByBlock, Group, Pass, Passes
+from dbclust.blocks.waves import add_wave
+from dbclust.features.rows import working_bytes
 
 
 def kmeans(group: Group, **options: Any) -> Passes[ByBlock]:
@@ -42,7 +45,7 @@ def fit_kmeans(
     group: Group, k: int, init: str | Floats, n_init: int, max_iter: int, tol: float, seed: int
 ) -> Passes[Centers]:
     if isinstance(init, str):
-        sample = yield from _sample(means.sample_size(k), k, seed)
+        sample = yield from _sample(group, means.sample_size(k), k, seed)
         start = means.first_centers(sample, k, init, n_init, max_iter, tol, seed).values
     else:
         start = init[0]
@@ -58,8 +61,7 @@ def fit_birch(
     sample = yield Pass(first, partial(sampling.merge_samples, size=cf.FIRST_WAVE), "sampling")
     growth = cf.first_wave(sample, k, threshold, branching, leaf_size)
     while growth.reached < 1:
-        wave = partial(_with_keys, partial(cf.summarize, growth=growth), cf.SEED)
-        growth = cf.advance(growth, (yield Pass(wave, cf.merge_summaries, "building the tree")))
+        growth = yield from add_wave(group, growth)
     state = cf.global_centers(growth.tree, group.metric, k, min_size)
     weights = yield Pass(on_points(_cluster_weights, state.centers), sum, "assigning")
     if k is None or weights.all():
@@ -71,7 +73,7 @@ def fit_birch(
 def fit_isodata(
     group: Group, k: int, min_size: float, max_iter: int, seed: int, **limits: Any
 ) -> Passes[Centers]:
-    sample = yield from _sample(iso.sample_size(k), k, seed)
+    sample = yield from _sample(group, iso.sample_size(k), k, seed)
     centers = iso.explore(sample, k, min_size, max_iter=max_iter, seed=seed, **limits)
     while True:
         moved, weights = yield from _lloyd(group, lloyd.State(centers, max_iter), means.TOL)
@@ -81,7 +83,7 @@ def fit_isodata(
 
 
 def fit_bisecting(group: Group, k: int, max_iter: int, seed: int) -> Passes[bisecting.SplitTree]:
-    sample = yield from _sample(bisecting.sample_size(k), bisecting.GUIDE_CENTERS, seed)
+    sample = yield from _sample(group, bisecting.sample_size(k), bisecting.GUIDE_CENTERS, seed)
     tree = earlier = bisecting.grow_tree(sample, k, max_iter, seed)
     for _ in range(bisecting.REFINEMENTS):
         sums = yield Pass(on_points(bisecting.summarize, tree), merge_sums, "moving centres")
@@ -91,7 +93,7 @@ def fit_bisecting(group: Group, k: int, max_iter: int, seed: int) -> Passes[bise
 
 
 def fit_kmedoids(group: Group, k: int, max_iter: int, seed: int) -> Passes[Centers]:
-    sample = yield from _sample(medoids.sample_size(k), k, seed)
+    sample = yield from _sample(group, medoids.sample_size(k), k, seed)
     chosen = medoids.sample_medoids(sample, k, max_iter, seed).values
     steps, name = medoid_refinement, "refining medoids"
     for _ in range(steps.ROUNDS if len(sample.values) == medoids.sample_size(k) else 0):
@@ -114,7 +116,10 @@ def _cluster_weights(points: Points, centers: Floats) -> Any:
     return np.bincount(nearest.nearest_labels(points, Centers.of(centers)), points.weights, len(centers))
 
 
-def _sample(size: int, k: int, seed: int) -> Passes[Points]:
+def _sample(group: Group, size: int, k: int, seed: int) -> Passes[Points]:
+    rows = min(size, group.count)
+    work = f"starting from a sample of {rows:,} rows of {group.width:,} features"
+    runtime.require_memory(working_bytes(rows, group.width), work, "use a lower k or fewer features")
     survey = partial(_with_keys, partial(_survey, _Sieve(size)), seed)
     surveyed = yield Pass(survey, partial(sampling.merge_surveys, size=size), "sampling")
     if (whole := sampling.whole_table(surveyed, size)) is not None:

@@ -18,6 +18,9 @@ from dbclust.features.space import Space
 WHOLE_TABLE = 0
 LARGE = -1
 
+# About what a method's samples and summaries take. It limits how many groups share a scan.
+ROWS_HELD_FOR_A_GROUP = 16_384
+
 _BUCKET_BITS = 16
 _MOST_SPARE_ROWS = 1 << 22
 
@@ -130,8 +133,13 @@ def for_each_group(
     reading: Reading, large: Mapping[int, int], steps: Callable[[Group], Passes[Result]]
 ) -> Passes[dict[int, Outcome]]:
     """Scale each large group and run `steps` on its `Block`s. The passes are over `SourceBlock`s."""
-    runs = {code: _run_group(reading, code, count, steps) for code, count in large.items()}
-    return (yield from through(partial(_cut_by_group, reading, sorted(large)), together(runs)))
+    outcomes: dict[int, Outcome] = {}
+    codes, at_once = sorted(large), max(1, reading.sizes.most_rows // ROWS_HELD_FOR_A_GROUP)
+    for first in range(0, len(codes), at_once):
+        own = codes[first : first + at_once]
+        runs = {code: _run_group(reading, code, large[code], steps) for code in own}
+        outcomes |= yield from through(partial(_cut_by_group, reading, own), together(runs))
+    return outcomes
 
 
 def _cut_by_group(reading: Reading, codes: Sequence[int], block: Any) -> Iterator[dict[int, Block]]:

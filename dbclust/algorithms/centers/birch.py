@@ -115,7 +115,7 @@ def first_wave(
         most_entries = sys.maxsize if k is None else max(_LARGE_TREE, 16 * k)
     reached = float(sample.keys[-1]) if len(sample.keys) > FIRST_WAVE else 1.0
     growth = Growth(Tree.empty(points.values.shape[1], branching, leaf_size), limit, most_entries, reached)
-    return _insert_rows(growth, points, only_near=False)
+    return insert_rows(growth, points, only_near=False)
 
 
 def _wave_end(growth: Growth) -> float:
@@ -167,10 +167,10 @@ def advance(growth: Growth, summary: Summary) -> Growth:
     deviations = weights * np.maximum(means_of(summary.squares, EUCLIDEAN)[:, 0] - offsets, 0.0)
     absorb_all(tree, summary.slots, Features(weights, means, deviations))
     growth = growth._replace(tree=tree, reached=_wave_end(growth))
-    return _insert_rows(growth, summary.others.points, only_near=True)
+    return insert_rows(growth, summary.others.points, only_near=True)
 
 
-def _insert_rows(growth: Growth, rows: Points, only_near: bool) -> Growth:
+def insert_rows(growth: Growth, rows: Points, only_near: bool) -> Growth:
     """With `only_near`, a row beyond the threshold starts an entry, which the next wave's rows can join."""
     new, start = Features(rows.weights, rows.values, np.zeros(len(rows.values))), 0
     tree, limit, most = growth.tree, growth.limit, growth.most_entries
