@@ -45,6 +45,7 @@ def _eps(rows: int) -> float:
 
 _HALF_IN_A_CELL = "SELECT if(hash(x0) % 2 = 0, COLUMNS(*), 50 + COLUMNS(*) / 1e6) FROM t"
 
+_MODEL = "CREATE TABLE model AS FROM cluster_model('FROM t LIMIT 1000000', 'kmeans', k := 20)"
 CASES = {
     "dbscan": Case(lambda rows: f"dbscan('t', {_eps(rows)})"),
     "dbscan_crowded": Case(lambda rows: f"dbscan('{_HALF_IN_A_CELL}', {_eps(rows)})"),
@@ -55,6 +56,7 @@ CASES = {
     "bisecting_kmeans": Case(lambda rows: "bisecting_kmeans('t', 20)"),
     "isodata": Case(lambda rows: "isodata('t', 20)"),
     "kmedoids": Case(lambda rows: "kmedoids('t', 20)"),
+    "cluster_predict": Case(lambda rows: "cluster_predict('t', 'model')", setup=_MODEL),
     "kmeans_embeddings": Case(lambda rows: "kmeans('t', 20)", "embeddings"),
     "birch_embeddings": Case(lambda rows: "birch('t', 20)", "embeddings"),
     "kmeans_groups": Case(lambda rows: "kmeans('t', 3, partition_by := 'group_id')", "groups"),

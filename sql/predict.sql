@@ -1,9 +1,10 @@
 -- Every source row with the label that a model gives it. Nothing here waits for the end of the source, or
 -- holds its rows, so each label stays with its row and the rows stay in order.
-WITH loaded AS MATERIALIZED (
+WITH model AS MATERIALIZED (FROM $model),
+loaded AS MATERIALIZED (
     -- Check the model, and get a ticket under which Python holds it.
     SELECT model_rows, _dbclust_load_model($request, NULL::BIGINT, model_rows) AS ticket
-    FROM (SELECT coalesce(list($row), []) AS model_rows FROM $model AS model)
+    FROM (SELECT coalesce(list($row), []) AS model_rows FROM model)
 )
 SELECT $columns
 FROM (
@@ -18,5 +19,5 @@ FROM (
                 $inputs
             )
         ) AS answer
-    FROM $source AS numbered($aliases) CROSS JOIN (FROM loaded LIMIT 1)
+    FROM (SELECT * $keys FROM $source AS source($aliases)) AS numbered CROSS JOIN (FROM loaded LIMIT 1)
 ) AS numbered

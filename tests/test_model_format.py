@@ -1,5 +1,6 @@
 """A model is stored for years, moved between systems, and sometimes damaged on the way."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -10,9 +11,13 @@ import pytest
 
 import dbclust
 from dbclust.errors import DataError
+from dbclust.features.rows import RowCollector
 from dbclust.models.checksum import checksum
+from dbclust.models.fitting import fit_model
 from dbclust.models.loading import load_model
-from dbclust.models.signature import FORMAT_VERSION
+from dbclust.models.rows import model_table
+from dbclust.models.signature import FORMAT_VERSION, Signature
+from dbclust.request import read_request
 from tests.helpers import call
 from tests.model_helpers import METHODS, assert_predicts_the_fit, fit, make_rows, own_options, predict
 
@@ -114,6 +119,21 @@ def test_a_key_may_change_its_type(con, fitted, given):
     assert predict(con, f"SELECT 1.0 AS x, {given} AS g")["cluster"] == [0]
 
 
+@pytest.mark.parametrize("collation", ["NOCASE", "NOACCENT", "NFC"])
+def test_keys_match_under_the_sources_collation(con, collation):
+    spellings = "['é', 'É', 'e', 'e' || chr(769), 'x', NULL]"
+    con.execute(f"CREATE OR REPLACE TABLE c (x0 DOUBLE, key VARCHAR COLLATE {collation})")
+    con.execute(f"INSERT INTO c SELECT x0, {spellings}[id % 6 + 1] FROM t")
+    assert_predicts_the_fit(con, "kmeans", "c", k=2, tol=0, partition_by="key")
+    assert call(con, "kmeans", "c", k=2, init="m")["cluster"] == predict(con, "c")["cluster"]
+
+
+def test_integer_keys_around_the_known_ones(con):
+    fit(con, "kmeans", "SELECT 1.0 AS x, unnest([5, 7]) AS g", k=1, partition_by="g")
+    new = f"SELECT 1.0 AS x, unnest([{-(2**63)}, 4, 5, 6, 7, 8, {2**63 - 1}])::BIGINT AS g"
+    assert predict(con, new)["cluster"] == [None, None, 0, None, 0, None, None]
+
+
 def test_a_key_that_cannot_be_compared(con):
     fit(con, "kmeans", "SELECT 1.0 AS x, 2 AS g", k=1, partition_by="g")
     with pytest.raises(duckdb.Error, match="'g' is of type VARCHAR, but the model was fitted on INTEGER"):
@@ -187,3 +207,25 @@ def test_a_tree_that_leads_nowhere_is_refused_even_with_its_checksum(con):
     columns["checksum"] = np.repeat(checksum(signature, columns), 3)
     with pytest.raises(DataError, match="its state is not that of a fit"):
         load_model(pa.table(columns))
+
+
+def test_another_engine_builds_the_same_model(con):
+    source = con.sql("SELECT x0, [x1, x1] AS e, colour, g FROM t").to_arrow_table().combine_chunks()
+    options = {"k": 3, "columns": ["x0", "e", "colour"], "partition_by": "g"}
+    schema = [("x0", "DOUBLE"), ("e", "DOUBLE[]"), ("colour", "VARCHAR"), ("g", "VARCHAR")]
+    arguments = {"source": "t", "method": "kmeans", **options}
+    request = read_request(
+        json.dumps({"function": "cluster_model", "arguments": arguments, "schemas": {"source": schema}})
+    )
+    x0, e, colour, g = (column.chunk(0) for column in source.columns)
+    groups = g.dictionary_encode(null_encoding="encode")
+    collector = RowCollector(request.selection, len(g))
+    collector.add(np.arange(len(g)), [pa.StructArray.from_arrays([x0], ["x0"]), e, colour, groups.indices])
+    rows = fit_model(request, collector.rows())
+    table = model_table(
+        Signature.of(request.call, request.selection), rows, [groups.dictionary.take(rows["group_row"])]
+    )
+
+    con.register("source", source)
+    fit(con, "kmeans", "source", **options)
+    assert con.from_arrow(table).order("g, cluster").fetchall() == con.sql("FROM m").fetchall()

@@ -116,9 +116,9 @@ def test_new_rows_go_to_the_nearest_medoid(con, metric):
     assert found["cluster_distance"] == pytest.approx(distances.min(axis=1), rel=1e-6, abs=1e-12)
 
 
-@pytest.mark.parametrize("width", [2, 6, 50])
+@pytest.mark.parametrize("width", [2, 6, 50, 128])
 def test_new_rows_join_the_nearest_core_row_or_are_noise(con, width):
-    values, eps = blobs(900, width), {2: 0.06, 6: 0.3, 50: 1.3}[width]
+    values, eps = blobs(900, width), {2: 0.06, 6: 0.3, 50: 1.3, 128: 2.12}[width]
     make_table(con, values[:600])
     fit(con, "dbscan", eps=eps)
     fitted = call(con, "dbscan", eps=eps)

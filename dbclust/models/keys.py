@@ -1,8 +1,9 @@
 """The keys of a model's groups, as Python values that stay the same through Parquet, Spark and data frames."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from dbclust.algorithms.points import Ints
 
 Key = tuple[int | str | None, ...]
 
+UNSEEN = -1
+
+_TABLE_ENTRIES_A_GROUP = 16
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
@@ -33,6 +37,40 @@ def distinct_keys(columns: Sequence[Any], count: int) -> tuple[list[Key], Ints]:
     return list(zip(*parts, strict=True)), places
 
 
+class GroupFinder:
+    """Finds rows' groups by their keys, in a time that does not grow with the number of groups."""
+
+    def __init__(self, groups: Mapping[Key, int]) -> None:
+        self._groups = groups
+        self._by_value = {key[0]: group for key, group in groups.items() if len(key) == 1}
+        # Small integers, the commonest keys, index a table. Its last entry is for those outside it.
+        whole = {key: group for key, group in self._by_value.items() if isinstance(key, int)}
+        self._least, span = min(whole, default=0), max(whole, default=0) - min(whole, default=0)
+        self._table: Ints | None = None
+        if whole and span < _TABLE_ENTRIES_A_GROUP * len(whole) and abs(self._least) < 2**53:
+            self._table = np.full(span + 2, UNSEEN)
+            self._table[np.array(list(whole)) - self._least] = list(whole.values())
+
+    def find(self, columns: Sequence[Any], count: int) -> Ints:
+        """Each row's group, or UNSEEN."""
+        places: Ints
+        if len(columns) != 1:
+            keys, places = distinct_keys(columns, count)
+            return _looked_up(self._groups, keys).take(places)
+        column = _comparable(columns[0])
+        if self._table is not None and pa.types.is_signed_integer(column.type) and not column.null_count:
+            entries: Any = (column.to_numpy().astype(np.int64) - self._least).view(np.uint64)
+            places = np.minimum(entries, len(self._table) - 1).view(np.int64)
+            return self._table.take(places)
+        encoded = column.dictionary_encode(null_encoding="encode")
+        places = encoded.indices.to_numpy()
+        return _looked_up(self._by_value, _plain_values(encoded.dictionary)).take(places)
+
+
+def _looked_up(groups: Mapping[Any, int], keys: Sequence[Any]) -> Ints:
+    return np.fromiter(map(groups.get, keys, repeat(UNSEEN)), np.int64, len(keys))
+
+
 def _comparable(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         return column.dictionary_decode()
@@ -45,8 +83,8 @@ def _plain_values(column: Any) -> list[Any]:
     """Whole numbers and times (in microseconds) as integers, and all else as text."""
     if pa.types.is_date32(column.type):
         return [days and days * _MICROSECONDS_A_DAY for days in column.cast(pa.int32()).to_pylist()]
-    if pa.types.is_integer(column.type) and not column.null_count:
-        return list(column.to_numpy().tolist())
+    if "string" in str(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
+        return list(column.to_numpy(zero_copy_only=False).tolist())
     return [value if isinstance(value, int | str | None) else _plain(value) for value in column.to_pylist()]
 
 

@@ -1,7 +1,6 @@
 """Labelling a batch of rows with a model. No row's label depends on another row."""
 
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from dbclust.features.encoding import Encoding, encode
 from dbclust.features.rows import SourceRows, as_matrix
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.features.space import Space
-from dbclust.models.keys import distinct_keys
+from dbclust.models.keys import UNSEEN, GroupFinder
 from dbclust.models.loading import Model
 from dbclust.models.search import search_for
 from dbclust.models.signature import other_type
@@ -33,6 +32,7 @@ class Predictor:
         self._widths = dict(zip(features, model.widths, strict=True))
         self._categories = {c: texts for c, texts in zip(features, model.categories, strict=True) if texts}
         self._has_points = np.diff(model.rule.points.bounds) > 0
+        self._groups = GroupFinder(model.groups)
         self._search = search_for(model)
         times = {name.lower() for name in model.times}
         for column in (*features, *(side.column for side in self._selection.sides.values())):
@@ -47,16 +47,15 @@ class Predictor:
         count, after_parts = len(columns[0]), columns[len(self._parts) :]
         values, encoding = self._encode(columns, count)
         times, keys = NO_TIMES, after_parts[len(self._selection.sides) :]
-        found = survey(values)
-        usable = found.is_whole
+        usable = np.ones(count, np.bool_) if np.isfinite(values).all() else survey(values).is_whole
         if self._selection.sides:
             times = after_parts[0].to_numpy(zero_copy_only=False)
             usable &= np.isfinite(times)
         if self._call.metric == "haversine":
-            check_ranges(self._call, encoding, found)
+            check_ranges(self._call, encoding, survey(values))
 
-        groups = self._find_groups(keys, count)
-        usable &= groups != NONE
+        groups = self._groups.find(keys, count)
+        usable &= groups != UNSEEN
         embedded = self._embed(values, groups)
         if self._call.metric == "cosine":
             usable &= values.any(axis=1) & ~np.isnan(embedded[:, 0])
@@ -90,10 +89,6 @@ class Predictor:
             )
         numbers: Floats = np.require(matrix, np.float64, ["C", "W"])
         return numbers
-
-    def _find_groups(self, columns: Sequence[Any], count: int) -> Ints:
-        keys, places = distinct_keys(columns, count)
-        return np.fromiter(map(self._model.groups.get, keys, repeat(NONE)), np.int64, len(keys)).take(places)
 
     def _embed(self, values: Floats, groups: Ints) -> Floats:
         space = self._model.rule.space

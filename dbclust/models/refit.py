@@ -21,12 +21,11 @@ from dbclust.features.dataset import Dataset, check_scaled
 from dbclust.features.encoding import Encoding
 from dbclust.features.space import Space
 from dbclust.models.center_fits import CenterFit, leaves_of, numbered
-from dbclust.models.keys import distinct_keys
+from dbclust.models.keys import UNSEEN, GroupFinder
 from dbclust.models.loading import Model
 from dbclust.models.starts import Starts, request_with
 from dbclust.request import Request
 
-_UNSEEN = -1
 _FRESH = "k-means++"
 
 
@@ -42,10 +41,8 @@ def add_starts(request: Request, model: Model, keys: Sequence[Any], codes: Ints)
 
     known, groups = np.empty((2, 0), np.int64)
     if keys:
-        distinct, places = distinct_keys(keys, len(codes))
-        groups = np.array([model.groups.get(key, _UNSEEN) for key in distinct], np.int64)[places]
         order = np.argsort(codes)
-        known, groups = codes[order], groups[order]
+        known, groups = codes[order], GroupFinder(model.groups).find(keys, len(codes))[order]
     columns = zip(model.signature.features, model.categories, model.widths, strict=True)
     features = {name.lower(): categories or width for name, categories, width in columns}
     raw = rule.space.restore(centers.values, per_row(np.arange(len(model.groups)), centers.bounds))
@@ -71,14 +68,14 @@ def fit_from_model(call: Call, dataset: Dataset) -> tuple[CenterFit, Labels]:
         sizes = np.diff(start.bounds)
         sizes[is_new] = np.diff(fresh.bounds)
         start = Centers(np.insert(start.values, places, fresh.values, axis=0), bounds_of(sizes))
-        numbers = np.insert(numbers, places, _UNSEEN)
+        numbers = np.insert(numbers, places, UNSEEN)
 
     moved = lloyd.lloyd(points, start, max_iter, tol)
     centers, labels, sizes = kmeans.without_empty(points, moved)
     numbers = _kept_numbers(start, numbers, moved.centers.values, moved.weights > 0)
     if is_new.any():
         numbers = np.where(
-            numbers == _UNSEEN, numbered(centers, None, labels, points, dataset.raw).numbers, numbers
+            numbers == UNSEEN, numbered(centers, None, labels, points, dataset.raw).numbers, numbers
         )
     return CenterFit(centers, None, numbers, sizes), labels
 
@@ -107,7 +104,7 @@ def _kept_numbers(start: Centers, numbers: Labels, moved: Floats, is_filled: Fla
     filled centre takes the number that started nearest, the closest pairs first.
     """
     kept = numbers.copy()
-    short = np.searchsorted(start.bounds, np.flatnonzero(~is_filled & (numbers != _UNSEEN)), "right") - 1
+    short = np.searchsorted(start.bounds, np.flatnonzero(~is_filled & (numbers != UNSEEN)), "right") - 1
     for group in np.unique(short).tolist():
         runtime.checkpoint()
         first, origins = start.bounds[group], start.group(group)

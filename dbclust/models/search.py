@@ -8,7 +8,7 @@ import numpy as np
 from dbclust.algorithms.centers import bisecting, nearest
 from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
 from dbclust.algorithms.centers.wide import is_wide
-from dbclust.algorithms.metrics import CODES, reduced_radius
+from dbclust.algorithms.metrics import CODES, reduced_radius, true_distance
 from dbclust.algorithms.neighbors.index import with_reach
 from dbclust.algorithms.neighbors.lookup import NONE, Lookup, Queries
 from dbclust.algorithms.points import NOISE, Floats, Ints, Labels, Points
@@ -19,6 +19,9 @@ from dbclust.models.rows import Rule
 # From rows, their times and their groups (NONE for one to pass over) to clusters and distances.
 Search = Callable[[Floats, Floats, Ints], tuple[Labels, Floats]]
 
+# Up to this many features, eps lets a tree pass over enough core rows to beat matrix products with them all.
+_WIDEST_TREE = 96
+
 
 def search_for(model: Model) -> Search:
     rule, metric = model.rule, CODES[model.signature.metric]
@@ -26,14 +29,15 @@ def search_for(model: Model) -> Search:
     if rule.children is not None:
         return partial(_down_the_splits, rule, metric)
     if rule.eps is None:
-        if is_wide(points, len(rule.clusters)):
-            return partial(_by_products, rule, metric)
         limits = np.full(len(points.bounds) - 1, np.inf)
     else:
         radii, places = np.unique(rule.eps, return_inverse=True)
         limits = np.array([reduced_radius(metric, radius) for radius in radii.tolist()])[places]
 
     max_gap, time_unit = model.options.get("max_gap"), 1.0
+    tree_prunes = rule.eps is not None and points.values.shape[1] <= _WIDEST_TREE
+    if is_wide(points, len(rule.clusters)) and max_gap is None and not tree_prunes:
+        return partial(_by_products, rule, metric, true_distance(metric, limits[0]))
     if max_gap is not None and rule.eps is not None and len(points.values):
         # A power of two that makes the gap about as long as eps, so that the tree's cells are compact.
         places_only, times = points._replace(values=points.values[:, :-1]), points.values[:, -1]
@@ -51,13 +55,15 @@ def _in_tree(
 
 
 def _by_products(
-    rule: Rule, metric: int, values: Floats, times: Floats, groups: Ints
+    rule: Rule, metric: int, farthest: float, values: Floats, times: Floats, groups: Ints
 ) -> tuple[Labels, Floats]:
     rows = np.flatnonzero(groups != NONE)
     labels, distances = _nothing_found(len(groups))
     if len(rows):
         found = nearest.label_rows(Points.of(_take(values, rows), metric=metric), rule.points)
         labels[rows], distances[rows] = rule.clusters.take(found.labels), found.columns["distance"]
+    too_far = distances > farthest
+    labels[too_far], distances[too_far] = NOISE, np.nan
     return labels, distances
 
 

@@ -47,6 +47,7 @@ def plan_model(request: Request) -> str:
 
 def plan_prediction(request: Request) -> str:
     model, source = request.schemas["model"], request.schemas["source"]
+    keys = {f"key{place}": key for place, key in enumerate(source_keys(source, model))}
     return render(
         "predict",
         request=literal(request.text),
@@ -54,7 +55,8 @@ def plan_prediction(request: Request) -> str:
         row=model_row(model),
         source=relation_name("source"),
         aliases=", ".join(map(alias, source.columns)),
-        inputs=", ".join([*udf_inputs(request)[0], *source_keys(source, model)]),
+        keys="".join(f", {key} AS {name}" for name, key in keys.items()),
+        inputs=", ".join([*udf_inputs(request)[0], *keys]),
         columns=result_columns(request),
     )
 
@@ -89,7 +91,10 @@ def source_keys(source: Schema, model: Schema) -> list[str]:
             model.find(stored_name, "model"),
         )
         type_ = _stored_type(stored)
-        if type_ == _stored_type(column) or type_ == "VARCHAR":
+        if column.kind == "text" and type_ == "VARCHAR":
+            spellings = f"(SELECT list(DISTINCT model.{identifier(stored_name)}::VARCHAR) FROM model)"
+            keys.append(render("spelling", key=alias(column), spellings=spellings))
+        elif type_ == _stored_type(column) or type_ == "VARCHAR":
             keys.append(f"{alias(column)}::{type_}")
         elif column.kind in NUMBERS and stored.kind in NUMBERS:
             is_huge = _stored_type(column) == "VARCHAR"
