@@ -4,6 +4,7 @@ import duckdb
 import numpy as np
 import pytest
 
+import dbclust
 from tests.helpers import blobs, call, make_table
 from tests.model_helpers import fit, make_rows, predict
 
@@ -74,6 +75,13 @@ def test_too_few_rows_keep_their_numbers(con):
     assert refit(con, "FROM unnest([19, 19]) v(x)", k=3)["cluster"] == [2, 2]
     assert refit(con, "FROM unnest([11, 19]) v(x)", k=3)["cluster"] == [1, 2]
     assert refit(con, "SELECT 1 AS x LIMIT 0", k=3)["cluster"] == []
+
+
+def test_label_takes_the_models_features_where_the_default_is_in_doubt(con):
+    con.execute("CREATE TABLE t AS FROM (VALUES ([0, 0], 5.0), ([9, 9], 5.0), ([9, 8], 5.0)) v(e, x)")
+    fit(con, "kmeans", "SELECT unnest([[0, 0], [0, 0], [9, 9]]) AS e", k=2)
+    dbclust.label(con, "t", "kmeans", k=2, init="m")
+    assert con.sql("SELECT cluster FROM t").fetchall() == [(0,), (1,), (1,)]
 
 
 def test_a_refit_makes_the_next_model(con):

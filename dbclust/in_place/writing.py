@@ -13,6 +13,7 @@ from dbclust.features.choice import choose_features
 from dbclust.features.schema import Schema
 from dbclust.in_place.catalog import Table, find_table
 from dbclust.in_place.changes import Changes, plan_changes
+from dbclust.options import Relation
 from dbclust.planning.templates import identifier, render
 from dbclust.progress import Progress
 from dbclust.statements import call_sql, checked_call
@@ -94,7 +95,8 @@ def _find_labels(
         arguments["exclude"] = excluded + ([] if call["columns"] else changes.ignored) or None
         # Here a wrong column costs the caller's transaction nothing, and the message shows no column of ours.
         schema = Schema.of((column.name, column.type) for column in changes.read)
-        choose_features(checked_call(call.function, arguments | {"source": call["source"]}), schema)
+        if not isinstance(call.kinds.get("init"), Relation):  # a model names the features itself
+            choose_features(checked_call(call.function, arguments | {"source": call["source"]}), schema)
 
     # Under other names, a column of the user's cannot hide DuckDB's rowid.
     aliases = {column: f"c{position}" for position, column in enumerate(table.columns)}

@@ -53,18 +53,24 @@ class GroupFinder:
 
     def find(self, columns: Sequence[Any], count: int) -> Ints:
         """Each row's group, or UNSEEN."""
-        places: Ints
         if len(columns) != 1:
             keys, places = distinct_keys(columns, count)
-            return _looked_up(self._groups, keys).take(places)
-        column = _comparable(columns[0])
-        if self._table is not None and pa.types.is_signed_integer(column.type) and not column.null_count:
-            entries: Any = (column.to_numpy().astype(np.int64) - self._least).view(np.uint64)
-            places = np.minimum(entries, len(self._table) - 1).view(np.int64)
-            return self._table.take(places)
-        encoded = column.dictionary_encode(null_encoding="encode")
-        places = encoded.indices.to_numpy()
-        return _looked_up(self._by_value, _plain_values(encoded.dictionary)).take(places)
+            found = _looked_up(self._groups, keys)
+        elif self._table is not None and _is_plain_integer(column := _comparable(columns[0])):
+            entries = (column.to_numpy().astype(np.int64) - self._least).view(np.uint64)
+            found, places = self._table, np.minimum(entries, len(self._table) - 1).view(np.int64)
+        else:
+            encoded = _comparable(columns[0]).dictionary_encode(null_encoding="encode")
+            found, places = (
+                _looked_up(self._by_value, _plain_values(encoded.dictionary)),
+                encoded.indices.to_numpy(),
+            )
+        groups: Ints = found.take(places)
+        return groups
+
+
+def _is_plain_integer(column: Any) -> bool:
+    return pa.types.is_signed_integer(column.type) and not column.null_count
 
 
 def _looked_up(groups: Mapping[Any, int], keys: Sequence[Any]) -> Ints:
@@ -83,7 +89,7 @@ def _plain_values(column: Any) -> list[Any]:
     """Whole numbers and times (in microseconds) as integers, and all else as text."""
     if pa.types.is_date32(column.type):
         return [days and days * _MICROSECONDS_A_DAY for days in column.cast(pa.int32()).to_pylist()]
-    if "string" in str(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
+    if "string" in str(column.type) or _is_plain_integer(column):
         return list(column.to_numpy(zero_copy_only=False).tolist())
     return [value if isinstance(value, int | str | None) else _plain(value) for value in column.to_pylist()]
 
