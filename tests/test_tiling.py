@@ -111,7 +111,7 @@ def test_half_the_rows_in_one_cell_make_no_large_tile(spread):
     random = np.random.default_rng(1)
     values = np.vstack([random.uniform(0, 100, (10_000, 2)), random.normal(50.3, spread, (10_000, 2))])
     _, largest, _ = check(values, 1.0, 5, 1000, 0.2)
-    assert largest < 2000
+    assert largest < 2500  # witnesses come on top, and count for more in tiles this small
 
 
 @pytest.mark.parametrize(("width", "eps"), [(2, 2.0), (2, 0.3), (8, 1e3), (2, 1e200)])
@@ -124,9 +124,15 @@ def test_two_crowds_that_one_pair_of_rows_joins():
     random = np.random.default_rng(3)
     values = np.vstack([random.uniform(0.1, 0.25, (3000, 2)), random.uniform(1.3, 1.4, (3000, 2))])
     values[:, 1] = 0
-    assert check(values, 1.0, 5, 400, 0.1)[2].max() == 1
+    assert check(values, 1.0, 5, 1500, 0.1)[2].max() == 1
     values[[17, 3017], 0] = 0.25, 1.25
-    assert check(values, 1.0, 5, 400, 0.1)[2].max() == 0
+    assert check(values, 1.0, 5, 1500, 0.1)[2].max() == 0
+
+
+def test_heaps_of_equal_rows_just_out_of_reach_do_not_visit_each_other():
+    values = np.random.default_rng(3).integers(0, 3, (9000, 2)) * 1.0
+    cut, largest, labels = check(values, 0.99, 5, 300, 0.2)
+    assert labels.max() == 8 and largest < 600 and (cut.guest_shares == 1).all()
 
 
 def test_a_cluster_crosses_the_date_line_and_the_pole():

@@ -21,6 +21,7 @@ from dbclust.algorithms.tiling.boxes import NO_COLOR, Boxes
 from dbclust.algorithms.tiling.form import Form
 
 LOOSE = -1
+_GAPS_BEYOND = 8  # how far a crowd reaches past its sample, in mean gaps between sample rows
 
 
 class Crowds(NamedTuple):
@@ -52,9 +53,14 @@ class Cells(NamedTuple):
 
 
 def count_cells(form: Form, sample: Floats) -> Cells:
-    distinct = distinct_points(Points.of(np.hstack(form.cells(sample)))).points
-    low, high = np.hsplit(distinct.values, 2)
-    return Cells(low, high, distinct.weights.astype(np.int64))
+    """Each is shrunk to about where its rows are, since a smaller crowd has fewer guests."""
+    distinct = distinct_points(Points.of(np.hstack(form.cells(sample))))
+    low, high = np.hsplit(distinct.points.values, 2)
+    counts = distinct.points.weights.astype(np.int64)
+    places, starts = form.places(sample)[np.argsort(distinct.of_row)], np.cumsum(counts) - counts
+    least, most = np.minimum.reduceat(places, starts), np.maximum.reduceat(places, starts)
+    beyond_sample = (most - least) * _GAPS_BEYOND / counts[:, None]
+    return Cells(np.maximum(low, least - beyond_sample), np.minimum(high, most + beyond_sample), counts)
 
 
 def find_crowds(form: Form, sample: Floats, cells: Cells, chosen: Flags) -> Crowds:

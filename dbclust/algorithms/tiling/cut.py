@@ -19,7 +19,7 @@ from dbclust.algorithms.tiling.form import Form
 
 _SAMPLE_PER_TILE = 2_000
 _LARGE_TILE = 1 << 20  # rows: larger ones are no faster
-_FEW_COPIES, _MOST_COPIES = 1.5, 16  # how many tiles get a row, on average
+_FEW_COPIES, _MOST_COPIES = 1.5, 12  # how many tiles get a row, on average
 _MOST_TILES = 1 << 20
 _AXES_TRIED = 4
 
@@ -119,9 +119,9 @@ def _cut_around(form: Form, crowds: Crowds, sample: Floats, room: float) -> tupl
     guests = np.bincount(crowds.guests(form, sample, crowd_of_row)[0], minlength=len(crowds.colors))
     host_shares, guest_shares = (rows // math.ceil(room / 2) + 1 for rows in (hosts, guests))
     firsts = np.r_[0, np.cumsum(host_shares * guest_shares)]
-    if firsts[-1] + len(low) > _MOST_TILES:
-        return None, math.inf
     copies = sizes.sum() + hosts @ guest_shares + guests @ host_shares
+    if firsts[-1] + len(low) > _MOST_TILES or copies > _MOST_COPIES * len(sample):
+        return None, math.inf
     return Cut(form, low, high, crowds, guest_shares, firsts), float(copies)
 
 
@@ -184,6 +184,8 @@ def route(cut: Cut, rows: Floats) -> tuple[Ints, Floats]:
 
     crowds, guests = cut.crowds.guests(cut.form, rows, crowd_of_row)
     firsts = cut.firsts[crowds] + lots[guests] % guest_shares[crowds]
+    need = int(host_shares[crowds].sum()) * bytes_per_row(cut.form)
+    runtime.require_memory(need, "comparing rows with the crowded places beside them", "use a smaller eps")
     as_guests = _copies(guests, firsts, host_shares[crowds], guest_shares[crowds])
 
     loose = np.flatnonzero(crowd_of_row == LOOSE)
