@@ -115,6 +115,10 @@ def _head(points: Points, count: int) -> Points:
 
 
 def merge_samples(parts: Sequence[Sample], size: int) -> Sample:
+    # Cutting the parts first saves copying rows that cannot be kept.
+    limit = np.unique(np.concatenate([part.keys for part in parts]))[: size + 1].max(initial=0)
+    counts = [int(np.searchsorted(part.keys, limit, "right")) for part in parts]
+    parts = [Sample(part.keys[:n], _head(part.points, n)) for part, n in zip(parts, counts, strict=True)]
     keys = np.concatenate([part.keys for part in parts])
     return smallest_keys(join_groups([part.points for part in parts]), keys, size)
 
