@@ -10,4 +10,4 @@ SELECT
     coalesce(answer.missing_rows, row_count - value_counts[place + 1]) AS missing_rows,
     answer.variance_share
 FROM counted, described LEFT JOIN answer ON answer.answer_no = place
-ORDER BY place
+ORDER BY place ASC

@@ -7,5 +7,6 @@ $tiles
 
 -- The key of a label is the stretch of the source that its row lies in, so sorting restores the source's order.
 answer AS (
-    SELECT unnest($udf(ticket, piece), max_depth := 2) FROM (FROM $pieces ORDER BY piece.key, piece.place)
+    SELECT unnest($udf(ticket, piece), max_depth := 2)
+    FROM (FROM $pieces ORDER BY piece.key ASC, piece.place ASC)
 )

@@ -1,12 +1,15 @@
 """A table over the memory budget gets the answers that it would get in memory. Here blocks are tiny."""
 
+import io
 import pickle
+import sys
 
 import duckdb
 import numpy as np
 import pytest
 
 import dbclust
+from dbclust import progress
 from dbclust.algorithms.points import Points
 from dbclust.algorithms.scaling import fit_scaling
 from dbclust.blocks import groups as large_groups
@@ -204,6 +207,36 @@ def test_bad_rows_are_refused_alike(con, values, options, message):
     source = f"SELECT {values} AS v, 1e-200 AS tiny FROM range(5000) AS r(i)"
     assert message in both_ways(con, "kmeans", source, k=2, columns="v", **options)
     assert not any(entry.inbox for entry in inboxes._entries.values())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "threads = 1",
+        "threads = 8",
+        "threads = 8; SET preserve_insertion_order = false",
+        "default_order = 'desc'",
+    ],
+)
+def test_two_large_calls_in_one_statement_under_any_setting(monkeypatch, settings):
+    first = "kmeans('t', 4, columns := ['x0', 'x1'])"
+    second = "dbscan('t', 0.1, columns := ['x0', 'x1'], partition_by := 'g')"
+    sql = f"SELECT sum(hash(i, a.cluster, b.cluster)) FROM {first} AS a JOIN {second} AS b USING (i)"
+    with dbclust.connect() as con:
+        make_table(con, blobs(260_000), i=np.arange(260_000), g=np.arange(260_000) % 3000)
+        expected = con.sql(sql).fetchall()
+        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(50_000, 20_000, 20_000))
+        assert con.execute(f"SET {settings}; {sql}").fetchall() == expected
+
+
+def test_a_terminal_sees_each_round(con, monkeypatch):
+    make_table(con, blobs(1000))
+    stream = io.StringIO()
+    stream.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    labels_both_ways(con, "kmeans", k=3)
+    assert all(stage in stream.getvalue() for stage in ("packing", "moving centres, round", "labelling"))
 
 
 def test_passes_and_endings_survive_pickling(con, monkeypatch):

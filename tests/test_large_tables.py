@@ -80,6 +80,20 @@ def test_a_lower_limit_changes_no_answer(con, points, rounds, method, options, k
     assert len(rounds) >= 2
 
 
+def test_embeddings_over_the_limit(con, rounds):
+    vectors = (
+        "SELECT [hash(i % 4, j) % 9 + sin(i * j) FOR j IN range(96)]::FLOAT[] AS v FROM range(40000) AS r(i)"
+    )
+    con.execute(f"CREATE TABLE t AS {vectors}").fetchall()
+    expected = digest(con, "kmeans('t', 4)")
+    con.execute(SMALL)
+    assert digest(con, "kmeans('t', 4)") == expected and expected[:2] == (40_000, 3) and rounds
+    with pytest.raises(
+        duckdb.Error, match=r"a sample of 40,000 rows of 96 features needs about .* a lower k"
+    ):
+        digest(con, "kmeans('t', 900)")
+
+
 def test_rows_keep_their_order_and_a_prepared_statement_runs_again(con, points):
     con.execute(f"{SMALL}; PREPARE labelled AS SELECT id, cluster FROM kmeans('{points}', 5)")
     for _ in range(2):
