@@ -76,6 +76,10 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
 
 
 def _describe_misfit(option: Option, value: Any) -> str:
+    if value is None:
+        return (
+            f"{option.name} must be {option.kind.allowed()}, not NULL or left out. Give {option.name} := ..."
+        )
     message = f"{option.name} must be {option.kind.allowed()}, not {show(value)}."
     if isinstance(value, bool):
         message += " Name an option with :=, as in metric := 'cosine'; a single = is a comparison."

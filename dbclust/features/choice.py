@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dbclust.call import Call, show, speaking_for
+from dbclust.declarations import Method
 from dbclust.errors import ArgumentError
 from dbclust.features import names
 from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, Schema, SourceColumn
+from dbclust.functions import all_methods
 from dbclust.options import Column, Duration, Microseconds
 
 _KINDS_READ_AS = {"number": (*NUMBERS, "boolean"), "time": (*NUMBERS, "time")}
@@ -75,7 +77,8 @@ def choose_features(call: Call, schema: Schema) -> Selection:
             left_out = {c: why for c in schema.columns if (why := spoken_for.get(c) or _why_not(c, output))}
             features = [column for column in schema.columns if column not in left_out]
             features = features or _ordering_column(sides, excluded)
-            doubts = _doubts_from_names(call, schema, features)
+            doubts = _doubts_from_names(call, features) if features else [_no_feature(schema, left_out)]
+            doubts += _other_runs(call, schema, features)
             if call.metric != "haversine":
                 sampled_text = [c for c in schema.columns if c not in spoken_for and _might_be_numbers(c)]
         if call.metric == "haversine" and features:
@@ -170,16 +173,48 @@ def _might_be_numbers(column: SourceColumn) -> bool:
     return column.kind == "text" and not names.is_key(column.name) and not names.is_code(column.name)
 
 
-def _doubts_from_names(call: Call, schema: Schema, features: list[SourceColumn]) -> list[Doubt]:
-    if not features:
-        listed = ", ".join(f"{show(column.name)} {column.type}" for column in schema.columns[:12])
-        usable = [column for column in schema.columns if column.kind != "other"] or schema.columns
-        message = (
-            f"no column is a feature by default; the source has {listed}. Name the features, as in "
-            f"{columns_option(usable[-1:])}. If numbers were read as text, cast them in a query as the source; "
-            "for a file with decimal commas, that is FROM read_csv(path, decimal_separator := ',')."
+def _no_feature(schema: Schema, left_out: Mapping[SourceColumn, str]) -> Doubt:
+    listed = ", ".join(f"{show(c.name)} {c.type} ({left_out[c]})" for c in schema.columns[:12])
+    usable = [c for c in schema.columns if c.kind not in ("other", "text")] or schema.columns
+    message = f"no column is a feature by default; the source has {listed}."
+    if any(column.kind == "text" for column in schema.columns):
+        message += (
+            " If numbers or lists were read as text, cast them in a query as the source; for a file with "
+            "decimal commas, that is FROM read_csv(path, decimal_separator := ','). Text named in columns "
+            "is read as categories."
         )
-        return [Doubt(None, message)]
+    return Doubt(None, f"{message} Name the features, as in {columns_option(usable[-1:])}.")
+
+
+def _other_runs(call: Call, schema: Schema, features: list[SourceColumn]) -> list[Doubt]:
+    """`seg` and `seg_distance` may be a run's with another `output`, but `route` and `route_distance` may not."""
+    runs = [
+        run
+        for label in features
+        if label.type == "INTEGER"
+        for method in all_methods().values()
+        if (run := _added_by(method, label, schema))
+    ]
+    suspects = [column for column in features if any(column in run for run in runs)] if runs else []
+    listed = [column.name for column in suspects]
+    message = (
+        f"{show(listed)} may come from an earlier run with another output. Add exclude := "
+        f"{show([*(call.options.get('exclude') or ()), *listed])} to leave them out, or "
+        f"{columns_option(features)} to use them."
+    )
+    return [Doubt(column, message) for column in suspects]
+
+
+def _added_by(method: Method, label: SourceColumn, schema: Schema) -> tuple[SourceColumn, ...]:
+    """The columns from `label` on, if they have the names and types that the method would give them."""
+    run = schema.columns[label.position : label.position + 1 + len(method.outputs)]
+    if not method.outputs or [column.name for column in run] != method.added_names(label.name):
+        return ()
+    pairs = zip(run[1:], method.outputs, strict=True)
+    return run if all(c.kind == "enum" if o.choices else c.type == o.type for c, o in pairs) else ()
+
+
+def _doubts_from_names(call: Call, features: list[SourceColumn]) -> list[Doubt]:
     doubts = []
     for column in features:
         if column.kind in SEQUENCES and len(features) > 1:

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from dbclust.functions import all_methods
 
 _ROW_LABELS = re.compile(r"index|rownames?|row_?(id|no|num|number)|unnamed: \d+|__index_level_\d+__|level_0")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 def _words(name: str) -> list[str]:
     """`pickupLat`, `pickup_lat` and `PICKUP LAT 2` are all pickup, lat."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+    return re.findall(r"[^\W\d_]+", _CAMEL_HUMP.sub(" ", name).lower()) or [""]
 
 
 def is_key(name: str) -> bool:
@@ -34,14 +36,16 @@ def is_longitude(name: str) -> bool:
 
 def is_added(name: str, output: str) -> bool:
     """Whether an earlier run, of any method, may have added this column."""
-    prefixes = ("cluster", output.lower())
-    added = {
-        name
-        for method in all_methods().values()
-        for prefix in prefixes
-        for name in method.added_names(prefix)
+    added = _added_names(output.lower())
+    return name.lower() in added or re.sub(r"^(previous_)+", "", name.lower()) in added
+
+
+@lru_cache(maxsize=16)
+def _added_names(output: str) -> set[str]:
+    methods = all_methods().values()
+    return {
+        name for method in methods for prefix in ("cluster", output) for name in method.added_names(prefix)
     }
-    return name.lower() in added or re.sub(r"^(previous_)+", "", name.lower()) in added.union(prefixes)
 
 
 def kept_names(source_names: Sequence[str], added_names: Sequence[str]) -> list[str]:

@@ -60,6 +60,8 @@ class Schema:
         pieces = [piece.strip() for piece in name.split(",")]
         if all(map(self.get, pieces)):
             advice = f"Did you mean {option} := {show(pieces if len(pieces) > 1 else pieces[0])}?"
+        elif any(map(self.get, re.split(r"\W+", name))) and re.search(r"[-+*/(.:]| desc$", name.lower()):
+            advice = "For an expression or a field, select it under a name in a query as the source."
         elif close := difflib.get_close_matches(name, names, 1):
             advice = f"Did you mean {show(close[0])}?"
         else:

@@ -9,17 +9,17 @@ from dbclust.algorithms.judging.best_k import separation, sharpness
 from dbclust.algorithms.judging.members import copy_weights, totals
 from dbclust.algorithms.judging.scores import Scores, score
 from dbclust.algorithms.points import Floats, Points
-from dbclust.features.dataset import Dataset, prepare
+from dbclust.features.dataset import Dataset
 from dbclust.features.rows import SourceRows
 from dbclust.judging.provenance import provenance
-from dbclust.judging.scores import score_columns
+from dbclust.judging.scores import prepare_for_scores, score_columns
 from dbclust.judging.sweeps import is_sequence, labels_for_each
 from dbclust.request import Request
 
 
 def list_trials(request: Request, rows: SourceRows) -> dict[str, Any]:
     call = request.call
-    dataset = prepare(call, request.selection, rows)
+    dataset = prepare_for_scores(request, rows)
     if not dataset.group_count:
         return {"group_row": []}
     ks = range(call["k_min"], call["k_max"] + 1)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from dbclust.algorithms.columns import survey
 from dbclust.algorithms.judging.agreement import agreement
 from dbclust.algorithms.judging.scores import Scores, score
 from dbclust.algorithms.points import NOISE
-from dbclust.features.dataset import prepare
+from dbclust.features.dataset import Dataset, check_ranges, prepare
 from dbclust.features.rows import SourceRows
 from dbclust.judging.provenance import provenance
 from dbclust.request import Request
@@ -18,7 +19,7 @@ def list_scores(request: Request, rows: SourceRows) -> dict[str, Any]:
     # A row of unknown class still counts in the scores that need none.
     call, sides = request.call, dict(rows.sides)
     truth = sides.pop("truth", None)
-    dataset = prepare(call, request.selection, replace(rows, sides=sides))
+    dataset = prepare_for_scores(request, replace(rows, sides=sides))
     if not dataset.group_count:
         return {"group_row": []}
     points, labels = dataset.points, dataset.sides["output"]
@@ -32,6 +33,15 @@ def list_scores(request: Request, rows: SourceRows) -> dict[str, Any]:
         with_noise = agreement(points, labels, truth, is_known) if has_noise else clustered
         columns["ari_with_noise"], columns["nmi_with_noise"] = with_noise
     return {"group_row": dataset.group_rows(), **columns, **provenance(call, dataset, dataset.group_count)}
+
+
+def prepare_for_scores(request: Request, rows: SourceRows) -> Dataset:
+    """The scores built on means square distances whatever the metric, so they have euclidean's range."""
+    call, dataset = request.call, prepare(request.call, request.selection, rows)
+    if call.metric in ("manhattan", "chebyshev") and dataset.group_count:
+        euclidean = replace(call, options={**call.options, "metric": "euclidean"})
+        check_ranges(euclidean, dataset.encoding, survey(dataset.raw))
+    return dataset
 
 
 def score_columns(scores: Scores) -> dict[str, Any]:

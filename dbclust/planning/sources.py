@@ -6,24 +6,32 @@ from functools import lru_cache
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from dbclust.functions import all_functions
 from dbclust.planning.templates import identifier, literal
 
 _QUERY = re.compile(
-    r"""(\s|\(|--[^\n]*\n|/\*.*?\*/)*+((select|from)[\s(*'"]|with\s.*\bas\b.*\(|values\s*\()""",
-    re.IGNORECASE | re.DOTALL,
+    r"""(\s|\(|--[^\n]*\n|/\*.*?\*/)*+((select|from)[\s(*'"]|with\s.*\bas\b.*\(|values\s*\(
+    |(un)?pivot\s.*\son\s)""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
-_READER = re.compile(r"\s*read_\w+\s*\(", re.IGNORECASE)
+_CALL = re.compile(r"\s*(?:(read_\w+)\s*\(|(?:dbclust\.)?(\w+)\(.*\)\s*$)", re.IGNORECASE | re.DOTALL)
 
 
 def is_query(source: str) -> bool:
-    return bool(_QUERY.match(source) or _READER.match(source))
+    return bool(_QUERY.match(source) or _is_call(source))
+
+
+def _is_call(source: str) -> bool:
+    """Of a reader or of one of our functions. Any other, such as `sales(2024)`, may be a table's name."""
+    call = _CALL.match(source)
+    return call is not None and bool(call[1] or call[2].lower() in all_functions())
 
 
 @lru_cache(maxsize=256)
 def relation_sql(source: str) -> str:
     """What to write after FROM. A query goes in as a literal, and DuckDB takes nothing but one SELECT there."""
     if is_query(source):
-        return f"query({literal(f'FROM {source}' if _READER.match(source) else source)})"
+        return f"query({literal(f'FROM {source}' if _is_call(source) else source)})"
     return ".".join(map(identifier, name_parts(source)))
 
 
