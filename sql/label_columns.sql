@@ -19,4 +19,4 @@ SELECT
     ) AS has_dependents
 FROM duckdb_columns()
 WHERE database_name = $database AND schema_name = $schema AND table_name = $table
-ORDER BY column_index
+ORDER BY column_index ASC

@@ -14,8 +14,8 @@ WHERE lower(name) = lower($name) AND CASE len($qualifiers)
     ELSE lower($qualifiers[1]) = lower(database_name) AND lower($qualifiers[2]) = lower(schema_name)
 END
 ORDER BY
-    name <> $name,
-    database_name <> 'temp',
-    database_name <> current_database(),
-    NOT in_search_path(database_name, schema_name),
-    schema_name <> current_schema()
+    name <> $name ASC,
+    database_name <> 'temp' ASC,
+    database_name <> current_database() ASC,
+    NOT in_search_path(database_name, schema_name) ASC,
+    schema_name <> current_schema() ASC

@@ -143,3 +143,14 @@ def test_errors_name_the_way_out(con, source, options, message):
 def test_a_word_after_an_acronym_is_a_word():
     assert names.is_key("SKUId") and names.is_latitude("GPSLat") and names.is_longitude("GPSLon")
     assert not names.is_key("PAID")
+
+
+@pytest.mark.parametrize("keeps_order", [True, False])
+def test_a_descending_default_order_changes_no_label(keeps_order):
+    with dbclust.connect() as con:
+        con.execute(f"SET default_order = 'desc'; SET preserve_insertion_order = {keeps_order}")
+        con.execute("CREATE TABLE t AS SELECT i AS id, i // 3 * 10 + i % 3 AS x FROM range(6) AS r(i)")
+        found = con.sql("SELECT cluster FROM ordered_clusters('t', 2, 'id') ORDER BY id ASC").fetchall()
+        assert [label for (label,) in found] == TWO_TRIPLES
+        con.execute("CREATE TEMP TABLE t AS FROM t LIMIT 4")
+        assert dbclust.label(con, "t", "kmeans", k=2).rows == 4

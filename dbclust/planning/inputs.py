@@ -135,7 +135,7 @@ def _code(side: SideColumn) -> str:
     name = alias(side.column)
     may_be_noise = side.reading == "category" and side.column.kind in NUMBERS + CATEGORIES
     noise = f"WHEN TRY_CAST({name}::VARCHAR AS DOUBLE) = -1 THEN -1 " if may_be_noise else ""
-    return f"CASE {noise}WHEN {name} IS NOT NULL THEN row_number() OVER (ORDER BY {name}) END"
+    return f"CASE {noise}WHEN {name} IS NOT NULL THEN row_number() OVER (ORDER BY {name} ASC) END"
 
 
 def _join_codes(name: str, keys: Sequence[SourceColumn], code: str) -> str:

@@ -13,7 +13,7 @@ def plan(request: Request) -> str:
         "labels",
         steps=answer_steps(request),
         columns=result_columns(request),
-        ordering="" if keeps_order else "ORDER BY row_no",
+        ordering="" if keeps_order else "ORDER BY row_no ASC",
     )
 
 

@@ -34,6 +34,6 @@ def _plan(request: Request, partition: tuple[SourceColumn, ...]) -> str:
         "report",
         steps=answer_steps(request),
         columns=", ".join(f"{value} AS {identifier(name)}" for value, name in columns),
-        groups="".join(f"group_row.{alias(column)}, " for column in request.selection.partition),
+        groups="".join(f"group_row.{alias(column)} ASC, " for column in request.selection.partition),
         joins=" ".join(f"LEFT JOIN numbered AS {row} ON {row}.row_no = answer.{row}" for row in looked_up),
     )

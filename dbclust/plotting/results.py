@@ -79,7 +79,7 @@ class Rows:
         return self.connection.sql(query).to_arrow_table()
 
     def evaluate(self, expression: str) -> Any:
-        return self.select(f"SELECT {expression} FROM result ORDER BY row_no").column(0).combine_chunks()
+        return self.select(f"SELECT {expression} FROM result ORDER BY row_no ASC").column(0).combine_chunks()
 
     def numbers(self, column: SourceColumn | str) -> Floats:
         """NaN for NULL. A time is in seconds, and what has only an order is its rank."""
@@ -90,7 +90,9 @@ class Rows:
         elif column.kind == "time":
             value = f"epoch({name})"
         else:
-            value = f"CASE WHEN {name} IS NOT NULL THEN dense_rank() OVER (ORDER BY {name}) - 1.0 END::DOUBLE"
+            value = (
+                f"CASE WHEN {name} IS NOT NULL THEN dense_rank() OVER (ORDER BY {name} ASC) - 1.0 END::DOUBLE"
+            )
         numbers: Floats = self.evaluate(value).to_numpy(zero_copy_only=False)
         return numbers
 
@@ -107,7 +109,10 @@ class Rows:
         counted = (
             f"SELECT {names}, list(row_no) AS members, count(*) OVER () AS total FROM result GROUP BY {names}"
         )
-        found = self.select(f"FROM ({counted} ORDER BY count(*) DESC, {names} LIMIT {most}) ORDER BY {names}")
+        rising = ", ".join(f"{alias(key)} ASC" for key in keys)
+        found = self.select(
+            f"FROM ({counted} ORDER BY count(*) DESC, {rising} LIMIT {most}) ORDER BY {rising}"
+        )
         groups = [self.take(np.sort(members.values.to_numpy())) for members in found["members"]]
         return groups, found["total"][0].as_py()
 
