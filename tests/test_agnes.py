@@ -10,6 +10,7 @@ from dbclust.algorithms.hierarchy import distance_rows
 from dbclust.algorithms.hierarchy.clusters import linkage_edges
 from dbclust.algorithms.merge_tree import merges_of
 from dbclust.algorithms.points import Points
+from dbclust.errors import TooLargeError
 from tests.helpers import METRICS, blobs, call, distance_matrix, make_table, run_on, same_partition
 
 LINKAGES = ("single", "complete", "average", "ward")
@@ -168,6 +169,15 @@ def test_measuring_wide_rows_ahead_changes_nothing(monkeypatch, linkage, metric)
     ahead = linkage_edges(points, linkage)
     monkeypatch.setattr(distance_rows, "_LARGEST_MATRIX", 0)
     np.testing.assert_array_equal(linkage_edges(points, linkage), ahead)
+
+
+def test_the_memory_budget_never_settles_wards_ties():
+    values = np.unique(np.random.default_rng(0).integers(0, 2, (600, 100)), axis=0)
+    roomy = linkage_matrix(values, "ward")
+    with runtime.running(runtime.Job(memory_budget=2_000_000)):
+        np.testing.assert_array_equal(linkage_matrix(values, "ward"), roomy)
+    with runtime.running(runtime.Job(memory_budget=500_000)), pytest.raises(TooLargeError, match="'single'"):
+        linkage_matrix(values, "ward")
 
 
 def test_ward_weighs_wide_rows_as_it_does_narrow_ones():

@@ -49,7 +49,7 @@ class _Matrix(NamedTuple):
     linkage: int
 
 
-def memory_needed(count: int) -> int:
+def _memory_needed(count: int) -> int:
     """At worst. Only the cells in use are touched, and so take memory.
 
     A row beyond the chain's last links costs a merge, which also takes a column, so at most n²/4 cells are in
@@ -65,11 +65,13 @@ def pair_edges(points: Points, linkage: str) -> Edges:
     """
     count, width = points.values.shape
     runtime.require_memory(
-        memory_needed(count),
+        _memory_needed(count),
         f"{linkage} linkage of {count:,} distinct rows",
-        "use linkage := 'ward' or 'single', which need no distance matrix",
+        "use linkage := 'single', which needs no distance matrix"
+        if linkage == "ward"
+        else "use linkage := 'ward' or 'single', which need no distance matrix",
     )
-    cells, edges = np.empty(memory_needed(count) // 8), Edges.empty(count - 1)
+    cells, edges = np.empty(_memory_needed(count) // 8), Edges.empty(count - 1)
     matrix = _lone_points(Distances.of(points), points.weights, cells, _LINKAGES.index(linkage))
     with runtime.stage("merging", count * count - 1) as advance:
         while (live := int(matrix.counts[_LIVE])) > 1:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.hierarchy.distance_rows import WIDE
-from dbclust.algorithms.hierarchy.pair_linkage import memory_needed, pair_edges
+from dbclust.algorithms.hierarchy.pair_linkage import pair_edges
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
@@ -30,7 +30,7 @@ from dbclust.algorithms.points import Floats, Ints, Points
 _DEPTH, _MADE = range(2)
 _GONE = -1
 _SHORT_CHAIN = 8
-_MOST_BY_PAIRS = 30_000
+_MOST_BY_PAIRS = 20_000
 _WORK_A_CALL = 1 << 26
 _SAFE = 1 + 2.0**-48  # pruning multiplies where deciding divides, and must allow for the rounding
 
@@ -56,13 +56,9 @@ class _Clusters(NamedTuple):
 def ward_edges(points: Points) -> Edges:
     """As `pair_edges` gives them."""
     count, width = points.values.shape
-    # A tree prunes little among many features, and the chain would measure each pair several times.
-    by_pairs = (
-        width > WIDE
-        and count <= _MOST_BY_PAIRS
-        and memory_needed(count) <= runtime.current_job().memory_budget
-    )
-    return pair_edges(points, "ward") if by_pairs else _tree_edges(points)
+    # A tree prunes little among many features, and the chain would measure each pair several times. The two
+    # ways may settle a tie differently, so the rows alone pick one, never the memory budget.
+    return pair_edges(points, "ward") if width > WIDE and count <= _MOST_BY_PAIRS else _tree_edges(points)
 
 
 def _tree_edges(points: Points) -> Edges:
