@@ -1,6 +1,6 @@
 """Running a method on a source's rows, on any engine."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dbclust import runtime
 from dbclust.algorithms.numbering import number_by_size
-from dbclust.algorithms.points import NOISE, Clustering, Floats, Points
+from dbclust.algorithms.points import NOISE, Clustering, Floats, Ints, Points
 from dbclust.algorithms.sorting import distinct_points
 from dbclust.call import Call, show
 from dbclust.declarations import Method, load
@@ -21,6 +21,7 @@ from dbclust.request import Request
 
 # A larger group keeps all threads busy by itself, and may need the whole memory budget.
 _SMALL_GROUP = 2_000
+_BATCH_ROWS = 1 << 16
 
 
 def label_rows(request: Request, rows: SourceRows) -> dict[str, NDArray[Any]]:
@@ -35,18 +36,61 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
     assert isinstance(method, Method)
     if not dataset.group_count:
         return Clustering(np.empty(0, np.int32), {output.name: np.empty(0) for output in method.outputs})
+    members = tie_breakers(dataset.raw, dataset.sides)
     if method.takes_dataset:
-        found: Clustering = load(method.run)(call, dataset)
-    elif method.distinct:
-        distinct = distinct_points(points)
-        found = _run(method, distinct.points, method_options(call, dataset), call)
-        columns = {name: column[distinct.of_row] for name, column in found.columns.items()}
-        found = Clustering(found.labels[distinct.of_row], columns, found.numbered)
-    else:
-        found = _run(method, points, method_options(call, dataset), call)
+        return _numbered(load(method.run)(call, dataset), points, members)
+    options, cuts = method_options(call, dataset), _cut_into_parts(points.bounds, method.grouped)
+    if len(cuts) == 2:
+        return _numbered(_run(method, points, options), points, members)
+    per_group = {name for name, kind in call.kinds.items() if kind.in_feature_space}
+    per_point = {name for name, value in options.items() if isinstance(value, np.ndarray)} - per_group
+    found: list[Any] = [None] * (len(cuts) - 1)
+
+    with runtime.stage("groups", len(points.values)) as advance:
+
+        def run_part(part: int) -> None:
+            first, last = cuts[part : part + 2]
+            rows, bounds = slice(points.bounds[first], points.bounds[last]), points.bounds[first : last + 1]
+            own = Points(points.values[rows], points.weights[rows], points.metric, bounds - rows.start)
+            sliced = {name: options[name][rows] for name in per_point}
+            sliced |= {name: options[name][first:last] for name in per_group}
+            found[part] = _numbered(_run(method, own, options | sliced), own, members[rows])
+            advance(len(own.values))
+
+        is_large = np.maximum.reduceat(np.diff(points.bounds), cuts[:-1]) > _SMALL_GROUP
+        for part in np.flatnonzero(is_large).tolist():
+            run_part(part)
+        runtime.run_each(run_part, np.flatnonzero(~is_large).tolist())
+
+    columns = {name: np.concatenate([part.columns[name] for part in found]) for name in found[0].columns}
+    return Clustering(np.concatenate([part.labels for part in found]), columns, numbered=True)
+
+
+def _cut_into_parts(bounds: Ints, grouped: bool) -> Ints:
+    """The group at which each run of the method begins, and the count of groups.
+
+    Small groups go in batches that stay in the processor's cache, and side by side, so that no step is serial.
+    """
+    if not grouped:
+        return np.arange(len(bounds))
+    if np.diff(bounds).max() > _SMALL_GROUP:
+        return np.array([0, len(bounds) - 1])
+    return np.append(np.flatnonzero(np.diff(bounds[:-1] // _BATCH_ROWS, prepend=-1)), len(bounds) - 1)
+
+
+def _run(method: Method, points: Points, options: Mapping[str, Any]) -> Clustering:
+    run: Callable[..., Clustering] = load(method.run)
+    if not method.distinct:
+        return run(points, **options)
+    distinct = distinct_points(points)
+    found = run(distinct.points, **options)
+    columns = {name: column[distinct.of_row] for name, column in found.columns.items()}
+    return Clustering(found.labels[distinct.of_row], columns, found.numbered)
+
+
+def _numbered(found: Clustering, points: Points, members: Floats) -> Clustering:
     if found.numbered:
         return found
-    members = tie_breakers(dataset.raw, dataset.sides)
     labels = number_by_size(found.labels.astype(np.int32, copy=False), members, points.weights, points.bounds)
     return Clustering(labels, found.columns, numbered=True)
 
@@ -85,33 +129,6 @@ def _embed_given_points(option: str, given: Any, encoding: Encoding, space: Spac
     if not np.isfinite(embedded).all():
         raise ArgumentError(f"{option} has a zero vector, which has no direction. Give another point.")
     return embedded.reshape(groups, len(given), -1)
-
-
-def _run(method: Method, points: Points, options: Mapping[str, Any], call: Call) -> Clustering:
-    run = load(method.run)
-    sizes = np.diff(points.bounds)
-    if method.grouped or len(sizes) == 1:
-        whole: Clustering = run(points, **options)
-        return whole
-    per_group = {name for name, kind in call.kinds.items() if kind.in_feature_space}
-    per_point = {name for name, value in options.items() if isinstance(value, np.ndarray)} - per_group
-    found: list[Any] = [None] * len(sizes)
-
-    with runtime.stage("groups", len(points.values)) as advance:
-
-        def run_group(group: int) -> None:
-            rows = slice(points.bounds[group], points.bounds[group + 1])
-            own = {name: options[name][rows] for name in per_point}
-            own |= {name: options[name][group : group + 1] for name in per_group}
-            found[group] = run(points.group(group), **{**options, **own})
-            advance(int(sizes[group]))
-
-        for group in np.flatnonzero(sizes > _SMALL_GROUP).tolist():
-            run_group(group)
-        runtime.run_each(run_group, np.flatnonzero(sizes <= _SMALL_GROUP).tolist())
-
-    columns = {name: np.concatenate([part.columns[name] for part in found]) for name in found[0].columns}
-    return Clustering(np.concatenate([part.labels for part in found]), columns, found[0].numbered)
 
 
 def spread(call: Call, dataset: Dataset, found: Clustering) -> dict[str, NDArray[Any]]:

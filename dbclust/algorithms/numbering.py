@@ -2,24 +2,46 @@
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.points import NOISE, Floats, Ints, Labels
 from dbclust.algorithms.sorting import compare_rows, value_order
+
+_CHUNK = 1 << 18
 
 
 def number_by_size(labels: Labels, values: Floats, weights: Floats, bounds: Ints) -> Labels:
     """Size is weight, and members are compared by `values`. Numbers restart in each group."""
     starts: Ints = np.r_[0, np.cumsum(np.maximum.reduceat(labels, bounds[:-1]).astype(np.int64) + 1)]
-    sizes, smallest = measure_clusters(labels, values, weights, bounds, starts)
-
-    used = np.flatnonzero(smallest >= 0)
-    used_bounds = np.searchsorted(used, starts)
-    numbers = np.empty(starts[-1], np.int32)
-    numbers[used] = rank_clusters(sizes[used], values[smallest[used]], used_bounds)
-
+    numbers = _by_size_alone(labels, weights, starts[1]) if len(bounds) == 2 else None
+    if numbers is None:
+        sizes, smallest = measure_clusters(labels, values, weights, bounds, starts)
+        used = np.flatnonzero(smallest >= 0)
+        members = values.take(smallest[used], axis=0)
+        numbers = np.empty(starts[-1], np.int32)
+        numbers[used] = rank_clusters(sizes[used], members, np.searchsorted(used, starts))
     numbered = np.empty_like(labels)
-    _renumber(labels, bounds, starts, numbers, numbered)
+    chunk = max(_CHUNK, 16 * len(bounds))  # each chunk passes over all the bounds
+    runtime.run_chunks(_renumber, len(labels), labels, bounds, starts, numbers, numbered, chunk=chunk)
     return numbered
+
+
+def _by_size_alone(labels: Labels, weights: Floats, count: int) -> Labels | None:
+    """The numbers of one group's clusters, if no two are of one size. Then no value needs reading."""
+    if count * count > 16 * len(labels):  # a tie is all but certain
+        return None
+    sizes = np.sum(runtime.run_chunks(_weigh, len(labels), labels, weights, count, chunk=_CHUNK), axis=0)[1:]
+    order = np.argsort(-sizes)
+    return np.argsort(order).astype(np.int32) if np.diff(sizes[order], append=0).all() else None
+
+
+@kernel
+def _weigh(start: int, stop: int, labels: Labels, weights: Floats, count: int) -> Floats:
+    """The weight of the noise, and then of each cluster."""
+    sizes = np.zeros(count + 1)
+    for row in range(np.uint64(start), np.uint64(stop)):
+        sizes[np.uint64(labels[row] - NOISE)] += weights[row]
+    return sizes
 
 
 def measure_clusters(
@@ -34,12 +56,13 @@ def measure_clusters(
 def rank_clusters(sizes: Floats, smallest_members: Floats, bounds: Ints) -> Labels:
     """Each cluster's number within its group of clusters."""
     numbers = np.empty(len(sizes), np.int32)
-    order = value_order(np.column_stack([-sizes, smallest_members]), bounds)
+    order = value_order(smallest_members, bounds)  # two sorts, as one would meet long runs of equal sizes
+    order = order[value_order(-sizes[order, None], bounds)]
     numbers[order] = np.arange(len(sizes)) - bounds[:-1].repeat(np.diff(bounds))
     return numbers
 
 
-@kernel
+@kernel(_nrt=False)
 def _measure(
     labels: Labels, values: Floats, weights: Floats, bounds: Ints, starts: Ints, sizes: Floats, smallest: Ints
 ) -> None:
@@ -59,8 +82,10 @@ def _measure(
             sizes[cluster] += weights[row]
 
 
-@kernel
-def _renumber(labels: Labels, bounds: Ints, starts: Ints, numbers: Labels, numbered: Labels) -> None:
+@kernel(_nrt=False)
+def _renumber(
+    start: int, stop: int, labels: Labels, bounds: Ints, starts: Ints, numbers: Labels, numbered: Labels
+) -> None:
     for group in range(len(bounds) - 1):
-        for row in range(bounds[group], bounds[group + 1]):
+        for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
             numbered[row] = NOISE if labels[row] == NOISE else numbers[starts[group] + labels[row]]

@@ -62,7 +62,7 @@ def _ordered_bits(column: Floats) -> NDArray[np.int64]:
     return bits
 
 
-@kernel
+@kernel(_nrt=False)
 def _sort_ties(start: int, stop: int, values: Floats, keys: Ints, order: Ints, spare: Ints) -> None:
     """Merge-sort every run of equal keys that begins in this chunk."""
     for first in range(start, stop):
@@ -96,7 +96,7 @@ def distinct_points(points: Points) -> Distinct:
     order = value_order(points.values, points.bounds)
     values = points.values.take(order, axis=0)
     is_new = np.empty(len(order), np.bool_)
-    _mark_changes(values, is_new)
+    runtime.run_chunks(_mark_changes, len(values), values, is_new, chunk=_CHUNK)
     is_new[points.bounds[:-1]] = True
     of_row = np.empty_like(order)
     weights = points.weights.take(order)
@@ -110,7 +110,7 @@ def distinct_points(points: Points) -> Distinct:
     return Distinct(merged, of_row, order[starts])
 
 
-@kernel
-def _mark_changes(values: Floats, is_new: Flags) -> None:
-    for row in range(1, len(values)):
+@kernel(_nrt=False)
+def _mark_changes(start: int, stop: int, values: Floats, is_new: Flags) -> None:
+    for row in range(max(start, 1), stop):
         is_new[row] = compare_rows(values, row - 1, row) != 0

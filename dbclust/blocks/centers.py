@@ -76,10 +76,10 @@ def fit_isodata(
     sample = yield from _sample(group, iso.sample_size(k), k, seed)
     centers = iso.explore(sample, k, min_size, max_iter=max_iter, seed=seed, **limits)
     while True:
-        moved, weights = yield from _lloyd(group, lloyd.State(centers, max_iter), means.TOL)
-        centers = iso.large_enough(moved, weights, min_size, iso.fewest_clusters(sample, k))
-        if len(centers) == len(moved):
-            return Centers.of(centers)
+        moved, weights = yield from _lloyd(group, lloyd.State(centers.values, max_iter), means.TOL)
+        centers = iso.large_enough(Centers.of(moved), weights, min_size, sample, k)
+        if len(centers.values) == len(moved):
+            return centers
 
 
 def fit_bisecting(group: Group, k: int, max_iter: int, seed: int) -> Passes[bisecting.SplitTree]:

@@ -25,5 +25,6 @@ FUNCTION = Method(
     metrics=METRICS_WITH_MEANS,
     blocks="dbclust.blocks.centers:birch",
     distinct=False,
+    grouped=True,
     example={"k": 3},
 )

@@ -49,5 +49,6 @@ FUNCTION = Method(
     check=_check,
     blocks="dbclust.blocks.centers:isodata",
     distinct=False,
+    grouped=True,
     example={"k": 3},
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dbclust import labelling, runtime
+from dbclust import labelling
 from dbclust.algorithms.centers import birch, bisecting, isodata, kmeans, kmedoids
 from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
 from dbclust.algorithms.centers.lloyd import Fit
@@ -25,6 +25,12 @@ from dbclust.models.center_fits import CenterFit, describe, numbered
 from dbclust.models.rows import Clusters, Rule, joined, model_rows, weightless_rows
 from dbclust.models.starts import Starts
 from dbclust.request import Request
+
+_FITS: Mapping[str, Callable[..., Fit]] = {
+    "kmeans": kmeans.fit_kmeans,
+    "birch": birch.fit_birch,
+    "isodata": isodata.fit_isodata,
+}
 
 
 def method_call(call: Call) -> Call:
@@ -68,12 +74,8 @@ def _fit_centers(call: Call, dataset: Dataset) -> CenterFit:
         nodes = kmedoids.fit_kmedoids(points, **options)
         found = kmedoids.label_rows(points, nodes)
         labels, is_medoid = found.labels, found.columns["role"] == kmedoids.MEDOID
-    elif method == "kmeans":
-        nodes, labels, _ = kmeans.fit_kmeans(points, **options)
     else:
-        nodes, labels, _ = _fit_each(
-            birch.fit_birch if method == "birch" else isodata.fit_isodata, points, options
-        )
+        nodes, labels, _ = _FITS[method](points, **options)
 
     fit = numbered(nodes, children, labels, points, dataset.raw)
     if is_medoid is None:
@@ -81,18 +83,6 @@ def _fit_centers(call: Call, dataset: Dataset) -> CenterFit:
     medoid_labels = np.where(is_medoid, labels, np.int32(NOISE))
     smallest = measure_clusters(medoid_labels, dataset.raw, points.weights, points.bounds, nodes.bounds)[1]
     return fit._replace(members=dataset.raw[smallest])
-
-
-def _fit_each(fit: Callable[..., Fit], points: Points, options: Mapping[str, Any]) -> Fit:
-    given = {name: value for name, value in options.items() if isinstance(value, np.ndarray)}
-
-    def fit_group(group: int) -> Fit:
-        own = {name: by_group[group : group + 1] for name, by_group in given.items()}
-        return fit(points.group(group), **{**options, **own})
-
-    centers, labels, weights = zip(*runtime.run_each(fit_group, range(len(points.bounds) - 1)), strict=True)
-    nodes = Centers(np.concatenate([own.values for own in centers]), bounds_of(list(map(len, weights))))
-    return Fit(nodes, np.concatenate(labels), np.concatenate(weights))
 
 
 def _fit_dbscan(call: Call, dataset: Dataset) -> tuple[Rule, Clusters]:

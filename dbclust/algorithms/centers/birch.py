@@ -14,6 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.centers.center_sets import (
+    at_least,
+    heavy_enough,
+    nearest_fit,
+    of_groups,
+    replace_groups,
+    without_empty,
+)
 from dbclust.algorithms.centers.cf_tree import (
     Features,
     Rule,
@@ -23,10 +31,17 @@ from dbclust.algorithms.centers.cf_tree import (
     insert,
     joining_limits,
 )
-from dbclust.algorithms.centers.groups import Centers, join_groups, onto_sphere, rows_per_task
-from dbclust.algorithms.centers.kmeans import MAX_ITER, TOL, first_centers, without_empty
+from dbclust.algorithms.centers.groups import (
+    Centers,
+    join_groups,
+    onto_sphere,
+    rows_per_task,
+    select_groups,
+    sizes_of,
+)
+from dbclust.algorithms.centers.kmeans import MAX_ITER, TOL, first_centers
 from dbclust.algorithms.centers.lloyd import Fit, State, lloyd
-from dbclust.algorithms.centers.nearest import nearest_labels, with_distances
+from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.centers.sampling import (
     Sample,
     in_key_order,
@@ -37,6 +52,8 @@ from dbclust.algorithms.centers.sampling import (
 from dbclust.algorithms.centers.sums import Sums, means_of, merge_sums, sum_by_label
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_radius
 from dbclust.algorithms.points import Clustering, Floats, Ints, Points
+from dbclust.algorithms.sorting import distinct_points
+from dbclust.algorithms.subsets import subset
 
 FIRST_WAVE = 4096
 SEED = 0
@@ -69,7 +86,7 @@ class Summary(NamedTuple):
 
 
 def birch(points: Points, *options: Any, **named: Any) -> Clustering:
-    """One group, with rows in any order. O(n d log entries) to build the tree."""
+    """Takes all groups at once, with rows in any order. O(n d log entries) to build the tree."""
     fit = fit_birch(points, *options, **named)
     return with_distances(points, fit.centers, fit.labels)
 
@@ -82,20 +99,31 @@ def fit_birch(
     leaf_size: int = 32,
     min_size: float = 0.0,
 ) -> Fit:
-    k = None if k is None else min(k, max(len(points.values), 1))
-    tree = build_tree(points, k, threshold, branching, leaf_size)
-    centers, rounds = global_centers(tree, points.metric, k, min_size)
-    labels = nearest_labels(points, Centers.of(centers))
-    fit = Fit(Centers.of(centers), labels, np.bincount(labels, points.weights, len(centers)).astype(float))
-    if k is not None and not fit.weights.all():
-        fit = lloyd(points, fit.centers, rounds, TOL)
-    return without_empty(points, fit)
+    rows = sizes_of(points.bounds)
+    k = None if k is None else min(k, int(rows.max()))
+    if threshold is None and rows.max() <= _SMALL_TREE:  # the threshold stays 0, so each row is an entry
+        entries = representatives(points, _SMALL_TREE, 1, SEED)
+    else:
+        trees = (
+            build_tree(points.group(group), k, threshold, branching, leaf_size) for group in range(len(rows))
+        )
+        entries = join_groups([_entries(tree, points.metric) for tree in trees])
+    centers = _cluster_entries(entries, k, min_size)
+    if k is None:
+        return without_empty(points, nearest_fit(points, centers))
+    if (short := sizes_of(centers.bounds) < np.minimum(k, rows)).any():
+        start = at_least(of_groups(centers, short), np.minimum(k, rows[short]))
+        centers = replace_groups(
+            centers, short, lloyd(select_groups(points, short), start, MAX_ITER, TOL).centers
+        )
+    fit = nearest_fit(points, centers)
+    return fit if fit.weights.all() else without_empty(points, lloyd(points, centers, 0, TOL))
 
 
 def build_tree(
     points: Points, k: int | None, threshold: float | None, branching: int, leaf_size: int
 ) -> Tree:
-    """Phase 1."""
+    """Phase 1, for one group."""
     keys = random_keys(points, SEED)
     growth = first_wave(smallest_keys(points, keys, FIRST_WAVE), k, threshold, branching, leaf_size)
     while growth.reached < 1:
@@ -195,14 +223,22 @@ def _rebuilt(tree: Tree, limit: float) -> tuple[Tree, float]:
 
 def global_centers(tree: Tree, metric: int, k: int | None, min_size: float) -> State:
     """Phases 2 and 3. If fewer than k of these centres get rows, Lloyd's rounds go on from this state."""
+    centers = _cluster_entries(_entries(tree, metric), k, min_size)
+    is_short = k is not None and len(centers.values) < k
+    return State(at_least(centers, k or 0).values, MAX_ITER if is_short else 0)
+
+
+def _entries(tree: Tree, metric: int) -> Points:
     entries = tree.entries()
-    keep = entries.weights >= min_size
-    keep[np.argsort(-entries.weights, kind="stable")[: k or 1]] = True
-    means = onto_sphere(metric, entries.means[keep])
+    return Points.of(onto_sphere(metric, entries.means), entries.weights, metric)
+
+
+def _cluster_entries(entries: Points, k: int | None, min_size: float) -> Centers:
+    if entries.weights.min() < min_size:
+        entries = distinct_points(entries).points  # values settle which of the equally heavy stay
+        entries = subset(entries, heavy_enough(entries.weights, entries.bounds, min_size, k or 1))[0]
     if k is None:
-        return State(means, 0)
-    points = Points.of(means, entries.weights[keep], metric)
-    sample = representatives(points, max(_SEARCHED_ENTRIES, 48 * k), k, SEED)
+        return Centers(entries.values, entries.bounds)
+    sample = representatives(entries, max(_SEARCHED_ENTRIES, 48 * k), k, SEED)
     start = first_centers(sample, k, "k-means++", 1, MAX_ITER, TOL, SEED)
-    centers = lloyd(points, start, MAX_ITER, TOL).centers.values
-    return State(np.resize(centers, (k, centers.shape[1])), 0 if len(centers) == k else MAX_ITER)
+    return lloyd(entries, start, MAX_ITER, TOL).centers

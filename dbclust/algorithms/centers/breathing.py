@@ -14,12 +14,15 @@ from dbclust.algorithms.centers.groups import Centers, onto_sphere, per_row, sel
 from dbclust.algorithms.centers.hartigan import hartigan
 from dbclust.algorithms.centers.lloyd import lloyd
 from dbclust.algorithms.centers.nearest import Nearest, nearest_centers
+from dbclust.algorithms.centers.restarts import best_of_eight
 from dbclust.algorithms.centers.seeding import add_centers, plus_plus, random_rows
 from dbclust.algorithms.points import Flags, Floats, Points
 
 _SMALL_GROUP = 1 << 20
+_VERY_FEW_CENTERS = 6
 _FEW_CENTERS = 16
 _MANY_CENTERS = 128
+_FEW_ROWS = 128
 _ROUNDS = 20
 _TOL = 3e-3
 _LEAST_GAIN = 1e-3
@@ -77,9 +80,12 @@ def _solution(points: Points, centers: Floats, nearest: Nearest | None = None) -
 
 def search(points: Points, k: int, seed: tuple[int, ...]) -> Solution:
     """A good solution for each group of more than k distinct rows in value order."""
-    best = settle(points, plus_plus(points, k, np.random.default_rng(seed)))
     # A few centres can lie in wholly different ways, and breathing changes only a part.
-    for attempt, draw in enumerate((random_rows, plus_plus) * 2 if 1 < k <= _FEW_CENTERS else ()):
+    first = best_of_eight if 1 < k <= _VERY_FEW_CENTERS else plus_plus
+    best = settle(points, first(points, k, np.random.default_rng(seed)))
+    for attempt, draw in enumerate(
+        (random_rows, plus_plus) * 2 if _VERY_FEW_CENTERS < k <= _FEW_CENTERS else ()
+    ):
         trial = settle(points, draw(points, k, np.random.default_rng((*seed, attempt + 1))))
         gained = trial.errors < best.errors
         if gained.any():
@@ -88,8 +94,11 @@ def search(points: Points, k: int, seed: tuple[int, ...]) -> Solution:
 
 
 def _breathe(points: Points, best: Solution, seed: tuple[int, ...]) -> Solution:
-    for stage, depth in enumerate(_depths(best.centers.shape[1])):
-        gaining = best.errors > 0
+    k = best.centers.shape[1]
+    # With so few rows and centres, the restarts leave next to nothing to gain.
+    hopeful = (sizes_of(points.bounds) > _FEW_ROWS) | (k > 3)
+    for stage, depth in enumerate(_depths(k)):
+        gaining = hopeful & (best.errors > 0)
         for breath in range(_MOST_BREATHS):
             if not gaining.any():
                 break

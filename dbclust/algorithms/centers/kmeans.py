@@ -6,15 +6,10 @@ from typing import Any
 import numpy as np
 
 from dbclust.algorithms.centers.breathing import after_lloyd, search
-from dbclust.algorithms.centers.groups import (
-    Centers,
-    bounds_of,
-    per_row,
-    select_groups,
-    sizes_of,
-)
+from dbclust.algorithms.centers.center_sets import replace_groups, without_empty
+from dbclust.algorithms.centers.groups import Centers, select_groups, sizes_of
 from dbclust.algorithms.centers.lloyd import Fit, lloyd
-from dbclust.algorithms.centers.nearest import nearest_labels, with_distances
+from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.centers.seeding import random_partition, random_rows
 from dbclust.algorithms.points import Clustering, Floats, Points
@@ -67,18 +62,10 @@ def first_centers(
 
 def rows_or_centers(sample: Points, k: int, choose: Callable[[Points], Floats]) -> Centers:
     """A group of at most k distinct rows gets those as centres. `choose` gives the others (groups, k, d)."""
-    sizes = sizes_of(sample.bounds)
-    open_groups = sizes > k
+    rows, open_groups = Centers(sample.values.copy(), sample.bounds), sizes_of(sample.bounds) > k
     if not open_groups.any():
-        return Centers(sample.values.copy(), sample.bounds)
-    chosen = Centers.of(choose(select_groups(sample, open_groups)))
-    if open_groups.all():
-        return chosen
-    bounds = bounds_of(np.minimum(sizes, k))
-    values = np.empty((bounds[-1], sample.values.shape[1]))
-    values[per_row(~open_groups, bounds)] = sample.values[per_row(~open_groups, sample.bounds)]
-    values[per_row(open_groups, bounds)] = chosen.values
-    return Centers(values, bounds)
+        return rows
+    return replace_groups(rows, open_groups, Centers.of(choose(select_groups(sample, open_groups))))
 
 
 def _best_start(
@@ -96,12 +83,3 @@ def _best_start(
         better = (errors < least) | (attempt == 0)
         best[better], least[better] = start[better], errors[better]
     return best
-
-
-def without_empty(points: Points, fit: Fit) -> Fit:
-    """Drop the centres that a group has too few distinct rows to fill."""
-    filled = fit.weights > 0
-    if filled.all():
-        return fit
-    centers = Centers(fit.centers.values[filled], bounds_of(filled)[fit.centers.bounds])
-    return Fit(centers, nearest_labels(points, centers), fit.weights[filled])

@@ -1,4 +1,4 @@
-"""For kernels: the least of eight lanes, their sum, their square roots, and a prefetch."""
+"""For kernels: the least of eight lanes, their sum, their square roots and quotients, and a prefetch."""
 
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +42,10 @@ def _square_root(_: Any, lanes: Any) -> Any:
     return lanes(lanes), emit
 
 
+def _quotient(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, values: builder.fdiv(*values)
+
+
 def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         view = context.make_array(matrix)(context, builder, values[0])
@@ -56,6 +60,7 @@ def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 prefetch = intrinsic(_prefetch)
+quotient = intrinsic(_quotient)
 smallest = intrinsic(_smallest)
 sum_of = intrinsic(_sum_of)
 square_root = intrinsic(_square_root)

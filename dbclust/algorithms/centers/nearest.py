@@ -6,11 +6,11 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import Centers, plain_int, rows_per_task, sizes_of
-from dbclust.algorithms.centers.panels import fill_panels, panel_count, scan_panels, to_panels
+from dbclust.algorithms.centers.panels import fill_panels, is_squared, panel_count, scan_panels, to_panels
 from dbclust.algorithms.centers.sums import Span
 from dbclust.algorithms.centers.wide import WideSearch, is_wide
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_distance, true_distance
+from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance, true_distance
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
 from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
@@ -107,4 +107,8 @@ def _measure(start: int, stop: int, points: Points, centers: Centers, labels: La
     for group in range(group_of(bounds, start), group_of(bounds, stop - 1) + 1):
         for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
             center = centers.bounds[group] + labels[row]
-            out[row] = true_distance(metric, reduced_distance(metric, values, row, centers.values, center))
+            if is_squared(metric):  # as a constant, the metric lets the compiler drop the other two loops
+                reduced = reduced_distance(plain_int(EUCLIDEAN), values, row, centers.values, center)
+            else:
+                reduced = reduced_distance(metric, values, row, centers.values, center)
+            out[row] = true_distance(metric, reduced)

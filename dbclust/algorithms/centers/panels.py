@@ -50,6 +50,10 @@ def put_in_panel(panels: Floats, slot: int, values: Floats, row: int) -> None:
 @inner_kernel
 def panel_squares(values: Floats, row: int, panels: Floats, panel: int) -> Lanes:
     """Squared euclidean distances."""
+    if values.shape[1] == 2:  # the loop would cost more than its two turns
+        x = spread(values[np.uint64(row), 0]) - load(panels, (panel, 0, 0))
+        y = spread(values[np.uint64(row), 1]) - load(panels, (panel, 1, 0))
+        return x * x + y * y
     reduced = spread(0.0)
     for feature in range(values.shape[1]):
         difference = spread(values[np.uint64(row), feature]) - load(panels, (panel, feature, 0))
