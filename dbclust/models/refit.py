@@ -8,6 +8,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers import kmeans, lloyd, nearest
+from dbclust.algorithms.centers.center_sets import without_empty
 from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row, select_groups
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels
@@ -71,7 +72,7 @@ def fit_from_model(call: Call, dataset: Dataset) -> tuple[CenterFit, Labels]:
         numbers = np.insert(numbers, places, UNSEEN)
 
     moved = lloyd.lloyd(points, start, max_iter, tol)
-    centers, labels, sizes = kmeans.without_empty(points, moved)
+    centers, labels, sizes = without_empty(points, moved)
     numbers = _kept_numbers(start, numbers, moved.centers.values, moved.weights > 0)
     if is_new.any():
         numbers = np.where(

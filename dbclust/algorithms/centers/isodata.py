@@ -127,7 +127,7 @@ def explore(
 
 def _are_equal(before: Centers, after: Centers) -> Flags:
     """By group."""
-    equal = sizes_of(before.bounds) == sizes_of(after.bounds)
+    equal: Flags = sizes_of(before.bounds) == sizes_of(after.bounds)
     if equal.any():
         before, after = of_groups(before, equal), of_groups(after, equal)
         equal[equal] = np.logical_and.reduceat(

@@ -41,7 +41,8 @@ def sample_medoids(sample: Points, k: int, max_iter: int, seed: int) -> Centers:
 
 def _best_of_starts(sample: Points, k: int, max_iter: int, seed: int) -> Floats:
     """Swaps end in a local optimum, so a group gets more starts the cheaper they are."""
-    starts = np.clip(_PAIRS_FOR_STARTS // sizes_of(sample.bounds) ** 2, 1, _MOST_STARTS)
+    pairs = _PAIRS_FOR_STARTS // max(1, sample.values.shape[1] // 64)
+    starts = np.clip(pairs // sizes_of(sample.bounds) ** 2, 1, _MOST_STARTS)
     best, least = np.empty((len(starts), k, sample.values.shape[1])), np.full(len(starts), np.inf)
     for attempt in range(starts.max()):
         trying = select_groups(sample, starts > attempt)

@@ -49,7 +49,7 @@ def short_length(features: int) -> int:
 
 def _most_ends(features: int) -> int:
     """In a chunk. More features make each candidate dearer, and leave more of them."""
-    return max(16, 6 * _CHUNK_FIELDS // (MEAN + features) ** 2)
+    return max(64, 6 * _CHUNK_FIELDS // (MEAN + features) ** 2)
 
 
 def layers(sequence: Sequence, windows: list[range]) -> Iterator[Layer]:
