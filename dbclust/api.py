@@ -154,6 +154,9 @@ def _forget(connection: duckdb.DuckDBPyConnection, name: str) -> None:
 
 def _portable(connection: duckdb.DuckDBPyConnection, frame: Any) -> Any:
     """A relation may belong to another database, so its rows travel as Arrow and get their types back."""
+    if isinstance(frame, pa.Table):
+        schema = pa.schema([field.with_type(_widened(field.type)) for field in frame.schema])
+        return frame if schema == frame.schema else frame.cast(schema)
     if not isinstance(frame, duckdb.DuckDBPyRelation):
         return frame
     rows = connection.from_arrow(frame.to_arrow_table())
@@ -161,3 +164,10 @@ def _portable(connection: duckdb.DuckDBPyConnection, frame: Any) -> Any:
     return rows.project(
         ", ".join(f"{n}::{type_} AS {n}" for n, type_ in zip(names, frame.types, strict=True))
     )
+
+
+def _widened(type_: Any) -> Any:
+    """Embeddings often come as 16-bit floats, which DuckDB does not read from Arrow."""
+    if pa.float16() == getattr(type_, "value_type", None):
+        return pa.list_(pa.float32(), getattr(type_, "list_size", -1))
+    return pa.float32() if type_ == pa.float16() else type_

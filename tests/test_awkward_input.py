@@ -3,6 +3,8 @@
 import re
 
 import duckdb
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import dbclust
@@ -154,3 +156,11 @@ def test_a_descending_default_order_changes_no_label(keeps_order):
         assert [label for (label,) in found] == TWO_TRIPLES
         con.execute("CREATE TEMP TABLE t AS FROM t LIMIT 4")
         assert dbclust.label(con, "t", "kmeans", k=2).rows == 4
+
+
+def test_half_precision_embeddings(con):
+    matrix = np.array([[0, 1], [0.5, 1], [9, 9]], np.float16)
+    arrays = pa.FixedSizeListArray.from_arrays(matrix.ravel(), 2)
+    for data in (matrix, pa.table({"v": list(matrix)}), pa.table({"v": arrays})):
+        result = dbclust.cluster(data, "kmeans", k=2, connection=con)
+        assert result.select("cluster, cluster_distance").fetchall() == [(0, 0.25), (0, 0.25), (1, 0)]

@@ -21,6 +21,10 @@ def is_query(source: str) -> bool:
     return bool(_QUERY.match(source) or _is_call(source))
 
 
+def as_query(source: str) -> str:
+    return f"FROM {source}" if _is_call(source) else source
+
+
 def _is_call(source: str) -> bool:
     """Of a reader or of one of our functions. Any other, such as `sales(2024)`, may be a table's name."""
     call = _CALL.match(source)
@@ -31,7 +35,7 @@ def _is_call(source: str) -> bool:
 def relation_sql(source: str) -> str:
     """What to write after FROM. A query goes in as a literal, and DuckDB takes nothing but one SELECT there."""
     if is_query(source):
-        return f"query({literal(f'FROM {source}' if _is_call(source) else source)})"
+        return f"query({literal(as_query(source))})"
     return ".".join(map(identifier, name_parts(source)))
 
 
