@@ -53,6 +53,8 @@ def indexed(con):
 
 
 def test_the_index_is_the_source_in_cell_order_with_what_it_was_built_from(indexed):
+    indexed.execute("SET default_order = 'desc'")
+    build(indexed, 0.2, exclude="n")
     rows = indexed.sql("FROM ix").to_arrow_table()
     *names, last = rows.column_names
     assert names == ["x0", "x1", "id", "shop", "n", "grid_row_id", "grid_key_1", "grid_key_2"]
@@ -63,8 +65,8 @@ def test_the_index_is_the_source_in_cell_order_with_what_it_was_built_from(index
     assert cells == sorted(cells) and len(set(cells)) > 20
     assert rows["grid_row_id"] == rows["id"]
     assert not indexed.sql("FROM t EXCEPT ALL SELECT x0, x1, id, shop, n FROM ix").fetchall()
-    used = indexed.sql("SELECT column_name FROM cluster_features('ix') WHERE used").fetchall()
-    assert used == [("x0",), ("x1",), ("n",)]
+    used = indexed.sql("SELECT column_name FROM cluster_features('ix') WHERE used ORDER BY 1 ASC").fetchall()
+    assert used == [("n",), ("x0",), ("x1",)]
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -51,7 +51,9 @@ def plan(request: Request) -> str:
         group_keys=group_keys(selection.partition),
         columns=", ".join(f"{value} AS {identifier(name)}" for name, value in [*kept, *own.items()]),
         embedded=relation,
-        ordering=", ".join([*map(alias, selection.partition), *keys[:-1], axes[-1]]),
+        ordering=", ".join(
+            f"{key} ASC NULLS LAST" for key in [*map(alias, selection.partition), *keys[:-1], axes[-1]]
+        ),
     )
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.columns import survey
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_radius
 from dbclust.algorithms.neighbors.grid import MOST_CELLS, SLICES, Grid, strip_offsets
@@ -29,7 +30,7 @@ def stored_grid(values: Floats, radii: Floats, places: Floats) -> Grid | None:
     count, sides = len(values), radii * _MARGIN
     sides[-1] /= SLICES
     with np.errstate(over="ignore"):
-        low, high = (np.floor([end(column) for column in values.T] / sides) for end in (np.min, np.max))
+        low, high = np.floor(survey(values)[1:] / sides)
     if max(-low.min(), high.max()) > MOST_CELLS or math.prod(high - low + 1) > 2**61:
         return None
     first = places.min()
