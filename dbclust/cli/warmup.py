@@ -56,6 +56,7 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"min_size": 3},
     {"time": "step", "max_gap": 50},
     {"order_by": "step"},
+    {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])"},
     {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])", "eps": 0.2},
     {"method": "dbscan", "k": None, "eps": 0.2},
     {"model": "FROM cluster_model('t', 'dbscan', eps := 0.2, columns := ['x0'], scale := 'standard')"},
