@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbclust.udfs import inboxes
+from dbclust.udfs import inboxes, models
 from tests.model_helpers import fit
 
 ROWS = "SELECT range AS id, hash(range) % 2 * 10 + range % 3 AS x, range % 5 AS g FROM range({})"
@@ -33,14 +33,23 @@ def test_more_rows_than_memory(con):
     assert con.execute(query, [ROWS.format(2_000_000)]).fetchall() == [(2_000_000,)]
 
 
-def test_a_reader_may_pause_until_the_model_is_dropped(con):
+def test_a_reader_may_pause_while_others_predict(con, monkeypatch):
+    monkeypatch.setattr(models, "IDLE_SECONDS", 0)
     result = con.execute("SELECT x, cluster FROM cluster_predict(?, 'm')", [ROWS.format(10**15)])
+    for _ in range(2):
+        assert all(cluster == x // 10 for x, cluster in result.fetchmany(200_000))
+        for rows in range(1, 6):
+            con.cursor().execute("FROM dbclust.cluster_predict(?, 'm')", [ROWS.format(rows)]).fetchall()
+
+
+@pytest.mark.parametrize(("limit", "value", "most"), [("MOST_HELD", 3, 3), ("MOST_BYTES_HELD", 1, 1)])
+def test_idle_models_make_room(con, monkeypatch, limit, value, most):
+    monkeypatch.setattr(models, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(models, limit, value)
     before = set(inboxes._entries)
-    for _ in range(3):
-        assert all(cluster == x // 10 for x, cluster in result.fetchmany(300_000))
-        assert inboxes._entries
-        for ticket in before | set(inboxes._entries):
-            inboxes.remove(ticket)
+    for rows in range(1, 9):
+        con.execute("FROM cluster_predict(?, 'm')", [ROWS.format(rows)]).fetchall()
+    assert len(set(inboxes._entries) - before) == most
 
 
 def test_a_view_follows_its_model(con):

@@ -50,11 +50,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)
 
 
-def add(inbox: Any, name: str, job: runtime.Job, ticket: int | None = None) -> int:
-    """A new ticket is random, so that no one who calls a UDF by hand can hit on another statement's."""
+def add(inbox: Any, name: str, job: runtime.Job) -> int:
+    """The ticket is random, so that no one who calls a UDF by hand can hit on another statement's."""
     global _sweeper
     with _lock:
-        ticket = secrets.randbits(62) if ticket is None else ticket
+        ticket = secrets.randbits(62)
         _entries[ticket] = _Entry(inbox, name, job)
         if _sweeper is None:
             _sweeper = threading.Thread(target=_sweep, name="dbclust-sweeper", daemon=True)
@@ -62,12 +62,10 @@ def add(inbox: Any, name: str, job: runtime.Job, ticket: int | None = None) -> i
     return ticket
 
 
-def renew(ticket: int) -> bool:
-    """Whether it is still held. If so, it is for as long again as one that is filling."""
+def holding(kind: type) -> list[tuple[int, Any]]:
+    """The inboxes of that kind with their tickets, the oldest first."""
     with _lock:
-        if ticket in _entries:
-            _entries[ticket].looks_left = LOOKS_WHILE_FILLING
-        return ticket in _entries
+        return [(ticket, entry.inbox) for ticket, entry in _entries.items() if isinstance(entry.inbox, kind)]
 
 
 @contextmanager

@@ -1,7 +1,10 @@
 """The UDFs of `sql/model.sql` and `sql/predict.sql`. They import the kernels only when they are called."""
 
-from collections import deque
-from typing import Any, NamedTuple
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +20,24 @@ from .jobs import start_job
 PREDICTION_TYPE = "STRUCT(cluster INTEGER, distance DOUBLE)"
 _FIELDS = {"cluster": "INTEGER", "distance": "DOUBLE"}
 
-# The tickets of the latest statements. Nothing says when one ends, so each new one drops an old one's model.
-_latest: deque[int] = deque()
-_MOST_HELD = 4
+# Nothing tells a UDF whether its reader has finished or only paused. So a statement's model is kept, until
+# it has lain idle for a while and newer ones need the room.
+MOST_HELD = 256
+MOST_BYTES_HELD = 32_000_000
+IDLE_SECONDS = 30.0
 
 
-class _Loaded(NamedTuple):
-    """It can be loaded again, so it is dropped as soon as one that is filling would be."""
+@dataclass
+class _Loaded:
+    """last_used: never, while the statement may still be computing its source."""
 
     predictor: Any
-    is_filling: bool = True
+    size: int
+    last_used: float = math.inf
+    is_filling = False
+
+
+_predictors: WeakValueDictionary[tuple[str, str], Any] = WeakValueDictionary()  # by request and checksum
 
 
 def _rows(lists: Any) -> Any:
@@ -52,32 +63,38 @@ def add_starts(requests: Any, lists: Any, group_lists: Any) -> Any:
         return pa.array([refit.add_starts(request, loading.load_model(_rows(lists)), keys, codes.to_numpy())])
 
 
-def load_model(requests: Any, tickets: Any, lists: Any) -> Any:
-    """Under a new ticket, unless one is given."""
+def load_model(requests: Any, lists: Any) -> Any:
     from dbclust.models import loading, predicting
 
-    request = read_request(requests[0].as_py())
+    request, rows = read_request(requests[0].as_py()), _rows(lists)
     name, job = request.call.function.name, start_job(request)
     with runtime.running(job), speaking_for(name):
-        loaded = _Loaded(predicting.Predictor(request, loading.load_model(_rows(lists))))
-    ticket = inboxes.add(loaded, name, job, tickets[0].as_py())
-    inboxes.renew(ticket)
-    if tickets.null_count:
-        _latest.append(ticket)
-        if len(_latest) > _MOST_HELD:
-            inboxes.remove(_latest.popleft())
-    return to_arrow({"ticket": np.full(len(tickets), ticket)}, {"ticket": "BIGINT"})["ticket"]
+        model = loading.load_model(rows)
+        key = (request.text, model.checksum)
+        _predictors[key] = predictor = _predictors.get(key) or predicting.Predictor(request, model)
+    ticket = inboxes.add(_Loaded(predictor, rows.nbytes), name, job)
+    _make_room()
+    return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]
 
 
-def is_first(tickets: Any) -> Any:
-    return pa.array(np.arange(len(tickets)) == 0)
+def _make_room() -> None:
+    held = inboxes.holding(_Loaded)
+    kept: set[int] = set()
+    total, idle_since = 0, time.monotonic() - IDLE_SECONDS
+    for newer, (ticket, loaded) in enumerate(reversed(held)):
+        size = 0 if id(loaded.predictor) in kept else loaded.size
+        is_over = newer >= MOST_HELD or (size and total + size > MOST_BYTES_HELD)
+        if is_over and loaded.last_used <= idle_since:
+            inboxes.remove(ticket)
+        else:
+            kept.add(id(loaded.predictor))
+            total += size
 
 
 def predict(*batch: Any) -> Any:
-    """Takes a ticket and the columns that a `Predictor` takes. All NULL if the model is no longer held."""
+    """Takes a ticket and the columns that a `Predictor` takes."""
     tickets, *columns = (column.chunk(0) for column in batch)
-    if not inboxes.renew(tickets[0].as_py()):
-        return pa.nulls(len(tickets), pa.struct({"cluster": pa.int32(), "distance": pa.float64()}))
     with inboxes.using(tickets) as loaded:
         fields = to_arrow(loaded.predictor.predict(columns), _FIELDS)
+        loaded.last_used = time.monotonic()
     return pa.StructArray.from_arrays(list(fields.values()), list(fields))

@@ -34,7 +34,6 @@ def all_udfs() -> dict[str, Udf]:
         "_dbclust_checksum": Udf(models.checksum, None, "VARCHAR"),
         "_dbclust_add_starts": Udf(models.add_starts, None, "VARCHAR"),
         "_dbclust_load_model": Udf(models.load_model, None, "BIGINT"),
-        "_dbclust_is_first": Udf(models.is_first, ["BIGINT"], "BOOLEAN"),
         "_dbclust_predict": Udf(models.predict, None, models.PREDICTION_TYPE),
         **{
             f"_dbclust_{name}": Udf(

@@ -18,6 +18,7 @@ _STORED_AS = {
     r"TIMESTAMP_M?S": "TIMESTAMP",
     r".*": "VARCHAR",
 }
+_VARIANTS_OF_E_ACUTE = "(chr(201), 'e', 'e' || chr(769))"
 
 
 def plan_model(request: Request) -> str:
@@ -47,7 +48,6 @@ def plan_model(request: Request) -> str:
 
 def plan_prediction(request: Request) -> str:
     model, source = request.schemas["model"], request.schemas["source"]
-    keys = {f"key{place}": key for place, key in enumerate(source_keys(source, model))}
     return render(
         "predict",
         request=literal(request.text),
@@ -55,8 +55,7 @@ def plan_prediction(request: Request) -> str:
         row=model_row(model),
         source=relation_name("source"),
         aliases=", ".join(map(alias, source.columns)),
-        keys="".join(f", {key} AS {name}" for name, key in keys.items()),
-        inputs=", ".join([*udf_inputs(request)[0], *keys]),
+        inputs=", ".join([*udf_inputs(request)[0], *source_keys(source, model)]),
         columns=result_columns(request),
     )
 
@@ -92,8 +91,12 @@ def source_keys(source: Schema, model: Schema) -> list[str]:
         )
         type_ = _stored_type(stored)
         if column.kind == "text" and type_ == "VARCHAR":
-            spellings = f"(SELECT list(DISTINCT model.{identifier(stored_name)}::VARCHAR) FROM model)"
-            keys.append(render("spelling", key=alias(column), spellings=spellings))
+            names = {
+                "name": identifier(column.name),
+                "stored": identifier(stored_name),
+                "source": relation_name("source"),
+            }
+            keys.append(render("spelling", key=alias(column), variants=_VARIANTS_OF_E_ACUTE, **names))
         elif type_ == _stored_type(column) or type_ == "VARCHAR":
             keys.append(f"{alias(column)}::{type_}")
         elif column.kind in NUMBERS and stored.kind in NUMBERS:
