@@ -8,5 +8,11 @@ loaded AS MATERIALIZED (SELECT _dbclust_load_model($request, coalesce(list($row)
 
 SELECT $columns
 FROM (
-    SELECT *, _dbclust_predict((SELECT ticket FROM loaded), $inputs) AS answer FROM $source AS source($aliases)
+    SELECT *, _dbclust_predict((SELECT ticket FROM loaded), $inputs) AS answer
+    FROM (
+        FROM $source AS source($aliases)
+        -- No rows, which the optimizer takes for many. A source that it took for one row, as it does an unnest,
+        -- would be held in memory, and the ticket streamed past it.
+        UNION ALL BY NAME SELECT NULL AS c0 FROM range(100) WHERE range::VARCHAR LIKE '%-%'
+    )
 ) AS numbered

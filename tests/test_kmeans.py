@@ -116,7 +116,7 @@ def test_a_key_is_no_feature(con):
     [
         ({"k": 0}, "k must be a whole number from 1"),
         ({"k": 2.5}, "k must be a whole number from 1"),
-        ({"k": 2, "init": "best"}, "init must be 'k-means\\+\\+'"),
+        ({"k": 2, "init": "kmeans++"}, "init must be 'k-means\\+\\+'"),
         ({"k": 2, "init": [[0, 0], [1]]}, "centres of equal length"),
         ({"k": 2, "init": [[0, 0], [1, None]]}, "centres of equal length"),
         ({"k": 2, "init": [[0, 0, 0], [1, 1, 1]]}, "3 values, but there are 2 features"),

@@ -27,6 +27,16 @@ def test_a_limit_ends_an_endless_source(con):
     assert found == [(0,), (1,), (2,)]
 
 
+def test_a_source_that_looks_like_one_row_streams_too(con):
+    rows = "SELECT (n % 12)::TINYINT AS x, 0::TINYINT AS g FROM (SELECT unnest(range(100_000)) AS n)"
+    rows += " WHERE CASE WHEN n < 90_000 THEN true ELSE error('read too far') END"
+    assert con.execute("SELECT x FROM cluster_predict(?, 'm') LIMIT 3", [rows]).fetchall() == [
+        (0,),
+        (1,),
+        (2,),
+    ]
+
+
 def test_more_rows_than_memory(con):
     con.execute("SET memory_limit = '20MB'; SET temp_directory = ''")
     query = "SELECT count_if(cluster = x // 10) FROM cluster_predict(?, 'm')"

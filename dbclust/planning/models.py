@@ -42,7 +42,7 @@ def plan_model(request: Request) -> str:
         signature=_struct(fields),
         joins="JOIN numbered AS group_row ON group_row.row_no = answer.group_row" if partition else "",
         row=_struct(summed),
-        ordering=", ".join([*key_names, "cluster"]),
+        ordering=", ".join(f"{name} ASC NULLS LAST" for name in (*key_names, "cluster")),
     )
 
 
