@@ -7,6 +7,7 @@ from dbclust.connection import connect, register
 from dbclust.errors import ArgumentError, DataError, DbclustError, TooLargeError
 
 if TYPE_CHECKING:
+    from dbclust import spark
     from dbclust.api import cluster, label
     from dbclust.plotting import plot
 
@@ -20,12 +21,15 @@ __all__ = [
     "label",
     "plot",
     "register",
+    "spark",
 ]
 
 _IMPORTED_ON_FIRST_USE = {"cluster": "dbclust.api", "label": "dbclust.api", "plot": "dbclust.plotting"}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "spark":
+        return pkgutil.resolve_name("dbclust.spark:")
     if name not in _IMPORTED_ON_FIRST_USE:
         raise AttributeError(f"module 'dbclust' has no attribute {name!r}")
     return pkgutil.resolve_name(f"{_IMPORTED_ON_FIRST_USE[name]}:{name}")

@@ -27,6 +27,7 @@ class Job:
     memory_budget: int = sys.maxsize
     cancelled: Callable[[], bool] = bool
     progress: Progress = field(default_factory=Progress)
+    most_in_a_batch: int = sys.maxsize  # rows of small groups; lowered where each batch is a task of its own
 
 
 _job: ContextVar[Job] = ContextVar("job", default=Job())  # noqa: B039 (frozen, and its progress is silent)

@@ -64,7 +64,7 @@ def lay_out(reading: Reading, count: int) -> Passes[Layout]:
         codes, sizes = yield Pass(partial(_group_sizes, crowded), _merge_group_sizes, "counting groups")
     sizes_in_turn = np.r_[bucket_sizes * ~crowded, sizes]
     alone = sizes_in_turn > batch_rows
-    batches = np.cumsum(sizes_in_turn * ~alone) // batch_rows
+    batches = (np.cumsum(sizes_in_turn * ~alone) // batch_rows).astype(np.int32)
     batches[alone] = batches[-1] + 1 + np.arange(alone.sum())
     batches[np.r_[crowded, sizes > most_rows]] = LARGE
     large = dict(zip(codes[sizes > most_rows].tolist(), sizes[sizes > most_rows].tolist(), strict=True))

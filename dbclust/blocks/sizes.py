@@ -25,8 +25,10 @@ class Sizes(NamedTuple):
 
 
 def for_width(width: int) -> Sizes:
-    most = max(1, runtime.current_job().memory_budget // working_bytes(1, width))
-    return Sizes(most, max(1, min(most // 4, _ENOUGH_ROWS)), max(1, min(most // 8, _ENOUGH_ROWS)))
+    job = runtime.current_job()
+    most = max(1, job.memory_budget // working_bytes(1, width))
+    batch = min(most // 4, _ENOUGH_ROWS, job.most_in_a_batch)
+    return Sizes(most, max(1, batch), max(1, min(most // 8, _ENOUGH_ROWS)))
 
 
 def bytes_in(summary: object) -> int:

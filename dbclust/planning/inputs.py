@@ -13,7 +13,7 @@ from dbclust.planning.templates import literal, render
 from dbclust.request import Request
 
 # Types whose every value is a DOUBLE too, so that they can be ordered as they are.
-_EXACT_AS_DOUBLE = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER", "FLOAT", "DOUBLE")
+EXACT_AS_DOUBLE = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER", "FLOAT", "DOUBLE")
 
 # A struct costs DuckDB nothing to build and Python a copy for each field; a list is the other way round.
 _MOST_IN_A_STRUCT = 4
@@ -125,7 +125,7 @@ def _side(side: SideColumn) -> str | None:
     column, name = side.column, alias(side.column)
     if side.reading == "time" and column.kind == "time":
         return f"epoch_us({name})::DOUBLE"
-    if side.reading in ("number", "time") or column.type in _EXACT_AS_DOUBLE:
+    if side.reading in ("number", "time") or column.type in EXACT_AS_DOUBLE:
         return f"{name}::DOUBLE"
     return None
 

@@ -82,40 +82,49 @@ def model_row(model: Schema) -> str:
 
 
 def source_keys(source: Schema, model: Schema) -> list[str]:
-    """The source's group columns, in types whose values can be compared with the model's keys."""
-    signature, keys = signature_in(model), []
-    for name, stored_name in zip(signature.partition_by, signature.key_columns, strict=True):
-        column, stored = (
-            find_column(source, name, "to tell its groups apart"),
-            model.find(stored_name, "model"),
-        )
-        type_ = _stored_type(stored)
+    keys = []
+    for (column, type_), stored in zip(
+        key_casts(source, model), signature_in(model).key_columns, strict=True
+    ):
         if column.kind == "text" and type_ == "VARCHAR":
             names = {
                 "name": identifier(column.name),
-                "stored": identifier(stored_name),
+                "stored": identifier(stored),
                 "source": relation_name("source"),
             }
             keys.append(render("spelling", key=alias(column), variants=_VARIANTS_OF_E_ACUTE, **names))
-        elif type_ == _stored_type(column) or type_ == "VARCHAR":
-            keys.append(f"{alias(column)}::{type_}")
-        elif column.kind in NUMBERS and stored.kind in NUMBERS:
-            is_huge = _stored_type(column) == "VARCHAR"
-            keys.append(f"TRY_CAST({alias(column)} AS DECIMAL(38, 0))" if is_huge else alias(column))
-        elif all(each.type.startswith(("DATE", "TIMESTAMP")) for each in (column, stored)):
-            keys.append(f"{alias(column)}::{'TIMESTAMP' if type_ == 'DATE' else type_}")
         else:
-            raise other_type(column, stored.type)
+            keys.append(f"TRY_CAST({alias(column)} AS {type_})" if type_ else alias(column))
     return keys
 
 
-def _stored_type(key: SourceColumn) -> str:
+def key_casts(source: Schema, model: Schema) -> list[tuple[SourceColumn, str | None]]:
+    """The source's group columns, each with the type, if any, in which its values compare with the model's keys."""
+    signature = signature_in(model)
+    casts: list[tuple[SourceColumn, str | None]] = []
+    for name, stored_name in zip(signature.partition_by, signature.key_columns, strict=True):
+        column = find_column(source, name, "to tell its groups apart")
+        stored = model.find(stored_name, "model")
+        type_ = stored_type(stored)
+        if type_ == stored_type(column) or type_ == "VARCHAR":
+            casts.append((column, type_))
+        elif column.kind in NUMBERS and stored.kind in NUMBERS:
+            is_huge = stored_type(column) == "VARCHAR"
+            casts.append((column, "DECIMAL(38, 0)" if is_huge else None))
+        elif all(each.type.startswith(("DATE", "TIMESTAMP")) for each in (column, stored)):
+            casts.append((column, "TIMESTAMP" if type_ == "DATE" else type_))
+        else:
+            raise other_type(column, stored.type)
+    return casts
+
+
+def stored_type(key: SourceColumn) -> str:
     found = next(type_ for form, type_ in _STORED_AS.items() if re.fullmatch(form, key.type, re.DOTALL))
     return found or key.type
 
 
 def _stored(value: str, key: SourceColumn) -> str:
-    return f"{value}::{_stored_type(key)}"
+    return f"{value}::{stored_type(key)}"
 
 
 def _struct(fields: dict[str, str]) -> str:

@@ -1,0 +1,169 @@
+"""`python -m benchmarks.spark`: k-means beside MLlib's, and DBSCAN, in one local Spark application.
+
+Each side's whole job is timed, once and warm: read Parquet, cluster, write the labelled rows as Parquet.
+"""
+
+import os
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import psutil
+import pyarrow.parquet as pq
+from pyspark.ml.clustering import KMeans
+from pyspark.ml.feature import VectorAssembler
+from pyspark.sql import DataFrame, SparkSession
+
+import dbclust
+from benchmarks import data
+from dbclust.runtime import format_bytes
+from tests.spark import applications
+
+K = 16
+FILES = 10
+WARM_UP_ROWS = 600_000  # enough to take the distributed path
+Job = Callable[[DataFrame], DataFrame]
+
+
+class Cost(NamedTuple):
+    """held: what the result keeps in Spark's storage. to_driver: all task results. driver: Python's peak RSS."""
+
+    seconds: float
+    shuffled: int
+    held: int
+    to_driver: int
+    driver: int
+
+    def __str__(self) -> str:
+        shuffled, held, to_driver, driver = map(format_bytes, self[1:])
+        return (
+            f"{self.seconds:.1f} s, {shuffled} shuffled, {held} held, {to_driver} sent to the driver, "
+            f"driver's Python process at most {driver}"
+        )
+
+
+def stage_totals(spark: SparkSession) -> tuple[int, int]:
+    """Bytes written to shuffles, and bytes returned to the driver, so far."""
+    context = spark.sparkContext
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    none, no_quantiles = (
+        context._jvm.java.util.ArrayList(),
+        context._gateway.new_array(context._jvm.double, 0),
+    )
+    stages = context._jsc.sc().statusStore().stageList(none, False, False, no_quantiles, none)
+    listed = [stages.apply(place) for place in range(stages.size())]
+    return sum(stage.shuffleWriteBytes() for stage in listed), sum(stage.resultSize() for stage in listed)
+
+
+def measure(spark: SparkSession, job: Job, source: Path, result: Path) -> Cost:
+    before, done, sizes = stage_totals(spark), threading.Event(), []
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            sizes.append(psutil.Process().memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    labelled = job(spark.read.parquet(str(source)))
+    labelled.write.parquet(str(result), mode="overwrite")
+    seconds = time.perf_counter() - start
+    done.set()
+
+    shuffled, to_driver = (now - earlier for now, earlier in zip(stage_totals(spark), before, strict=True))
+    held = sum(rdd.memSize() + rdd.diskSize() for rdd in spark.sparkContext._jsc.sc().getRDDStorageInfo())
+    for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
+        rdd.unpersist(True)
+    return Cost(seconds, shuffled, held, to_driver, max(sizes))
+
+
+def our_kmeans(rows: DataFrame) -> DataFrame:
+    return dbclust.spark.cluster(rows, "kmeans", k=K)
+
+
+def mllib_kmeans(rows: DataFrame) -> DataFrame:
+    vectors = VectorAssembler(inputCols=rows.columns, outputCol="features").transform(rows)
+    return KMeans(k=K, seed=0, predictionCol="cluster").fit(vectors).transform(vectors).drop("features")
+
+
+def our_dbscan(eps: float, rows: DataFrame) -> DataFrame:
+    return dbclust.spark.cluster(rows, "dbscan", eps=eps)
+
+
+def write_points(folder: Path, rows: int) -> Path:
+    """A file at a time, so that the driver never holds the table."""
+    path = folder / f"points-{rows}"
+    path.mkdir(exist_ok=True)
+    for part in range(FILES):
+        pq.write_table(data.table(data.points(rows // FILES, 2, part=part)), path / f"{part}.parquet")
+    return path
+
+
+def squared_error(result: Path) -> float:
+    errors = "SELECT count(*) * (var_pop(x0) + var_pop(x1)) AS error FROM read_parquet(?) GROUP BY cluster"
+    query = f"SELECT sum(error) FROM ({errors})"
+    with dbclust.connect() as con:
+        return con.execute(query, [f"{result}/*.parquet"]).fetchall()[0][0]
+
+
+def labels_as_duckdb(source: Path, result: Path, eps: float) -> bool:
+    digest = "SELECT count(*), sum(hash(x0, x1, cluster, cluster_role::VARCHAR)) FROM "
+    with dbclust.connect() as con:
+        theirs = con.execute(digest + "dbscan(?, ?)", [f"{source}/*.parquet", eps]).fetchall()
+        return theirs == con.execute(digest + "read_parquet(?)", [f"{result}/*.parquet"]).fetchall()
+
+
+def run_all(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
+    # In the plane, the radius for 30 neighbours shrinks with the root of the count.
+    unit_eps = data.eps_for_neighbors(data.points(100_000, 2), 30) * 100_000**0.5
+    small, tables = (
+        write_points(folder, WARM_UP_ROWS),
+        {n: write_points(folder, n) for n in (rows // 10, rows)},
+    )
+    measure(spark, our_kmeans, small, folder / "warm")
+    measure(spark, partial(our_dbscan, unit_eps / WARM_UP_ROWS**0.5), small, folder / "warm")
+
+    ours = measure(spark, our_kmeans, tables[rows], folder / "ours")
+    click.echo(f"kmeans, {rows:,} × 2, k = {K}: {ours}")
+    for count, source in tables.items():
+        cost = measure(spark, partial(our_dbscan, unit_eps / count**0.5), source, folder / f"dbscan-{count}")
+        click.echo(f"dbscan, {count:,} × 2, 30 neighbours: {cost}")
+    shuffled, held, to_driver = (format_bytes(size * 1e9 / rows) for size in cost[1:4])
+    click.echo(
+        f"dbscan, a billion rows, ESTIMATED in proportion: {cost.seconds * 1e9 / rows * os.cpu_count() / 3600:.1f} "
+        f"core-hours, {shuffled} shuffled, {held} held, {to_driver} sent to the driver"
+    )
+    if peer:
+        measure(spark, mllib_kmeans, small / "0.parquet", folder / "warm")
+        theirs = measure(spark, mllib_kmeans, tables[rows], folder / "theirs")
+        errors = squared_error(folder / "ours"), squared_error(folder / "theirs")
+        click.echo(f"MLlib KMeans: {theirs.seconds:.1f} s, a ratio of {theirs.seconds / ours.seconds:.1f}×")
+        click.echo(f"squared error: {errors[0]:.5g} against MLlib's {errors[1]:.5g}")
+    # Last, since these run in the driver's process.
+    for count, source in tables.items():
+        if not labels_as_duckdb(source, folder / f"dbscan-{count}", unit_eps / count**0.5):
+            raise click.ClickException(f"dbscan on {count:,} rows differs from DuckDB's")
+    click.echo("dbscan's labels are DuckDB's at both sizes")
+
+
+@click.command(help=__doc__)
+@click.option("--rows", default=10_000_000, help="DBSCAN also runs on a tenth of them.")
+@click.option("--peer/--no-peer", default=True, help="Whether to run MLlib.")
+def main(rows: int, peer: bool) -> None:
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    spark = applications.start(f"local[{os.cpu_count()}]", {"spark.driver.memory": "4g"})
+    click.echo(f"Spark {spark.version}, {spark.sparkContext.master}, a heap of 4 GB")
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            run_all(spark, Path(folder), rows, peer)
+    finally:
+        applications.stop()
+
+
+if __name__ == "__main__":
+    main()

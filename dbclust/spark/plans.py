@@ -1,0 +1,130 @@
+"""From a checked call to its DataFrame. Each plan here is the counterpart of one in `planning`."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
+from dbclust.declarations import Function, Method, Report
+from dbclust.errors import ArgumentError
+from dbclust.features.names import kept_names
+from dbclust.features.schema import SourceColumn
+from dbclust.planning.feature_report import described_columns
+from dbclust.planning.inputs import alias
+from dbclust.request import Request, read_request
+from dbclust.spark import models
+from dbclust.spark.answers import answer_rows, labelled_rows
+from dbclust.spark.columns import answer_schema, output_value, type_name
+from dbclust.spark.engine import Engine
+from dbclust.spark.source import Source, hold_source
+
+Frames = Mapping[str, DataFrame]
+
+
+def check_served(function: Function, relations: Collection[str]) -> None:
+    if function.plan not in _PLANS:
+        raise ArgumentError(
+            "it runs on DuckDB only, as the stored grid does. On Spark, dbscan cuts its own tiles, and a WHERE "
+            "clause finds the rows near a point."
+        )
+    if "index" in relations:
+        raise ArgumentError("a stored grid serves DuckDB only. Leave index out: the labels are the same.")
+
+
+def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> DataFrame:
+    """`frames` are the relations that the options name."""
+    schemas = {
+        option: [(field.name, type_name(field.dataType)) for field in frame.schema]
+        for option, frame in frames.items()
+    }
+    fields = {"function": function.name, "arguments": arguments, "settings": {}, "schemas": schemas}
+    request = read_request(json.dumps(fields))
+    engine = Engine(frames["source"].sparkSession, function.name)
+    with engine.running():
+        return _PLANS[function.plan](engine, request, frames)
+
+
+def _plan_labels(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return _with_labels(request, labelled_rows(engine, models.source_to_fit(engine, request, frames)))
+
+
+def _plan_prediction(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return _with_labels(request, models.predicted_rows(engine, request, frames))
+
+
+def _plan_model(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return models.fitted_model(engine, models.source_to_fit(engine, request, frames))
+
+
+def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
+    """A method's result, from the source's columns by position and the struct `answer`."""
+    method, source = request.call.function, request.schemas["source"].columns
+    assert isinstance(method, Method)
+    added = method.added_names(request.call["output"])
+    values = [*map(alias, source), "answer.cluster"]
+    values += [output_value(output, f"answer.{output.name}") for output in method.outputs]
+    return _select(
+        rows, zip(values, kept_names([column.name for column in source], added) + added, strict=True)
+    )
+
+
+def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return _report(engine, hold_source(engine, request, frames["source"]), request.selection.partition)
+
+
+def _plan_report_by_label(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    selection = request.selection
+    keys = tuple(dict.fromkeys((*selection.partition, selection.sides["output"].column)))
+    return _report(engine, hold_source(engine, request, frames["source"]), keys)
+
+
+def _report(engine: Engine, source: Source, keys: tuple[SourceColumn, ...]) -> DataFrame:
+    function, columns = source.request.call.function, source.request.schemas["source"].columns
+    assert isinstance(function, Report)
+    kept = kept_names([column.name for column in columns], [output.name for output in function.outputs])
+    rows = source.looked_up(answer_rows(engine, source), "group_row", keys)
+    named = [(f"group_row.{alias(column)}", kept[column.position]) for column in keys]
+    named += [(output_value(output, f"answer.{output.name}"), output.name) for output in function.outputs]
+    if function.with_source_rows:
+        others = [column for column in columns if column not in keys]
+        rows = source.looked_up(rows, "source_row", others)
+        named += [(f"source_row.{alias(column)}", kept[column.position]) for column in others]
+    groups = [
+        sql.col(f"group_row.{alias(column)}").asc_nulls_last()
+        for column in source.request.selection.partition
+    ]
+    return _select(rows.orderBy(*groups, "row_no"), named)
+
+
+def _plan_feature_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    """What names and types say of each column, unless the rows say more."""
+    source = hold_source(engine, request, frames["source"])
+    found = {row.row_no: row.answer.asDict() for row in answer_rows(engine, source).collect()}
+    counts = [f"count(*) - count({alias(column)})" for column in request.schemas["source"].columns]
+    [nulls] = source.rows.selectExpr(*counts).collect()
+    rows = []
+    for place, name, _, is_used, reason in described_columns(request):
+        type_ = frames["source"].schema[place].dataType.simpleString()
+        said = {"column_name": name, "column_type": type_, "used": is_used, "reason": reason}
+        seen = {field: value for field, value in found.get(place, {}).items() if value is not None}
+        rows.append(said | {"missing_rows": nulls[place]} | seen)
+    schema = answer_schema({output.name: output.type for output in request.call.function.outputs})
+    return engine.spark.createDataFrame(rows, schema)
+
+
+def _select(rows: DataFrame, values_and_names: Iterable[tuple[str, str]]) -> DataFrame:
+    values, names = zip(*values_and_names, strict=True)
+    return rows.selectExpr(*values).toDF(*names)
+
+
+# By a declaration's plan for DuckDB.
+_PLANS = {
+    "dbclust.planning.labels:plan": _plan_labels,
+    "dbclust.planning.models:plan_prediction": _plan_prediction,
+    "dbclust.planning.models:plan_model": _plan_model,
+    "dbclust.planning.reports:plan": _plan_report,
+    "dbclust.planning.reports:plan_by_label": _plan_report_by_label,
+    "dbclust.planning.feature_report:plan": _plan_feature_report,
+}

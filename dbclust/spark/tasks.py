@@ -1,0 +1,206 @@
+"""What runs on the executors: Arrow batches in, Arrow batches out, around the steps that DuckDB runs too.
+
+Between tasks, blocks, records and summaries travel as pieces: rows of a key and a pickle.
+"""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dbclust import runtime
+from dbclust.algorithms.points import Labels
+from dbclust.answers import answer, answer_types, to_arrow
+from dbclust.blocks.endings import Ending
+from dbclust.blocks.passes import Pass, Records, SourceBlock, summarize_all
+from dbclust.blocks.records import opaque
+from dbclust.call import speaking_for
+from dbclust.declarations import Function, load
+from dbclust.errors import DbclustError
+from dbclust.features.rows import RowCollector, SourceRows
+from dbclust.models.loading import Model
+from dbclust.models.predicting import Predictor
+from dbclust.request import Request
+from dbclust.spark.geometry import with_coordinates
+
+Batches = Iterator[Any]
+Task = Callable[[Batches], Batches]
+
+# The keys of pieces that are bound for no tile.
+ANSWERS, SUMMARY = -1, -2
+
+_PIECE_BYTES = 4 << 20
+_BATCH_ROWS = 1 << 16
+
+
+class Allowance(NamedTuple):
+    """What a task of the function may use."""
+
+    function_name: str
+    threads: int
+    memory: int
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with runtime.running(runtime.Job(self.threads, self.memory)), speaking_for(self.function_name):
+            yield
+
+
+def run_refusing(allowance: Allowance, refusal: Any, task: Task, batches: Batches) -> Batches:
+    try:
+        yield from run(allowance, task, batches)
+    except DbclustError as error:
+        refusal.add(error)
+        deque(batches, maxlen=0)  # Spark discards a worker that leaves input unread
+
+
+def run(allowance: Allowance, task: Task, batches: Batches) -> Batches:
+    with allowance.running():
+        yield from task(batches)
+
+
+def answer_as_rows(request: Request, count: int, text_samples: Sequence[Any], batches: Batches) -> Batches:
+    """The function on all of a source's `inputs`. A method's answer for a row has that row's number."""
+    if count:
+        columns = answer(request, _whole(request, count, text_samples, batches))
+        places = np.arange(len(next(iter(columns.values()))))
+        yield from pa.table({"row_no": places, **columns}).to_batches(_BATCH_ROWS)
+
+
+def report_as_piece(request: Request, count: int, text_samples: Sequence[Any], batches: Batches) -> Batches:
+    if count:
+        run_report = load(request.call.function.run)
+        yield _piece(SUMMARY, run_report(request, _whole(request, count, text_samples, batches)))
+
+
+def _whole(request: Request, count: int, text_samples: Sequence[Any], batches: Batches) -> SourceRows:
+    collector = RowCollector(request.selection, count)
+    for batch in batches:
+        collector.add(batch.column(0).to_numpy(), with_coordinates(request, batch.columns[1:]))
+    return collector.rows(text_samples)
+
+
+def pack(request: Request, batches: Batches) -> Batches:
+    """From a source's `inputs` to blocks, so that the passes need not convert the rows again."""
+    waiting, size = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        size += batch.nbytes
+        if size >= _PIECE_BYTES:
+            yield _piece(0, _block(request, waiting))
+            waiting, size = [], 0
+    if waiting:
+        yield _piece(0, _block(request, waiting))
+
+
+def _block(request: Request, batches: Sequence[Any]) -> SourceBlock:
+    numbers = np.concatenate([batch.column(0).to_numpy() for batch in batches])
+    collector, first = RowCollector(request.selection, len(numbers)), 0
+    for batch in batches:
+        collector.add(np.arange(first, first + len(batch)), with_coordinates(request, batch.columns[1:]))
+        first += len(batch)
+    return SourceBlock(collector.rows(), numbers)
+
+
+def summarize(step: Pass, batches: Batches) -> Batches:
+    summary = summarize_all(step, (pickle.loads(piece) for _, piece in _pieces(batches)))
+    if summary is not None:
+        yield _piece(SUMMARY, summary)
+
+
+def unchanged(summary: Any) -> Any:
+    return summary
+
+
+def label_batch(allowance: Allowance, request: Request, ending: Ending, inputs: Any) -> Any:
+    """Where a row's label needs no other row. `inputs` is a struct of a source's."""
+    with allowance.running():
+        answers, _ = ending.route(_block(request, [pa.RecordBatch.from_struct_array(inputs)]))
+        return _as_struct(ending.columns(answers, {}), request.call.function)
+
+
+@dataclass
+class Prediction:
+    """Labels a struct of inputs. Each task unpickles a copy, and so builds the model's search once."""
+
+    allowance: Allowance
+    request: Request
+    model: Model
+    _predictor: Predictor | None = None
+
+    def __call__(self, inputs: Any) -> Any:
+        with self.allowance.running():
+            self._predictor = self._predictor or Predictor(self.request, self.model)
+            found = self._predictor.predict(with_coordinates(self.request, inputs.flatten()))
+            return _as_struct(found, self.request.call.function)
+
+
+def _as_struct(columns: Mapping[str, Any], function: Function) -> Any:
+    fields = to_arrow(columns, answer_types(function))
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
+def route(ending: Ending, batches: Batches) -> Batches:
+    for _, piece in _pieces(batches):
+        answers, tiles = ending.route(pickle.loads(piece))
+        yield from _records([(ANSWERS, answers), *tiles])
+
+
+def work(ending: Ending, only_early: bool, batches: Batches) -> Batches:
+    """Takes pieces in the order of their keys, and holds one tile at a time. Those not due are passed on."""
+    for key, pieces in groupby(_pieces(batches), lambda keyed: keyed[0]):
+        if key < 0 or (only_early and not ending.is_early(key)):
+            yield from (_batch([key], [piece]) for _, piece in pieces)
+            continue
+        parts = [pickle.loads(piece) for _, piece in pieces]
+        records = np.concatenate([opaque(part) for part in parts]).view(parts[0].dtype)
+        del parts
+        answers, summary, onward = ending.work(key, records)
+        yield from _records([(ANSWERS, answers), *onward])
+        yield _piece(SUMMARY, (key, summary))
+
+
+def finish(ending: Ending, numbers: Mapping[int, Labels], batches: Batches) -> Batches:
+    """From pieces of answers to rows with their final numbers."""
+    types = answer_types(ending.reading.call.function)
+    for _, piece in _pieces(batches):
+        answers = pickle.loads(piece)
+        columns = to_arrow(ending.columns(answers, numbers), types)
+        yield pa.record_batch({"row_no": answers["row"].copy(), **columns})
+
+
+def _pieces(batches: Batches) -> Iterator[tuple[int, Any]]:
+    for batch in batches:
+        for key, piece in zip(*batch.columns, strict=True):
+            yield key.as_py(), piece.as_buffer()
+
+
+def _records(keyed: Iterable[tuple[int, Records]]) -> Batches:
+    """In pieces, and batches of them, that stay small however large a tile is."""
+    keys, pieces, size = [], [], 0
+    for key, records in keyed:
+        step = max(1, _PIECE_BYTES // records.itemsize)
+        for first in range(0, len(records), step):
+            keys.append(key)
+            pieces.append(pickle.dumps(records[first : first + step]))
+            size += len(pieces[-1])
+            if size >= _PIECE_BYTES:
+                yield _batch(keys, pieces)
+                keys, pieces, size = [], [], 0
+    if keys:
+        yield _batch(keys, pieces)
+
+
+def _piece(key: int, value: Any) -> Any:
+    return _batch([key], [pickle.dumps(value)])
+
+
+def _batch(keys: Sequence[int], pieces: Sequence[Any]) -> Any:
+    data = pa.array([memoryview(piece) for piece in pieces], pa.binary())
+    return pa.record_batch({"key": pa.array(keys, pa.int64()), "piece": data})
