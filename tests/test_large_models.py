@@ -4,6 +4,7 @@ import duckdb
 import pytest
 
 import dbclust
+from dbclust.blocks import groups, sizes
 from tests.helpers import call
 from tests.model_helpers import CENTER_METHODS, fit, make_rows, own_options
 
@@ -26,7 +27,8 @@ def con():
 @pytest.fixture
 def in_blocks(monkeypatch):
     """Calling it leaves room for a few hundred rows."""
-    return lambda: monkeypatch.setattr("dbclust.udfs.jobs.memory_budget", lambda request: 120_000)
+    monkeypatch.setattr(groups, "ROWS_HELD_FOR_A_GROUP", 100)
+    return lambda: monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(800, 200, 400))
 
 
 def assert_same_model(con, in_blocks, method, source="t", **options):
