@@ -26,6 +26,7 @@ from dbclust.algorithms.sorting import value_order
 NONE = -1
 NO_TIMES = np.empty(0)
 
+_LEAF_SIZE = 128  # scanning a leaf in lanes costs less than the cache misses of a deeper tree
 _WORK_A_CALL = 1 << 27
 
 
@@ -42,7 +43,7 @@ class Lookup:
 
     def __init__(self, points: Points, limits: Floats, max_gap: float | None = None) -> None:
         order = value_order(points.values, points.bounds)
-        self._tree = build_tree(points._replace(values=points.values.take(order, axis=0)))
+        self._tree = build_tree(points._replace(values=points.values.take(order, axis=0)), _LEAF_SIZE)
         self._rows = np.append(order, NONE)
         self._limits, self._max_gap = limits, float(max_gap or 0)
         # In many dimensions a search may look at every point.
