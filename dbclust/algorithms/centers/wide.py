@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
+from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.centers.panels import is_nearer
 from dbclust.algorithms.centers.sums import Sums, add_row
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import CHEBYSHEV, MANHATTAN
+from dbclust.algorithms.neighbors.lanes import WIDTH, lowest_lane
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
@@ -114,6 +116,8 @@ def _go_on(
         label = plain_int(rows.labels[row])
         known = has_bounds and label >= 0
         if known:
+            for center in range(0, len(centers.rough), 2 * WIDTH):
+                prefetch(rows.lower, min(row + 2, len(rows.values) - 1), center)
             rows.upper[row] += centers.moves[label] * (1 + _ROUNDING)
         if not known or _loosen(
             rows.lower[row], centers.moves, np.float32(rows.upper[row] * (1 + _ROUNDING))
@@ -121,6 +125,8 @@ def _go_on(
             values, single = rows.values[row], rough[count]
             for feature in range(len(values)):
                 single[feature] = (values[feature] - centers.origin[feature]) * centers.scale
+            for feature in range(0, len(values), WIDTH):  # where one row is in doubt, most are
+                prefetch(rows.values, min(row + 1, len(rows.values) - 1), feature)
             if not known or not _settle(
                 rows, row, single, label, centers, sums, max(8, len(centers.rough) // 4)
             ):
@@ -170,16 +176,20 @@ def _settle(
     if rivals > most:
         return False
     best = guess
-    for center in range(len(lower) if rivals else 0):
-        if lower[center] > limit or center == guess:
-            continue
-        other_least, other_upper = _distance_range(rough, length, centers, center)
-        lower[center] = other_least
-        if other_least <= upper and (
-            other_upper < least or is_nearer(rows.values, row, centers.exact, center, best)
-        ):
-            lower[best], lower[center] = least, np.inf
-            best, least, upper = center, other_least, other_upper
+    for first in range(0, len(lower) if rivals else 0, 64):
+        listed = _not_above(lower[first : first + 64], limit)
+        while listed:
+            center = first + lowest_lane(listed)
+            listed &= listed - 1
+            if center == guess:
+                continue
+            other_least, other_upper = _distance_range(rough, length, centers, center)
+            lower[center] = other_least
+            if other_least <= upper and (
+                other_upper < least or is_nearer(rows.values, row, centers.exact, center, best)
+            ):
+                lower[best], lower[center] = least, np.inf
+                best, least, upper = center, other_least, other_upper
     old = plain_int(rows.labels[row])
     rows.labels[row], rows.upper[row] = best, upper
     if best != old and len(sums.weights):
@@ -187,6 +197,15 @@ def _settle(
         if old >= 0:
             add_row(sums, old, rows.values, row, -rows.weights[row])
     return True
+
+
+@inner_kernel
+def _not_above(bounds: Singles, limit: np.float32) -> int:
+    """A bit for each of up to 64 bounds. This loop is vectorised, as one that branched on each is not."""
+    mask = 0
+    for place in range(len(bounds)):
+        mask |= (not bounds[place] > limit) << place
+    return mask
 
 
 @inner_kernel
