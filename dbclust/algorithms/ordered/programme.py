@@ -21,12 +21,14 @@ from dbclust.algorithms.ordered.runs import (
     MEAN,
     START,
     WEIGHT,
+    WIDE,
     Sequence,
     clear,
     copy,
     join,
     most_runs,
     sequence_of,
+    squared_distance,
 )
 from dbclust.algorithms.points import Floats, Ints, Labels
 
@@ -211,10 +213,15 @@ def _prune(
     ceiling, kept = runs[low, COST], low + 1
     for candidate in range(low + 1, high):
         apart = 0.0
-        for field in range(MEAN, runs.shape[1]):
-            difference = runs[candidate, field] - spare[center, field]
-            apart += difference * difference
-            runs[kept, field] = runs[candidate, field]
+        if runs.shape[1] > WIDE:
+            apart = squared_distance(runs[candidate, MEAN:], spare[center, MEAN:])
+            if kept < candidate:
+                copy(runs, kept, runs, candidate)
+        else:
+            for field in range(MEAN, runs.shape[1]):
+                difference = runs[candidate, field] - spare[center, field]
+                apart += difference * difference
+                runs[kept, field] = runs[candidate, field]
         weight, cost = runs[candidate, WEIGHT], runs[candidate, COST]
         runs[kept, WEIGHT], runs[kept, COST], runs[kept, START] = weight, cost, runs[candidate, START]
         kept += cost - ceiling < reach * math.sqrt(apart) + furthest / weight

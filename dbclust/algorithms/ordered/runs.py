@@ -1,19 +1,22 @@
 """Runs of a sequence as rows of a table, and how two of them join.
 
-A run is its weight, its squared error, its start (if it is a candidate) and its mean.
- Joining runs works on the difference of
-their means (Chan, Golub and LeVeque 1979), whereas prefix sums of squares cancel beside one large value.
+A run is its weight, its squared error, its start (if it is a candidate) and its mean. Joining runs works on the
+difference of their means (Chan, Golub and LeVeque 1979), whereas prefix sums of squares cancel beside one large
+value.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from dbclust.algorithms.centers.lane_math import sum_of
 from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread, store
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints
 
 WEIGHT, COST, START, MEAN = range(4)
+WIDE = MEAN + 2 * WIDTH  # in runs with more fields, the features go eight at a time
 
 
 class Sequence(NamedTuple):
@@ -79,12 +82,39 @@ def join(into: Floats, at: int, left: Floats, i: int, right: Floats, j: int) -> 
     weight = left[i, WEIGHT] + right[j, WEIGHT]
     share = left[i, WEIGHT] / weight
     apart = 0.0
-    for field in range(MEAN, into.shape[1]):
-        difference = left[i, field] - right[j, field]
-        apart += difference * difference
-        into[at, field] = right[j, field] + share * difference
+    if into.shape[1] > WIDE:
+        apart = squared_distance(left[i, MEAN:], right[j, MEAN:])
+        _blend(into[at, MEAN:], left[i, MEAN:], right[j, MEAN:], share)
+    else:
+        for field in range(MEAN, into.shape[1]):
+            difference = left[i, field] - right[j, field]
+            apart += difference * difference
+            into[at, field] = right[j, field] + share * difference
     into[at, COST] = left[i, COST] + right[j, COST] + share * right[j, WEIGHT] * apart
     into[at, WEIGHT] = weight
+
+
+@kernel(_nrt=False)
+def squared_distance(left: Floats, right: Floats) -> float:
+    squares, rest = spread(0.0), len(left) - len(left) % WIDTH
+    for feature in range(0, rest, WIDTH):
+        differences = load(left, feature) - load(right, feature)
+        squares = squares + differences * differences
+    total: float = sum_of(squares)
+    for feature in range(rest, len(left)):
+        total += (left[feature] - right[feature]) ** 2
+    return total
+
+
+@kernel(_nrt=False)
+def _blend(into: Floats, left: Floats, right: Floats, share: float) -> None:
+    """The compiler will not vectorise this itself, as `into` may be either of the others."""
+    rest = len(into) - len(into) % WIDTH
+    for feature in range(0, rest, WIDTH):
+        mean = load(right, feature)
+        store(into, feature, mean + spread(share) * (load(left, feature) - mean))
+    for feature in range(rest, len(into)):
+        into[feature] = right[feature] + share * (left[feature] - right[feature])
 
 
 @inner_kernel
