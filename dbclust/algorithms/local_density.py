@@ -15,6 +15,7 @@ from dbclust.algorithms.metrics import (
     EARTH_RADIUS,
     EUCLIDEAN,
     HAVERSINE,
+    accumulate,
     reduced_distance,
     true_distance,
 )
@@ -30,7 +31,7 @@ from dbclust.algorithms.neighbors.lanes import (
     store,
 )
 from dbclust.algorithms.neighbors.packets import push_children
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, inner_kernel, lane_distances
+from dbclust.algorithms.neighbors.tree import LEAF, SPAN, STACK_SIZE, Tree, group_at, inner_kernel
 from dbclust.algorithms.points import Floats, Points
 
 DEFAULT_SHARE = 0.02
@@ -111,6 +112,7 @@ def add_densities(
     radii: each group's `dc`, which is a reduced distance unless `gaussian`.
     """
     stack, gaps, spare = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH)), np.empty(WIDTH)
+    distances = np.empty((SPAN, WIDTH))
     metric, columns, zero = tree.metric, queries.columns, spread(0.0)
     for index in range(first, last):
         leaf = queries.leaves[index]
@@ -132,18 +134,41 @@ def add_densities(
                     push_children(tree, columns, packet, wanted, stack, gaps, size)
                     size += 2
                     continue
-                for j in range(np.uint64(tree.start[node]), np.uint64(tree.stop[node])):
-                    reduced = lane_distances(metric, columns, packet, tree.values, j)
-                    other, weight = zero < reduced, spread(tree.weights[j])
-                    if gaussian:
-                        halvings = _squared(metric, reduced, spare) * scale
-                        term = weight * _half_to_the(halvings)
-                        total = total + choose(other & (halvings <= spread(_UNDERFLOW)), term, zero)
-                        reach = choose(other, min(reach, halvings + spread(_LOST)), reach)
-                    else:
-                        total = total + choose(other & (reduced <= reach), weight, zero)
+                for start in range(tree.start[node], tree.stop[node], SPAN):
+                    count = min(SPAN, tree.stop[node] - start)
+                    _measure_span(tree, columns, packet, start, count, distances)
+                    for place in range(count):
+                        reduced = load(distances, (place, 0))
+                        other, weight = zero < reduced, spread(tree.weights[np.uint64(start + place)])
+                        if gaussian:
+                            halvings = _squared(metric, reduced, spare) * scale
+                            term = weight * _half_to_the(halvings)
+                            total = total + choose(other & (halvings <= spread(_UNDERFLOW)), term, zero)
+                            reach = choose(other, min(reach, halvings + spread(_LOST)), reach)
+                        else:
+                            total = total + choose(other & (reduced <= reach), weight, zero)
             for query in range(count_lanes(used)):
                 rho[packet + query] += lane(total, query)
+
+
+@inner_kernel
+def _measure_span(tree: Tree, columns: Floats, packet: int, start: int, count: int, out: Floats) -> None:
+    """`lane_distances` to four points at a time, since each sum must wait for its own last term."""
+    metric, values, last = tree.metric, tree.values, start + count - 1
+    for place in range(0, count, 4):
+        i, j = np.uint64(start + place), np.uint64(min(start + place + 1, last))
+        k, m = np.uint64(min(start + place + 2, last)), np.uint64(min(start + place + 3, last))
+        a = b = c = d = spread(0.0)
+        for feature in range(values.shape[1]):
+            queries = load(columns, (feature, packet))
+            a = accumulate(metric, a, queries - spread(values[i, feature]))
+            b = accumulate(metric, b, queries - spread(values[j, feature]))
+            c = accumulate(metric, c, queries - spread(values[k, feature]))
+            d = accumulate(metric, d, queries - spread(values[m, feature]))
+        store(out, (place, 0), a)
+        store(out, (place + 1, 0), b)
+        store(out, (place + 2, 0), c)
+        store(out, (place + 3, 0), d)
 
 
 @inner_kernel
@@ -178,11 +203,16 @@ def _emit_half_to_the(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
     )  # adding it rounds, and leaves a biased exponent in the low bits
     whole = builder.fsub(rounder, x)
     rest = builder.fsub(builder.fsub(rounder, whole), x)
-    series, *coefficients = (
-        vector([math.log(2) ** m / math.factorial(m)] * WIDTH) for m in range(12, -1, -1)
-    )
-    for coefficient in coefficients:
-        series = builder.call(multiply_add, [series, rest, coefficient])
+    # The even and odd terms are summed apart, so that neither waits for the other.
+    square, halves = builder.fmul(rest, rest), []
+    for degree in (12, 11):
+        half, *coefficients = (
+            vector([math.log(2) ** m / math.factorial(m)] * WIDTH) for m in range(degree, -1, -2)
+        )
+        for coefficient in coefficients:
+            half = builder.call(multiply_add, [half, square, coefficient])
+        halves.append(half)
+    series = builder.call(multiply_add, [halves[1], rest, halves[0]])
     power = builder.shl(builder.bitcast(whole, integers), integers([52] * WIDTH))
     return builder.fmul(series, builder.bitcast(power, vector))
 
