@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
+from dbclust import runtime
 from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
+from dbclust.blocks.sizes import bytes_in
 from dbclust.features.encoding import Encoding
 from dbclust.features.rows import SourceRows
 from dbclust.features.space import Space
@@ -20,6 +22,7 @@ Result = TypeVar("Result")
 Records = NDArray[Any]  # structured
 
 _MERGED_AT_ONCE = 4
+_SHARE_OF_BUDGET = 16
 
 
 class SourceBlock(NamedTuple):
@@ -98,13 +101,21 @@ class ByTile(NamedTuple):
 
 
 class Merger:
-    """Merges summaries as they come, in a tree, so that it holds few and merges none of them often."""
+    """Merges summaries as they come, in a tree, so that it holds few and merges none of them often.
+
+    Large ones are merged at once.
+    """
 
     def __init__(self, merge: Callable[[list[Any]], Any]) -> None:
         self._merge = merge
         self._levels: list[list[Any]] = []
 
     def add(self, summary: Any) -> None:
+        if bytes_in([summary, self._levels]) > runtime.current_job().memory_budget // _SHARE_OF_BUDGET:
+            summary = _merge_present(
+                self._merge, [summary, *(held for level in self._levels for held in level)]
+            )
+            self._levels = []
         for level in self._levels:
             level.append(summary)
             if len(level) < _MERGED_AT_ONCE:

@@ -32,7 +32,9 @@ def for_width(width: int) -> Sizes:
 
 
 def bytes_in(summary: object) -> int:
-    """Of an array, or of the arrays in nested tuples and lists."""
+    """Of an array, or of the arrays in nested tuples, lists and dicts."""
+    if isinstance(summary, dict):
+        return bytes_in(list(summary.values()))
     if isinstance(summary, tuple | list):
         return sum(map(bytes_in, summary))
     return getattr(summary, "nbytes", 0)

@@ -27,7 +27,7 @@ class _Part(NamedTuple):
 
 def add_wave(group: Group, growth: birch.Growth) -> Passes[birch.Growth]:
     # Merging holds several parts at a time, and copies them.
-    room = max(_FEWEST_ROWS, int(group.spare_share * group.count) // 4)
+    room = max(_FEWEST_ROWS, int(group.spare_share * group.count) // 6)
 
     def keys_above(key: float) -> Pass:
         return Pass(partial(_summarize, growth, key, room), partial(_merge, room), "building the tree")
