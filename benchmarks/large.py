@@ -30,7 +30,9 @@ _WARMING_ROWS = 200_000
 
 
 class Case(NamedTuple):
-    """call: from the number of rows to SQL over `t`. setup: a statement that runs first, and is not timed."""
+    """call: from the number of rows to SQL over `t`, or to nothing for `dbclust.label` with k-means.
+    setup: a statement that runs first, and is not timed.
+    """
 
     call: Callable[[int], str]
     table: str = "points"
@@ -57,6 +59,7 @@ CASES = {
     "isodata": Case(lambda rows: "isodata('t', 20)"),
     "kmedoids": Case(lambda rows: "kmedoids('t', 20)"),
     "cluster_predict": Case(lambda rows: "cluster_predict('t', 'model')", setup=_MODEL),
+    "label": Case(lambda rows: "", setup="CREATE TABLE labelled AS FROM t"),
     "kmeans_embeddings": Case(lambda rows: "kmeans('t', 20)", "embeddings"),
     "birch_embeddings": Case(lambda rows: "birch('t', 20)", "embeddings"),
     "kmeans_groups": Case(lambda rows: "kmeans('t', 3, partition_by := 'group_id')", "groups"),
@@ -92,7 +95,10 @@ def run_case(name: str, path: Path, rows: int, memory_limit: str) -> str:
             if case.setup:
                 con.execute(case.setup).fetchall()
             began, cpu_began = time.perf_counter(), time.process_time()
-            con.execute(f"CREATE TABLE labelled AS FROM {case.call(rows)}").fetchall()
+            if call := case.call(rows):
+                con.execute(f"CREATE TABLE labelled AS FROM {call}").fetchall()
+            else:
+                dbclust.label(con, "labelled", "kmeans", k=20)
         except duckdb.Error as error:
             return str(error)
         seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_began
