@@ -272,6 +272,12 @@ def test_a_model_fitted_in_passes_is_that_of_duckdb(spark, con, shrink, tmp_path
     assert call(con, "cluster_predict", model=str(tmp_path / "model" / "*.parquet"))["cluster"] == labels
 
 
+def test_keys_are_equal_as_their_collation_says(spark):
+    rows = "SELECT col1 COLLATE UTF8_LCASE AS g, col2 AS x FROM VALUES ('a', 0.0), ('A', 0.0), ('A', 9.0)"
+    model = "cluster_model(:rows, 'kmeans', k := 2, partition_by := 'g')"
+    assert sql(spark, "FROM cluster_predict(:rows, :model)", rows=rows, model=model)["cluster"] == [0, 0, 1]
+
+
 def test_a_refit_keeps_the_numbers_and_a_stream_is_labelled(spark, con, tmp_path):
     frame = share(spark, con, blobs(200), g=np.arange(200) % 2)
     model = dbclust.spark.cluster(frame.limit(30), "cluster_model", method="kmeans", k=3, partition_by="g")

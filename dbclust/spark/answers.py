@@ -40,7 +40,7 @@ def labelled_rows(engine: Engine, source: Source) -> DataFrame:
     if not ending.has_tiles:
         engine.release(blocks)
         label = partial(tasks.label_batch, engine.allowance, request, ending)
-        inputs = [sql.col("row_no"), *input_values(request, source.rows)]
+        inputs = input_values(request, source.rows)
         return source.rows.withColumn("answer", row_by_row(label, function, inputs))
     pieces, summaries = _through_tiles(engine, source, blocks, ending)
     finish = partial(tasks.run, engine.allowance, partial(tasks.finish, ending, ending.merge(summaries)))
@@ -69,13 +69,13 @@ def collected_report(engine: Engine, source: Source) -> dict[str, Any]:
 
 
 def row_by_row(label: Callable[[Any], Any], function: Function, inputs: list[Column]) -> Column:
-    """`label` from a struct array of the inputs to one of answers. No other column leaves the JVM."""
+    """`label` goes from the inputs' arrays to a struct of answers. No other column leaves the JVM."""
 
-    def labels(rows: pa.Array) -> pa.Array:
-        return label(rows)
+    def labels(*columns: pa.Array) -> pa.Array:
+        return label(columns)
 
     udf = cast(Any, arrow_udf)(labels, answer_schema(answer_types(function)))
-    answer: Column = udf(sql.struct(*(value.alias(f"input{place}") for place, value in enumerate(inputs))))
+    answer: Column = udf(*inputs)
     return answer
 
 

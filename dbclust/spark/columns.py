@@ -72,15 +72,15 @@ def output_value(output: Output, value: str) -> str:
     return f"get(array({', '.join(exp.convert(word).sql('spark') for word in output.choices)}), {value})"
 
 
-def part_value(part: Sequence[SourceColumn], schema: types.StructType) -> Column:
-    """One of `Selection.parts`, as a `RowCollector` takes it. A geometry goes as WKB, for the task to read."""
-    column, name = part[0], alias(part[0])
+def feature_value(column: SourceColumn, schema: types.StructType) -> Column:
+    """Text, a list of floats, a DOUBLE, or a geometry's WKB."""
+    name = alias(column)
     if column.kind in CATEGORIES:
         return sql.expr(f"CAST({name} AS STRING)")
     if column.kind == "point":
         return sql.expr(f"st_asbinary({name})")
     if column.kind != "vector":
-        return sql.expr(f"struct({', '.join(f'{_number(column)} AS {alias(column)}' for column in part)})")
+        return sql.expr(_number(column))
     if isinstance(schema[name].dataType, types.UserDefinedType):
         from pyspark.ml.functions import vector_to_array
 

@@ -64,7 +64,7 @@ class Engine:
         if self._is_reliable:
             held = frame.checkpoint()
         else:
-            held = frame.localCheckpoint(storageLevel=StorageLevel.MEMORY_AND_DISK)
+            held = frame.localCheckpoint(storageLevel=StorageLevel.MEMORY_AND_DISK_DESER)
         self._held.append(held)
         self._raise_refusal()
         return held

@@ -1,6 +1,6 @@
 """Models on Spark. A model is small, so it is put together, and checked, on the driver."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import ArrayType, StringType
 
 from dbclust.algorithms.points import Ints
 from dbclust.features.schema import SourceColumn
@@ -34,7 +35,7 @@ def source_to_fit(engine: Engine, request: Request, frames: Mapping[str, DataFra
         return hold_source(engine, request, frames["source"])
     model = _load(request, frames, "init")
     source = hold_source(engine, request, frames["source"])
-    keys, codes = _groups(source, _keys_to_match(request, "init"))
+    keys, codes = _groups(source, _keys_to_match(request, "init", model, source.rows))
     return replace(source, request=read_request(refit.add_starts(request, model, keys, codes)))
 
 
@@ -55,7 +56,7 @@ def predicted_rows(engine: Engine, request: Request, frames: Mapping[str, DataFr
     Predictor(request, model)  # what it refuses is refused now, and not in a task
     predict = tasks.Prediction(engine.allowance, request, model)
     rows = by_position(frames["source"])
-    inputs = input_values(request, rows) + _keys_to_match(request, "model")
+    inputs = input_values(request, rows) + _keys_to_match(request, "model", model, rows)
     return rows.withColumn("answer", row_by_row(predict, request.call.function, inputs))
 
 
@@ -66,8 +67,22 @@ def _load(request: Request, frames: Mapping[str, DataFrame], option: str) -> Mod
     return load_model(wanted.toArrow().rename_columns(names))
 
 
-def _keys_to_match(request: Request, option: str) -> list[Column]:
-    return [_key(*cast) for cast in key_casts(request.schemas["source"], request.schemas[option])]
+def _keys_to_match(request: Request, option: str, model: Model, rows: DataFrame) -> list[Column]:
+    """The source's group columns, in a form whose values equal the model's keys."""
+    keys = []
+    for place, (column, type_) in enumerate(key_casts(request.schemas["source"], request.schemas[option])):
+        own_type = rows.schema[alias(column)].dataType
+        if isinstance(own_type, StringType) and not own_type.isUTF8BinaryCollation():
+            keys.append(_respelt(sql.col(alias(column)), own_type, {key[place] for key in model.groups}))
+        else:
+            keys.append(_key(column, type_))
+    return keys
+
+
+def _respelt(text: Column, type_: StringType, spellings: Collection[Any]) -> Column:
+    """Under a collation, a key may have another spelling than the model's."""
+    known = sql.lit(list(spellings)).cast(ArrayType(type_))
+    return sql.coalesce(sql.get(sql.filter(known, lambda spelling: spelling == text), 0), text).cast("STRING")
 
 
 def _key(column: SourceColumn, type_: str | None) -> Column:

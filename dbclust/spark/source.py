@@ -35,7 +35,7 @@ class Source:
     ranges: int
 
     def inputs(self) -> DataFrame:
-        """`row_no`, then the columns that a `RowCollector` takes."""
+        """`row_no`, then the features, the sides and the group's code."""
         rows, partition = self.rows, self.request.selection.partition
         values = input_values(self.request, rows)
         if partition:
@@ -86,10 +86,10 @@ def by_position(frame: DataFrame) -> DataFrame:
 
 
 def input_values(request: Request, rows: DataFrame) -> list[Column]:
-    """The selection's parts and sides."""
+    """The selection's features and sides."""
     selection = request.selection
-    parts = [columns.part_value(part, rows.schema) for part in selection.parts]
-    return parts + [columns.side_value(side, selection.partition) for side in selection.sides.values()]
+    features = [columns.feature_value(column, rows.schema) for column in selection.features]
+    return features + [columns.side_value(side, selection.partition) for side in selection.sides.values()]
 
 
 def hold_source(engine: Engine, request: Request, frame: DataFrame) -> Source:

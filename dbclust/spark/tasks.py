@@ -27,7 +27,7 @@ from dbclust.features.rows import RowCollector, SourceRows
 from dbclust.models.loading import Model
 from dbclust.models.predicting import Predictor
 from dbclust.request import Request
-from dbclust.spark.geometry import with_coordinates
+from dbclust.spark.batches import in_parts
 
 Batches = Iterator[Any]
 Task = Callable[[Batches], Batches]
@@ -82,7 +82,7 @@ def report_as_piece(request: Request, count: int, text_samples: Sequence[Any], b
 def _whole(request: Request, count: int, text_samples: Sequence[Any], batches: Batches) -> SourceRows:
     collector = RowCollector(request.selection, count)
     for batch in batches:
-        collector.add(batch.column(0).to_numpy(), with_coordinates(request, batch.columns[1:]))
+        collector.add(batch.column(0).to_numpy(), in_parts(request, batch.columns[1:]))
     return collector.rows(text_samples)
 
 
@@ -103,7 +103,7 @@ def _block(request: Request, batches: Sequence[Any]) -> SourceBlock:
     numbers = np.concatenate([batch.column(0).to_numpy() for batch in batches])
     collector, first = RowCollector(request.selection, len(numbers)), 0
     for batch in batches:
-        collector.add(np.arange(first, first + len(batch)), with_coordinates(request, batch.columns[1:]))
+        collector.add(np.arange(first, first + len(batch)), in_parts(request, batch.columns[1:]))
         first += len(batch)
     return SourceBlock(collector.rows(), numbers)
 
@@ -118,26 +118,29 @@ def unchanged(summary: Any) -> Any:
     return summary
 
 
-def label_batch(allowance: Allowance, request: Request, ending: Ending, inputs: Any) -> Any:
-    """Where a row's label needs no other row. `inputs` is a struct of a source's."""
+def label_batch(allowance: Allowance, request: Request, ending: Ending, inputs: Sequence[Any]) -> Any:
+    """Where a row's label needs no other row."""
+    places = np.arange(len(inputs[0]))
     with allowance.running():
-        answers, _ = ending.route(_block(request, [pa.RecordBatch.from_struct_array(inputs)]))
+        collector = RowCollector(request.selection, len(places))
+        collector.add(places, in_parts(request, inputs))
+        answers, _ = ending.route(SourceBlock(collector.rows(), places))
         return _as_struct(ending.columns(answers, {}), request.call.function)
 
 
 @dataclass
 class Prediction:
-    """Labels a struct of inputs. Each task unpickles a copy, and so builds the model's search once."""
+    """Labels a batch of inputs. Each task unpickles a copy, and so builds the model's search once."""
 
     allowance: Allowance
     request: Request
     model: Model
     _predictor: Predictor | None = None
 
-    def __call__(self, inputs: Any) -> Any:
+    def __call__(self, inputs: Sequence[Any]) -> Any:
         with self.allowance.running():
             self._predictor = self._predictor or Predictor(self.request, self.model)
-            found = self._predictor.predict(with_coordinates(self.request, inputs.flatten()))
+            found = self._predictor.predict(in_parts(self.request, inputs))
             return _as_struct(found, self.request.call.function)
 
 
