@@ -35,16 +35,17 @@ class Cost(NamedTuple):
     """held: what the result keeps in Spark's storage. to_driver: all task results. driver: Python's peak RSS."""
 
     seconds: float
+    cpu_seconds: float
     shuffled: int
     held: int
     to_driver: int
     driver: int
 
     def __str__(self) -> str:
-        shuffled, held, to_driver, driver = map(format_bytes, self[1:])
+        shuffled, held, to_driver, driver = map(format_bytes, self[2:])
         return (
-            f"{self.seconds:.1f} s, {shuffled} shuffled, {held} held, {to_driver} sent to the driver, "
-            f"driver's Python process at most {driver}"
+            f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s of CPU), {shuffled} shuffled, {held} held, "
+            f"{to_driver} sent to the driver, driver's Python process at most {driver}"
         )
 
 
@@ -61,6 +62,12 @@ def stage_totals(spark: SparkSession) -> tuple[int, int]:
     return sum(stage.shuffleWriteBytes() for stage in listed), sum(stage.resultSize() for stage in listed)
 
 
+def cpu_seconds() -> float:
+    """Of this process, the JVM and its Python workers."""
+    driver = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (driver, *driver.children(recursive=True)))
+
+
 def measure(spark: SparkSession, job: Job, source: Path, result: Path) -> Cost:
     before, done, sizes = stage_totals(spark), threading.Event(), []
 
@@ -69,17 +76,17 @@ def measure(spark: SparkSession, job: Job, source: Path, result: Path) -> Cost:
             sizes.append(psutil.Process().memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), cpu_seconds()
     labelled = job(spark.read.parquet(str(source)))
     labelled.write.parquet(str(result), mode="overwrite")
-    seconds = time.perf_counter() - start
+    seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu_start
     done.set()
 
     shuffled, to_driver = (now - earlier for now, earlier in zip(stage_totals(spark), before, strict=True))
     held = sum(rdd.memSize() + rdd.diskSize() for rdd in spark.sparkContext._jsc.sc().getRDDStorageInfo())
     for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
         rdd.unpersist(True)
-    return Cost(seconds, shuffled, held, to_driver, max(sizes))
+    return Cost(seconds, cpu, shuffled, held, to_driver, max(sizes))
 
 
 def our_kmeans(rows: DataFrame) -> DataFrame:
@@ -133,7 +140,7 @@ def run_all(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
     for count, source in tables.items():
         cost = measure(spark, partial(our_dbscan, unit_eps / count**0.5), source, folder / f"dbscan-{count}")
         click.echo(f"dbscan, {count:,} × 2, 30 neighbours: {cost}")
-    shuffled, held, to_driver = (format_bytes(size * 1e9 / rows) for size in cost[1:4])
+    shuffled, held, to_driver = (format_bytes(size * 1e9 / rows) for size in cost[2:5])
     click.echo(
         f"dbscan, a billion rows, ESTIMATED in proportion: {cost.seconds * 1e9 / rows * os.cpu_count() / 3600:.1f} "
         f"core-hours, {shuffled} shuffled, {held} held, {to_driver} sent to the driver"
@@ -142,7 +149,10 @@ def run_all(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
         measure(spark, mllib_kmeans, small / "0.parquet", folder / "warm")
         theirs = measure(spark, mllib_kmeans, tables[rows], folder / "theirs")
         errors = squared_error(folder / "ours"), squared_error(folder / "theirs")
-        click.echo(f"MLlib KMeans: {theirs.seconds:.1f} s, a ratio of {theirs.seconds / ours.seconds:.1f}×")
+        click.echo(f"MLlib KMeans: {theirs.seconds:.1f} s ({theirs.cpu_seconds:.1f} s of CPU)")
+        click.echo(
+            f"ratio: {theirs.seconds / ours.seconds:.1f}× ({theirs.cpu_seconds / ours.cpu_seconds:.1f}× in CPU)"
+        )
         click.echo(f"squared error: {errors[0]:.5g} against MLlib's {errors[1]:.5g}")
     # Last, since these run in the driver's process.
     for count, source in tables.items():
