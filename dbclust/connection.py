@@ -1,5 +1,6 @@
 """Putting the functions on a DuckDB connection."""
 
+import itertools
 import os
 import threading
 from contextlib import suppress
@@ -15,6 +16,8 @@ from dbclust.functions import all_functions
 from dbclust.planning.templates import identifier, literal, render
 
 _installing = threading.Lock()
+_registrations = itertools.count()
+_REGISTRATION = "$registration"
 
 
 def connect(
@@ -86,8 +89,13 @@ def _create_shared_macros(cursor: duckdb.DuckDBPyConnection) -> None:
     cursor.execute(_macros("", "dbclust.main")).fetchall()
 
 
-@cache
 def _macros(scope: str, schema: str) -> str:
+    """Connection numbers repeat from one database to the next, so each set of macros has a number too."""
+    return _unnumbered_macros(scope, schema).replace(_REGISTRATION, str(next(_registrations)))
+
+
+@cache
+def _unnumbered_macros(scope: str, schema: str) -> str:
     return ";\n".join(_macro(function, scope, schema) for function in all_functions().values())
 
 
@@ -96,6 +104,7 @@ def _macro(function: Function, scope: str, schema: str) -> str:
     return render(
         "macro",
         scope=scope,
+        registration=_REGISTRATION,
         name=f"{schema}.{function.name}",
         function=literal(function.name),
         # A required option defaults to NULL too, so that leaving it out gets our message rather than a signature.

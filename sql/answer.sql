@@ -4,7 +4,10 @@ $numbered,
 -- Tell Python how many rows are coming and how wide they are, and get a ticket for this run of the statement.
 -- Here it decides whether they fit the memory budget.
 opened AS MATERIALIZED (
-    SELECT _dbclust_open($request, count(*), [$widths], $text_samples) AS ticket FROM numbered
+    SELECT _dbclust_open(
+        $request, count(*), [$widths], $text_samples, current_connection_id(), current_query_id()
+    ) AS ticket
+    FROM numbered
 ),
 
 -- Stream the features. Rows that fit stay in Python, each batch copied to the places that its row numbers

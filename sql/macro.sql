@@ -5,6 +5,7 @@ FROM query(_dbclust_bind(to_json({
     'function': $function,
     'arguments': {$arguments},
     'settings': {
+        'registration': $registration,
         'threads': current_setting('threads'),
         'memory_limit': current_setting('memory_limit'),
         'preserve_insertion_order': current_setting('preserve_insertion_order')

@@ -3,8 +3,14 @@ from pathlib import Path
 import pytest
 
 import dbclust
+from dbclust.udfs import inboxes
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _no_inboxes_from_other_tests():
+    inboxes._entries.clear()
 
 
 @pytest.fixture

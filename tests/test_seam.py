@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import dbclust
+from dbclust import runtime
 from dbclust.udfs import inboxes
 from tests.helpers import call
 
@@ -317,3 +318,18 @@ def test_rows_do_not_outlive_a_statement_that_fails_while_they_stream(con, monke
     while inboxes._entries and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not inboxes._entries
+
+
+def test_a_connections_next_call_drops_what_its_last_left_and_nothing_else(con):
+    stops_early = (
+        "SELECT count(*) FROM dbscan('points', 1) WHERE id > (SELECT error('stop') FROM points LIMIT 1)::INT"
+    )
+    other = dbclust.connect()
+    held = inboxes.add(object(), "dbscan", runtime.Job(), inboxes.Statement((-1, 2), 0))
+    con.execute("PREPARE twice AS FROM dbscan('points', 1) a JOIN dbscan('points', 9) b USING (id)")
+    for _ in range(5):
+        with pytest.raises(duckdb.Error, match="stop"):
+            con.sql(stops_early).fetchall()
+        assert len(con.sql("EXECUTE twice").fetchall()) == 4
+        assert labels(other, POINTS) == LABELS
+        assert list(inboxes._entries) == [held]

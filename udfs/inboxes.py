@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from dbclust import runtime
 from dbclust.call import speaking_for
@@ -23,6 +23,11 @@ LOOKS_AFTER_FAILURE = 2
 SECONDS_BETWEEN_LOOKS = 1.0
 
 
+class Statement(NamedTuple):
+    connection: tuple[int, int]
+    query: int
+
+
 @dataclass
 class _Entry:
     """After a failure, only its text is kept: for the statement's other threads, which must tell the same."""
@@ -30,6 +35,7 @@ class _Entry:
     inbox: Any
     name: str
     job: runtime.Job
+    statement: Statement | None
     looks_left: int = LOOKS_WHILE_WAITING
     users: int = 0
     failure: str = ""
@@ -50,16 +56,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)
 
 
-def add(inbox: Any, name: str, job: runtime.Job) -> int:
+def add(inbox: Any, name: str, job: runtime.Job, statement: Statement | None = None) -> int:
     """The ticket is random, so that no one who calls a UDF by hand can hit on another statement's."""
     global _sweeper
     with _lock:
         ticket = secrets.randbits(62)
-        _entries[ticket] = _Entry(inbox, name, job)
+        _entries[ticket] = _Entry(inbox, name, job, statement)
         if _sweeper is None:
             _sweeper = threading.Thread(target=_sweep, name="dbclust-sweeper", daemon=True)
             _sweeper.start()
     return ticket
+
+
+def drop_those_before(statement: Statement) -> None:
+    """A connection runs one statement at a time, so what its others left is dead, however they ended."""
+    with _lock:
+        for ticket, entry in list(_entries.items()):
+            owner = entry.statement
+            if owner and owner.connection == statement.connection and owner.query != statement.query:
+                del _entries[ticket]
 
 
 def holding(kind: type) -> list[tuple[int, Any]]:

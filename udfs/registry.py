@@ -24,7 +24,9 @@ def all_udfs() -> dict[str, Udf]:
         ),
         "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False),
         "_dbclust_open": Udf(
-            streaming.open_inbox, ["VARCHAR", "BIGINT", "BIGINT[]", "VARCHAR[][]"], "BIGINT"
+            streaming.open_inbox,
+            ["VARCHAR", "BIGINT", "BIGINT[]", "VARCHAR[][]", "UBIGINT", "UBIGINT"],
+            "BIGINT",
         ),
         "_dbclust_receive": Udf(streaming.receive, None, "BLOB"),
         "_dbclust_summarize": Udf(rounds.summarize, ["BIGINT", "BLOB"], "BOOLEAN"),

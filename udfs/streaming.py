@@ -55,15 +55,20 @@ def return_type(function: Function) -> str:
     return f"STRUCT(answer_no BIGINT, {fields})[]"
 
 
-def open_inbox(requests: Any, counts: Any, widths: Any, text_samples: Any) -> Any:
+def open_inbox(
+    requests: Any, counts: Any, widths: Any, text_samples: Any, connections: Any, queries: Any
+) -> Any:
     request, count = read_request(requests[0].as_py()), counts[0].as_py()
+    connection = (request.settings["registration"], connections[0].as_py())
+    statement = inboxes.Statement(connection, queries[0].as_py())
+    inboxes.drop_those_before(statement)
     ticket = -1
     if count:
         name, job = request.call.function.name, start_job(request)
         samples = [sample or [] for sample in text_samples[0].as_py()]
         with runtime.running(job), speaking_for(name):
             inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
-        ticket = inboxes.add(inbox, name, job)
+        ticket = inboxes.add(inbox, name, job, statement)
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]
 
 

@@ -75,17 +75,6 @@ def lane_box_distances(tree: Tree, node: int, columns: Floats, first: int) -> La
 
 
 @inner_kernel
-def boxes_distance(tree: Tree, node: int, other: int) -> float:
-    """The least reduced distance between two nodes' boxes."""
-    low, high = tree.low, tree.high
-    reduced = 0.0
-    for feature in range(low.shape[1]):
-        gap = max(low[node, feature] - high[other, feature], low[other, feature] - high[node, feature], 0.0)
-        reduced = accumulate(tree.metric, reduced, gap)
-    return reduced
-
-
-@inner_kernel
 def group_at(tree: Tree, position: int) -> int:
     group, beyond = 0, len(tree.roots)
     while beyond - group > 1:
