@@ -52,7 +52,7 @@ def shrink(monkeypatch):
 
     def shrink(rows=100):
         monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(rows, rows // 5, rows))
-        monkeypatch.setattr(cut, "tile_capacity", lambda form, memory: rows)
+        monkeypatch.setattr(cut, "tile_capacity", lambda form, memory: 400)  # room for a halo
 
     return shrink
 
