@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import dbclust
-from dbclust import runtime
 from dbclust.udfs import inboxes
 from tests.helpers import call
 
 POINTS = "SELECT * FROM (VALUES (1, 0.0), (2, 1.0), (3, 2.0), (4, 10.0)) AS points(id, x)"
+SHAPES = "SELECT if(i < 9000, 'POINT(0 0)', 'LINESTRING(0 0, 1 1)')::GEOMETRY AS g FROM range(9001) AS r(i)"
 LABELS = [(0,), (0,), (0,), (-1,)]
 
 
@@ -304,12 +304,9 @@ def test_bad_calls_say_why_and_leave_the_connection_usable(con, arguments, messa
 
 def test_rows_do_not_outlive_a_statement_that_fails_while_they_stream(con, monkeypatch):
     monkeypatch.setattr(inboxes, "LOOKS_WHILE_FILLING", 0)
-    shapes = (
-        "SELECT if(i < 9000, 'POINT(0 0)', 'LINESTRING(0 0, 1 1)')::GEOMETRY AS g FROM range(9001) AS r(i)"
-    )
     ragged = "SELECT if(i < 9000, [0.0], [0.0, 1.0]) AS v FROM range(9001) AS r(i)"
     for source, message in (
-        (shapes, "'g' holds a geometry that is not a point"),
+        (SHAPES, "'g' holds a geometry that is not a point"),
         (ragged, "1 elements in one row and 2"),
     ):
         with pytest.raises(duckdb.Error, match=message):
@@ -320,16 +317,13 @@ def test_rows_do_not_outlive_a_statement_that_fails_while_they_stream(con, monke
     assert not inboxes._entries
 
 
-def test_a_connections_next_call_drops_what_its_last_left_and_nothing_else(con):
-    stops_early = (
-        "SELECT count(*) FROM dbscan('points', 1) WHERE id > (SELECT error('stop') FROM points LIMIT 1)::INT"
-    )
-    other = dbclust.connect()
-    held = inboxes.add(object(), "dbscan", runtime.Job(), inboxes.Statement((-1, 2), 0))
+def test_a_connections_next_call_drops_what_its_last_left_and_no_others_does(con):
+    others = [dbclust.connect(), dbclust.register(con.cursor())]
     con.execute("PREPARE twice AS FROM dbscan('points', 1) a JOIN dbscan('points', 9) b USING (id)")
-    for _ in range(5):
-        with pytest.raises(duckdb.Error, match="stop"):
-            con.sql(stops_early).fetchall()
+    for _ in range(2):
+        with pytest.raises(duckdb.Error, match="not a point"):
+            labels(con, SHAPES)
+        assert [labels(other, POINTS) for other in others] == [LABELS] * 2
+        assert len(inboxes._entries) == 1
         assert len(con.sql("EXECUTE twice").fetchall()) == 4
-        assert labels(other, POINTS) == LABELS
-        assert list(inboxes._entries) == [held]
+        assert not inboxes._entries
