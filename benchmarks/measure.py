@@ -106,6 +106,7 @@ def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) ->
     source = workload.data(int(workload.rows * size), shape)
     arguments = workload.arguments(source)
     con = dbclust.connect()
+    con.execute("SET enable_progress_bar = false").fetchall()
     options = "".join(
         f', "{option}" := {argument_sql(con, option, value)}' for option, value in arguments.items()
     )
