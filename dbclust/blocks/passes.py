@@ -138,10 +138,15 @@ def summarize_all(step: Pass, blocks: Iterable[Any]) -> Any:
 
 def run_passes(passes: Passes[Result], blocks: Sequence[Any]) -> Result:
     """The plainest engine: blocks held in a list."""
+    return drive(passes, lambda step: summarize_all(step, blocks))
+
+
+def drive(passes: Passes[Result], summarize: Callable[[Pass], Any]) -> Result:
+    """Answer each pass with its merged summary, until the passes return."""
     summary = None
     try:
         while True:
-            summary = summarize_all(passes.send(summary), blocks)
+            summary = summarize(passes.send(summary))
     except StopIteration as stop:
         result: Result = stop.value
         return result

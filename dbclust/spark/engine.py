@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import BinaryType, LongType, StructField, StructType
 
 from dbclust import runtime
-from dbclust.blocks.passes import Pass, Passes, Result, summarize_all
+from dbclust.blocks.passes import Pass, Passes, Result, drive, summarize_all
 from dbclust.errors import ArgumentError
 from dbclust.progress import Progress
 from dbclust.spark import tasks
@@ -83,14 +83,8 @@ class Engine:
 
     def run_passes(self, passes: Passes[Result], blocks: DataFrame) -> Result:
         """A job for each pass. Only merged summaries reach the driver."""
-        partitions, summary = blocks.rdd.getNumPartitions(), None
-        while True:
-            try:
-                step = passes.send(summary)
-            except StopIteration as stop:
-                result: Result = stop.value
-                return result
-            summary = self._summarize(step, blocks, partitions)
+        partitions = blocks.rdd.getNumPartitions()
+        return drive(passes, lambda step: self._summarize(step, blocks, partitions))
 
     def _summarize(self, step: Pass, blocks: DataFrame, partitions: int) -> Any:
         summaries = self.map(blocks, partial(tasks.summarize, step))
