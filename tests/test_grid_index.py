@@ -326,3 +326,10 @@ def test_format_1_is_still_read_and_written(con):
     near = region(con, [0.25, -2], 0.2, FORMAT_1)
     assert near == pytest.approx({1: 0, 21: 1 / 6, 22: 1 / 9, 23: 1 / 6})
     assert call(con, "grid_index", **options) == con.read_parquet(str(FORMAT_1)).to_arrow_table().to_pydict()
+
+
+def test_a_point_whose_squares_overflow_is_refused_not_answered_with_no_rows(con):
+    con.execute("CREATE TABLE far_ix AS FROM grid_index('VALUES (0, 0), (1, 1)', 1)")
+    assert len(con.sql("FROM region_query('far_ix', [1e140, 0], 1e308)").fetchall()) == 2
+    with pytest.raises(duckdb.Error, match="range of float64"):
+        con.sql("FROM region_query('far_ix', [1e300, 0], 1e308)")

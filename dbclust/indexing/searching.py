@@ -25,6 +25,7 @@ from dbclust.planning.templates import identifier, literal, render
 from dbclust.request import Request
 
 _ROUNDING = 2.0**-20
+_FARTHEST_POINT = 1e150
 # Room for another machine's sine and cosine.
 _ON_THE_SPHERE = 1e-14
 _DISTANCES = {
@@ -117,6 +118,11 @@ def _read_point(given: Any, features: Sequence[SourceColumn], metric: str, scale
     if metric == "haversine" and abs(values[0]) > 90:
         raise ArgumentError(
             f"point has the latitude {values[0]:g}, outside ±90. Give it as [latitude, longitude]."
+        )
+    if metric == "euclidean" and math.hypot(*values) > _FARTHEST_POINT:
+        raise ArgumentError(
+            f"point lies over {_FARTHEST_POINT:g} from the origin, where squared distances leave the range of "
+            "float64. Give a nearer point."
         )
     if metric == "cosine" and not scaled and not math.hypot(*values):
         raise ArgumentError("point is a zero vector, which has no direction. Give another point.")
