@@ -34,13 +34,14 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
 
     Nothing is written to the database's file. Calling it again does no harm.
     """
+    is_in_transaction = in_transaction(connection)
     with _installing, connection.cursor() as cursor:
-        if in_transaction(connection) and not _has_udfs(cursor):
+        if is_in_transaction and not _has_udfs(cursor):
             # A transaction sees no function that another makes after it began, so it must make its own.
             # The client refuses if it has them already, or had them and lost them in a rollback.
             with suppress(duckdb.NotImplementedException):
                 _create_udfs(connection)
-        if not in_transaction(connection) or not _has_udfs(connection):
+        if not is_in_transaction or not _has_udfs(connection):
             if not _has_udfs(cursor):
                 _create_udfs(cursor)
             _create_shared_macros(cursor)
