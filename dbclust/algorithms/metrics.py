@@ -8,6 +8,7 @@ The sum runs over the features from first to last. A faster sum may prune, but o
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.points import Floats
@@ -30,6 +31,14 @@ _CHORD_ROUNDING = 1e-15
 @kernel(inline="always")
 def on_sphere(metric: int) -> bool:
     return metric >= COSINE
+
+
+def is_squared(metric: int) -> bool:
+    """Whether reduced distances are sums of squares."""
+    return metric != MANHATTAN and metric != CHEBYSHEV
+
+
+register_jitable(is_squared)  # kernels may call it, and a call from Python compiles nothing
 
 
 @kernel(inline="always")
@@ -73,8 +82,10 @@ def true_distances(metric: int, reduced: Floats) -> Floats:
 
 def reduced_radius(metric: int, radius: float) -> float:
     """The limit for which `reduced <= limit` means `distance <= radius`, ties included."""
-    if metric in (MANHATTAN, CHEBYSHEV) or math.isinf(radius * radius):
-        return radius if metric in (MANHATTAN, CHEBYSHEV) else math.inf
+    if not is_squared(metric):
+        return radius
+    if math.isinf(radius * radius):
+        return math.inf
     if metric == EUCLIDEAN:
         limit = radius * radius
         while math.sqrt(above := math.nextafter(limit, math.inf)) <= radius:

@@ -6,11 +6,11 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import Centers, plain_int, rows_per_task, sizes_of
-from dbclust.algorithms.centers.panels import fill_panels, is_squared, panel_count, scan_panels, to_panels
+from dbclust.algorithms.centers.panels import fill_panels, panel_count, scan_panels, to_panels
 from dbclust.algorithms.centers.sums import Span
 from dbclust.algorithms.centers.wide import WideSearch, is_wide
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance, true_distance
+from dbclust.algorithms.metrics import EUCLIDEAN, is_squared, reduced_distance, true_distance
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
 from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points

@@ -5,7 +5,7 @@ import numpy as np
 from dbclust.algorithms.centers.groups import plain_int
 from dbclust.algorithms.centers.lane_math import smallest
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, reduced_distance
+from dbclust.algorithms.metrics import EUCLIDEAN, MANHATTAN, is_squared, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats
@@ -18,12 +18,6 @@ MARGIN = 1e-9
 @kernel(inline="always")
 def panel_count(centers: int) -> int:
     return (centers + WIDTH - 1) // WIDTH
-
-
-@inner_kernel
-def is_squared(metric: int) -> bool:
-    """Whether reduced distances are sums of squares."""
-    return metric != MANHATTAN and metric != CHEBYSHEV
 
 
 def to_panels(centers: Floats) -> Floats:

@@ -16,7 +16,7 @@ from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.centers.panels import is_nearer
 from dbclust.algorithms.centers.sums import Sums, add_row
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import CHEBYSHEV, MANHATTAN
+from dbclust.algorithms.metrics import is_squared
 from dbclust.algorithms.neighbors.lanes import WIDTH, lowest_lane
 from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
@@ -30,8 +30,8 @@ _LARGEST = 1e15  # a longer vector's square could overflow, so it gets no bounds
 
 
 def is_wide(points: Points, k: int) -> bool:
-    has_squares = points.metric not in (MANHATTAN, CHEBYSHEV)
-    return has_squares and len(points.bounds) == 2 and points.values.shape[1] >= (48 if k >= 16 else 160)
+    least_width = 48 if k >= 16 else 160
+    return is_squared(points.metric) and len(points.bounds) == 2 and points.values.shape[1] >= least_width
 
 
 class _Centers(NamedTuple):

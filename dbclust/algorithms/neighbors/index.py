@@ -9,12 +9,12 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_radius
+from dbclust.algorithms.metrics import is_squared, reduced_radius
 from dbclust.algorithms.neighbors.grid import Grid, build_grid, mean_candidates
 from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.pairs import PairFinder
 from dbclust.algorithms.neighbors.products import build_blocks
-from dbclust.algorithms.neighbors.space import Space, is_squared, span_of
+from dbclust.algorithms.neighbors.space import Space, span_of
 from dbclust.algorithms.neighbors.stored import stored_grid
 from dbclust.algorithms.neighbors.tree import SPAN, Tree, box_distance, build_tree, gather_columns
 from dbclust.algorithms.neighbors.walk import Layout, new_walk

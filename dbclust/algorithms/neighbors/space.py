@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.metrics import CHEBYSHEV, EUCLIDEAN, MANHATTAN, accumulate
+from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, is_squared
 from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread
 from dbclust.algorithms.neighbors.tree import SPAN, inner_kernel
 from dbclust.algorithms.points import Floats
@@ -23,10 +23,6 @@ class Space(NamedTuple):
     limit: float  # a reduced distance
     max_gap: float
     plain_width: int  # d, if there are no times and the metric sums squares; else 0
-
-
-def is_squared(metric: int) -> bool:
-    return metric not in (MANHATTAN, CHEBYSHEV)
 
 
 def span_of(metric: int, limit: float) -> float:

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_distance
+from dbclust.algorithms.metrics import is_squared, reduced_distance
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.products import Blocks, Singles, build_blocks
-from dbclust.algorithms.neighbors.space import is_squared
 from dbclust.algorithms.neighbors.tree import Tree
 from dbclust.algorithms.points import Flags, Ints, Points
 
