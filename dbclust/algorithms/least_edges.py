@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, load, spread, store
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.packets import push_children
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, inner_kernel, lane_distances
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
 from dbclust.algorithms.neighbors.wide import Floors, WideGroup
 from dbclust.algorithms.points import Floats, Ints
 

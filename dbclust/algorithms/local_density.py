@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import (
     COSINE,
     EARTH_RADIUS,
@@ -31,7 +31,7 @@ from dbclust.algorithms.neighbors.lanes import (
     store,
 )
 from dbclust.algorithms.neighbors.packets import push_children
-from dbclust.algorithms.neighbors.tree import LEAF, SPAN, STACK_SIZE, Tree, group_at, inner_kernel
+from dbclust.algorithms.neighbors.tree import LEAF, SPAN, STACK_SIZE, Tree, group_at
 from dbclust.algorithms.points import Floats, Points
 
 DEFAULT_SHARE = 0.02

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.points import Floats, Ints
 
 _UNSEEN, _VISITED = -1, -2  # in place of a slot in the heap

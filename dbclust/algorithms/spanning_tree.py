@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.least_edges import (
     UNKNOWN,
     Forest,
@@ -27,7 +27,7 @@ from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.nearest import Neighbors, core_distances_among, k_nearest
 from dbclust.algorithms.neighbors.packets import least_in_nodes
 from dbclust.algorithms.neighbors.shells import shell_core_distances
-from dbclust.algorithms.neighbors.tree import Tree, build_tree, inner_kernel
+from dbclust.algorithms.neighbors.tree import Tree, build_tree
 from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups, wide_k_nearest
 from dbclust.algorithms.points import Floats, Ints, Points
 

@@ -27,10 +27,9 @@ from dbclust.algorithms.centers.panels import (
     start_ranking,
 )
 from dbclust.algorithms.centers.sums import Sums, add_row
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lane, load, lowest_lane, spread, store
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
 BATCH = 256

@@ -25,9 +25,8 @@ from dbclust.algorithms.centers.nearest import group_of, with_distances
 from dbclust.algorithms.centers.panels import MARGIN, is_nearer
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.centers.sums import Sums, means_of, sum_by_label
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
 
 LEAF = 0

@@ -15,10 +15,9 @@ from dbclust.algorithms.centers.panels import (
     put_in_panel,
     scan_panels,
 )
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints
 
 NONE = -1

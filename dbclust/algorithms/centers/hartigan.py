@@ -9,10 +9,9 @@ import numpy as np
 
 from dbclust.algorithms.centers.groups import plain_int, run_groups, sizes_of
 from dbclust.algorithms.centers.panels import fill_panels, panel_squares, scan_panels, to_panels
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN
 from dbclust.algorithms.neighbors.lanes import WIDTH, lane, lowest_lane, spread
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _MOST_PASSES = 20

@@ -31,9 +31,8 @@ from dbclust.algorithms.centers.groups import (
 )
 from dbclust.algorithms.centers.sums import Sums, merge_sums, span_of, write_means
 from dbclust.algorithms.centers.wide import WideSearch, is_wide
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.sorting import compare_rows, distinct_points
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from dbclust.algorithms.centers.groups import plain_int
 from dbclust.algorithms.centers.lane_math import smallest
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, MANHATTAN, is_squared, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats
 from dbclust.algorithms.sorting import compare_rows
 

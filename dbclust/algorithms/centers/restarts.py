@@ -11,9 +11,8 @@ import numpy as np
 from dbclust.algorithms.centers.groups import run_groups, sizes_of
 from dbclust.algorithms.centers.lane_math import quotient, smallest
 from dbclust.algorithms.centers.panels import panel_squares
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Points
 
 _MOST_ROUNDS = 8

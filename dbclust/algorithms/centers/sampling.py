@@ -25,8 +25,7 @@ from dbclust.algorithms.centers.groups import (
 )
 from dbclust.algorithms.centers.nearest import nearest_centers
 from dbclust.algorithms.centers.seeding import plus_plus
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.neighbors.tree import inner_kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.points import Floats, Points
 from dbclust.algorithms.sorting import distinct_points
 from dbclust.algorithms.subsets import subset

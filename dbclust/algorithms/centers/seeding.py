@@ -13,10 +13,9 @@ from dbclust.algorithms.centers.lane_math import smallest
 from dbclust.algorithms.centers.nearest import Nearest
 from dbclust.algorithms.centers.panels import panel_distances, put_in_panel
 from dbclust.algorithms.centers.sums import means_of, sum_by_label
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import is_squared
 from dbclust.algorithms.neighbors.lanes import WIDTH, lowest_lane, spread, store
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Points
 from dbclust.algorithms.subsets import group_starts
 

@@ -13,9 +13,8 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import on_sphere
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Labels
 
 _DIGIT = (1 << 32) - 1

@@ -13,10 +13,9 @@ from dbclust.algorithms.centers.groups import TASK_WORK, plain_int, run_groups, 
 from dbclust.algorithms.centers.lane_math import smallest, square_root
 from dbclust.algorithms.centers.panels import panel_count, panel_distances, put_in_panel, scan_panels
 from dbclust.algorithms.centers.wide import is_wide
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import COSINE, EUCLIDEAN, HAVERSINE, true_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 
 # A swap must gain more than rounding could, as a share of the total.

@@ -15,10 +15,9 @@ from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.centers.panels import is_nearer
 from dbclust.algorithms.centers.sums import Sums, add_row
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import is_squared
 from dbclust.algorithms.neighbors.lanes import WIDTH, lowest_lane
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
 Singles = NDArray[np.float32]

@@ -10,11 +10,10 @@ import numpy as np
 
 from dbclust.algorithms.atomics import atomic_add
 from dbclust.algorithms.dbscan.forest import find, unite
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import reduced_distance
 from dbclust.algorithms.neighbors.pairs import PairFinder, Pairs
 from dbclust.algorithms.neighbors.products import Blocks
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
 from dbclust.algorithms.sorting import compare_rows
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.atomics import compare_and_swap
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.neighbors.tree import SPAN, inner_kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.points import NOISE, Flags, Ints, Labels
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dbclust.algorithms.dbscan.forest import adopt, find, unite
 from dbclust.algorithms.dbscan.runs import MIXED, Runs, common_root, core_lanes
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import (
     WIDTH,
     choose,
@@ -17,7 +17,7 @@ from dbclust.algorithms.neighbors.lanes import (
     store,
 )
 from dbclust.algorithms.neighbors.space import Space, comes_before, distance_between, packet_near, span_near
-from dbclust.algorithms.neighbors.tree import SPAN, inner_kernel
+from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.neighbors.walk import (
     SPLITS,
     START,

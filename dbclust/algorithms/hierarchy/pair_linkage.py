@@ -17,11 +17,10 @@ from dbclust.algorithms.hierarchy.distance_rows import (
     reduced_row,
     small_sets_a_call,
 )
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.neighbors.lanes import WIDTH
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _LINKAGES = ("complete", "average", "ward")

@@ -11,19 +11,11 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.hierarchy.distance_rows import WIDE
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
-from dbclust.algorithms.neighbors.tree import (
-    LEAF,
-    STACK_SIZE,
-    Tree,
-    box_distance,
-    build_tree,
-    inner_kernel,
-    lane_distances,
-)
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, build_tree, lane_distances
 from dbclust.algorithms.origin import nearest_to_zero
 from dbclust.algorithms.points import Floats, Ints, Points
 

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, count_lanes, lanes_below
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints
 
 SLICES = 8  # cells to a radius along the last axis

@@ -8,18 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import true_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lane, load, lowest_lane, spread
-from dbclust.algorithms.neighbors.tree import (
-    LEAF,
-    STACK_SIZE,
-    Tree,
-    box_distance,
-    build_tree,
-    inner_kernel,
-    lane_distances,
-)
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, build_tree, lane_distances
 from dbclust.algorithms.points import Floats, Ints, Points
 from dbclust.algorithms.sorting import value_order
 

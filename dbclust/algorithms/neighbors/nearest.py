@@ -10,19 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, count_lanes, first_lanes, load, spread, store
 from dbclust.algorithms.neighbors.packets import push_children
 from dbclust.algorithms.neighbors.shells import shell_core_distances
-from dbclust.algorithms.neighbors.tree import (
-    LEAF,
-    STACK_SIZE,
-    Tree,
-    build_tree,
-    group_at,
-    inner_kernel,
-    lane_distances,
-)
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, build_tree, group_at, lane_distances
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _LONGEST_LIST = 64  # past this many neighbours, selecting beats keeping a sorted list

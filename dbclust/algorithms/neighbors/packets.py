@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import count_lanes, store
-from dbclust.algorithms.neighbors.tree import LEAF, Tree, inner_kernel, lane_box_distances
+from dbclust.algorithms.neighbors.tree import LEAF, Tree, lane_box_distances
 from dbclust.algorithms.points import Floats, Ints
 
 

@@ -9,17 +9,9 @@ import math
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
-from dbclust.algorithms.neighbors.tree import (
-    LEAF,
-    STACK_SIZE,
-    Tree,
-    box_distance,
-    group_at,
-    inner_kernel,
-    lane_distances,
-)
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, group_at, lane_distances
 from dbclust.algorithms.points import Flags, Floats, Ints
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbclust.algorithms.jit import inner_kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, is_squared
 from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread
-from dbclust.algorithms.neighbors.tree import SPAN, inner_kernel
+from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.points import Floats
 
 # Typed, since Numba compiles a function anew for each plain constant that it is passed.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import accumulate
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.points import Floats, Ints, Points
@@ -21,9 +21,6 @@ SPAN = 4 * WIDTH  # the most positions that a search loads at once
 _DEEPEST_CUT = 80  # below this depth nodes are halved by count, which bounds the depth
 _SAMPLE = 8
 _TASK = 1 << 14
-
-# For kernels that allocate nothing: part of their caller's code, and no reference counting on the arrays.
-inner_kernel = kernel(_nrt=False, forceinline=True)
 
 
 class Tree(NamedTuple):

@@ -21,19 +21,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import accumulate
 from dbclust.algorithms.neighbors.grid import Grid, strip_range
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.neighbors.space import Space
-from dbclust.algorithms.neighbors.tree import (
-    LEAF,
-    STACK_SIZE,
-    Tree,
-    group_at,
-    inner_kernel,
-    lane_box_distances,
-)
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_box_distances
 from dbclust.algorithms.points import Floats, Ints
 
 START, STOP, SPLITS, _NODE = range(4)

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.ordered.runs import (
     COST,
     MEAN,

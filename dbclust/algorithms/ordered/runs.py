@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.centers.lane_math import sum_of
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread, store
-from dbclust.algorithms.neighbors.tree import inner_kernel
 from dbclust.algorithms.points import Floats, Ints
 
 WEIGHT, COST, START, MEAN = range(4)

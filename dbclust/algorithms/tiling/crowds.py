@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import accumulate
 from dbclust.algorithms.neighbors.index import with_reach
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, build_tree, inner_kernel
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, build_tree
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.sorting import compare_rows, distinct_points
 from dbclust.algorithms.tiling.boxes import NO_COLOR, Boxes
