@@ -3,7 +3,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
-from dbclust.algorithms.merge_tree import Edges, by_height, components, merges_of, merges_to_cut
+from dbclust.algorithms.merge_tree import Edges, by_height, components, merges_of
 
 
 def edges_of(first, second, heights):
@@ -23,11 +23,7 @@ def test_equal_heights_go_by_their_ends_and_sizes_are_weights():
     assert merges_of(edges, np.array([1, 2, 0, 0.5])).sizes.tolist() == [3, 3, 3.5]
 
 
-def test_a_cut_keeps_merges_at_its_height():
+def test_components_are_named_by_their_first_points():
     edges = edges_of([2, 0, 1], [3, 1, 2], [1, 2, 5])
-
-    def labels(k=None, cut=None):
-        return components(edges.take(slice(merges_to_cut(edges.heights, 4, k, cut))), 4).tolist()
-
-    assert labels(cut=2) == labels(k=2) == [0, 0, 2, 2]
-    assert labels(cut=0.5) == labels(k=9) == [0, 1, 2, 3]
+    found = [components(edges.take(slice(count)), 4).tolist() for count in range(4)]
+    assert found == [[0, 1, 2, 3], [0, 1, 2, 2], [0, 0, 2, 2], [0, 0, 0, 0]]

@@ -56,14 +56,6 @@ def merges_of(edges: Edges, weights: Floats) -> Merges:
     return Merges(left, right, edges.heights, sizes[len(weights) :])
 
 
-def merges_to_cut(heights: Floats, point_count: int, k: int | None, cut: float | None) -> int:
-    """How many of the sorted edges leave `k` clusters, or else are no higher than `cut`."""
-    if k is not None:
-        return max(0, point_count - k)
-    assert cut is not None
-    return int(np.searchsorted(heights, cut, side="right"))
-
-
 def components(edges: Edges, point_count: int) -> Labels:
     """Label each point with the first point that the edges connect it to."""
     parents = np.arange(point_count)

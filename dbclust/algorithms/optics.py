@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.dbscan import method as dbscan
 from dbclust.algorithms.metrics import reduced_radius, true_distances
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.reachability import Ordering, cluster_ordering
@@ -28,22 +27,25 @@ def optics(
     """`points` are the rows as they come, in any number of groups. `index` has their places in a stored grid."""
     distinct, of_row, first_row = distinct_points(points)
     limit = math.inf if eps is None else reduced_radius(points.metric, eps)
-    found = cluster_ordering(distinct, min_pts, limit)
-    found = found._replace(
-        reachability=true_distances(points.metric, found.reachability),
-        core=true_distances(points.metric, found.core),
+    radius = None if xi is not None else eps if cut is None else cut
+    level = None if radius is None or index is not None else reduced_radius(points.metric, radius)
+    reduced = cluster_ordering(distinct, min_pts, limit, level)
+    found = reduced._replace(
+        reachability=true_distances(points.metric, reduced.reachability),
+        core=true_distances(points.metric, reduced.core),
     )
     runtime.checkpoint()
-    radius = eps if cut is None else cut
-    if xi is None and radius is not None:
-        labels = _cut(
-            distinct, radius, min_pts, min_cluster_size, None if index is None else index[first_row]
-        )
+    if level is not None:
+        clusters = _cut(reduced, level)
+    elif radius is not None and index is not None:
+        clusters = _cut_on_grid(distinct, radius, min_pts, index[first_row])
     else:
         clusters = _steep_clusters(
             found, distinct.weights, xi or DEFAULT_XI, min_pts, min_cluster_size or min_pts
         )
-        labels = within_groups(clusters, distinct.bounds)
+    if radius is not None and min_cluster_size is not None:
+        clusters[np.bincount(clusters + 1, distinct.weights)[clusters + 1] < min_cluster_size] = NOISE
+    labels = within_groups(clusters, distinct.bounds)
 
     runtime.checkpoint()
     places = np.empty(len(found.order), np.int64)
@@ -58,13 +60,19 @@ def optics(
     return Clustering(labels[of_row], {"order": places, "reachability": reachability, "core_distance": core})
 
 
-def _cut(points: Points, radius: float, min_pts: int, min_size: int | None, index: Floats | None) -> Labels:
-    """DBSCAN itself: the order alone misses border points that it visits before their cluster."""
-    labels = dbscan.run(points, radius, min_pts, index=index).labels
-    if min_size is None:
-        return labels
-    clusters = np.where(labels == NOISE, 0, labels + group_starts(points.bounds) + 1)
-    return np.where(np.bincount(clusters, points.weights)[clusters] < min_size, np.int32(NOISE), labels)
+def _cut(found: Ordering, level: float) -> Labels:
+    """DBSCAN's clusters. The order alone would miss border rows that it visits before their cluster."""
+    heights = found.reachability[found.order]
+    valleys = np.full(len(heights) + 1, NOISE, np.int32)
+    valleys[found.order] = np.cumsum((heights > level) | np.isinf(heights))
+    return valleys[found.anchors]
+
+
+def _cut_on_grid(points: Points, radius: float, min_pts: int, places: Floats) -> Labels:
+    from dbclust.algorithms.dbscan.method import run  # other calls need not load its kernels
+
+    labels = run(points, radius, min_pts, index=places).labels
+    return np.add(labels, group_starts(points.bounds), out=labels, where=labels != NOISE)
 
 
 def _steep_clusters(found: Ordering, weights: Floats, xi: float, min_pts: int, min_size: int) -> Labels:

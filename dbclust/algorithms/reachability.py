@@ -23,7 +23,7 @@ from dbclust.algorithms.neighbors.tree import (
     group_at,
     lane_distances,
 )
-from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.seed_walk import Graph, walk
 from dbclust.algorithms.spanning_tree import forest_bytes, list_length, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import group_starts, subset
@@ -45,9 +45,10 @@ class Ordering(NamedTuple):
     reachability: Floats
     core: Floats
     predecessors: Ints  # the row from which each was reached, or -1
+    anchors: Ints  # at a cut, the nearest row that is core there, or -1; without one, empty
 
 
-def cluster_ordering(points: Points, min_pts: int, limit: float) -> Ordering:
+def cluster_ordering(points: Points, min_pts: int, limit: float, cut: float | None = None) -> Ordering:
     """`points` are distinct. Where nothing is in reach, the walk starts again from the first core row left."""
     count = len(points.values)
     need = forest_bytes(points, min_pts) + points.values.nbytes + 50 * count
@@ -72,13 +73,15 @@ def cluster_ordering(points: Points, min_pts: int, limit: float) -> Ordering:
     numbers[rows] = np.arange(count)
     core_by_row = core[numbers[:-1]]
     is_core = core_by_row < np.inf
+    anchors = rows[:0] if cut is None else _anchors(points, pairs[1], rows, core_by_row, cut)
     if len(tree.rows) < count:
-        pairs.append(_weightless_pairs(points, core_by_row, numbers, limit))
+        sources, targets, reduced = _weightless_pairs(points, is_core, limit)
+        pairs.append(_Pairs(numbers[sources], numbers[targets], reduced))
     runtime.checkpoint()
     starts = numbers[np.argsort(2 * group_starts(points.bounds) + ~is_core, kind="stable")]
     order, reachability, predecessors = walk(_graph_of(pairs, core), starts, rows)
     predecessors = np.append(rows, -1)[predecessors]
-    return Ordering(rows[order], reachability[numbers[:-1]], core_by_row, predecessors[numbers[:-1]])
+    return Ordering(rows[order], reachability[numbers[:-1]], core_by_row, predecessors[numbers[:-1]], anchors)
 
 
 def _require_memory(need: int, count: int, min_pts: int) -> None:
@@ -157,14 +160,29 @@ def _search_cores(
             neighbors[place], reduced[place] = at_core, core[i]
 
 
-def _weightless_pairs(points: Points, core: Floats, numbers: Ints, limit: float) -> _Pairs:
-    """A weightless row is reached from its nearest core row, and reaches none."""
-    cores, core_rows = subset(points, core < np.inf)
+def _weightless_pairs(points: Points, is_core: Flags, limit: float) -> _Pairs:
+    """Between rows. A weightless row is reached from its nearest core row, and reaches none."""
+    cores, core_rows = subset(points, is_core)
     weightless, rows = subset(points, points.weights == 0)
     nearest, reduced = nearest_rows(build_tree(cores), weightless, limit)
     found = nearest >= 0
-    anchors = core_rows[nearest[found]]
-    return _Pairs(numbers[anchors], numbers[rows[found]], reduced[found])
+    return _Pairs(core_rows[nearest[found]], rows[found], reduced[found])
+
+
+def _anchors(points: Points, pairs: _Pairs, rows: Ints, core: Floats, cut: float) -> Ints:
+    """A row that is not core at the cut has all its neighbours there among its pairs, so none is searched for."""
+    is_core = (core <= cut) & (core < np.inf)
+    near = np.flatnonzero(~is_core[rows][pairs.points])
+    near = near[(pairs.reduced[near] <= cut) & is_core[rows[pairs.neighbors[near]]]]
+    borders, cores, reduced = rows[pairs.points[near]], rows[pairs.neighbors[near]], pairs.reduced[near]
+    least, anchors = np.full(len(rows), np.inf), np.where(is_core, np.arange(len(rows)), -1)
+    np.minimum.at(least, borders, reduced)
+    anchors[borders] = len(rows)
+    np.minimum.at(anchors, borders, np.where(reduced == least[borders], cores, len(rows)))
+    if not points.weights.all():
+        cores, borders, _ = _weightless_pairs(points, is_core, cut)
+        anchors[borders] = cores
+    return anchors
 
 
 def _graph_of(pairs: list[_Pairs], core: Floats) -> Graph:

@@ -7,7 +7,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.density_peaks import peak_partitions
 from dbclust.algorithms.hierarchy.clusters import linkage_edges, with_weight
-from dbclust.algorithms.merge_tree import components, merges_to_cut
+from dbclust.algorithms.merge_tree import components
 from dbclust.algorithms.ordered.partition import partitions_up_to
 from dbclust.algorithms.points import Labels, Points
 from dbclust.algorithms.sorting import distinct_points
@@ -67,4 +67,4 @@ def _cuts(points: Points, linkage: str, ks: range) -> Iterator[Labels]:
     edges, count = linkage_edges(weighted, linkage, ks[-1]), len(weighted.values)
     for k in ks:
         runtime.checkpoint()
-        yield components(edges.take(slice(merges_to_cut(edges.heights, count, k, None))), count)[leaves]
+        yield components(edges.take(slice(max(0, count - k))), count)[leaves]
