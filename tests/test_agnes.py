@@ -6,11 +6,12 @@ from scipy.spatial.distance import squareform
 
 from dbclust import runtime
 from dbclust.algorithms import metrics
-from dbclust.algorithms.hierarchy import distance_rows
-from dbclust.algorithms.hierarchy.clusters import linkage_edges
+from dbclust.algorithms.hierarchy import distance_rows, single
+from dbclust.algorithms.hierarchy.clusters import agnes, linkage_edges
 from dbclust.algorithms.merge_tree import merges_of
 from dbclust.algorithms.points import Points
 from dbclust.errors import TooLargeError
+from tests.density_definitions import awkward_points, in_groups, partition
 from tests.helpers import METRICS, blobs, call, distance_matrix, make_table, run_on, same_partition
 
 LINKAGES = ("single", "complete", "average", "ward")
@@ -86,6 +87,22 @@ def test_every_metric_cut_by_k_and_by_height(con, linkage, metric):
     for level in ({"k": 7}, {"cut": tree[-7:-5, 2].mean()}):
         found = run_on(con, "agnes", values, linkage=linkage, metric=metric, **level)
         assert same_partition(found["cluster"], expected)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_single_linkage_from_its_top_alone_is_that_of_the_whole_tree(monkeypatch, seed):
+    points = awkward_points(seed, most=1500)
+    heights = linkage_edges(points, "single").heights
+    groups = in_groups([points, points])
+    levels = [(1, None), (2, None), (7, None), *((None, cut) for cut in (0.0, *heights[-9::4]))]
+    expected = [
+        partition(agnes(rows, k, "single", cut).labels) for k, cut in levels for rows in (points, groups)
+    ]
+    monkeypatch.setattr(single, "_LEAST_ROWS", 1)
+    found = [
+        partition(agnes(rows, k, "single", cut).labels) for k, cut in levels for rows in (points, groups)
+    ]
+    assert found == expected
 
 
 @pytest.mark.parametrize("metric", ["cosine", "haversine"])

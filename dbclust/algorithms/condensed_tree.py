@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.merge_tree import Merges
 from dbclust.algorithms.points import NOISE, Floats, Ints, Labels
 
@@ -50,7 +50,7 @@ def condense(merges: Merges, weights: Floats, core: Floats, min_size: float) -> 
     )
 
 
-@kernel
+@kernel(_nrt=False)
 def _count_branches(
     merges: Merges, heights: Floats, sizes: Floats, min_size: float, branches: Labels
 ) -> None:
@@ -58,6 +58,8 @@ def _count_branches(
     count = len(sizes) - len(merges.left)
     for merge in range(len(merges.left)):
         node = count + merge
+        if sizes[node] < min_size:
+            continue
         for child in (merges.left[merge], merges.right[merge]):
             if heights[child] == heights[node]:
                 branches[node] += branches[child]
@@ -65,7 +67,7 @@ def _count_branches(
                 branches[node] += 1
 
 
-@kernel
+@kernel(_nrt=False)
 def _descend(
     merges: Merges, heights: Floats, sizes: Floats, min_size: float, branches: Labels, tree: CondensedTree
 ) -> int:
@@ -75,11 +77,12 @@ def _descend(
     for merge in range(len(merges.left) - 1, -1, -1):
         node = count + merge
         cluster, height = tree.last_cluster[node], heights[node]
-        for child in (merges.left[merge], merges.right[merge]):
-            tree.last_cluster[child] = cluster
-            if sizes[node] < min_size:  # it left further up
-                tree.exits[child] = tree.exits[node]
-                continue
+        left, right = np.uint64(merges.left[merge]), np.uint64(merges.right[merge])
+        tree.last_cluster[left] = tree.last_cluster[right] = cluster
+        if sizes[node] < min_size:  # it left further up
+            tree.exits[left] = tree.exits[right] = tree.exits[node]
+            continue
+        for child in (left, right):
             if sizes[child] < min_size:  # it leaves here
                 tree.exits[child] = height
                 _leave(tree, cluster, sizes[child], height)
@@ -96,7 +99,7 @@ def _descend(
     return made
 
 
-@kernel
+@inner_kernel
 def _leave(tree: CondensedTree, cluster: int, size: float, height: float) -> None:
     tree.stabilities[cluster] += size * (1 / height - 1 / tree.births[cluster])
     if 0 < height < tree.densest[cluster]:

@@ -9,8 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, choose, load, spread, store
+from dbclust.algorithms.neighbors.lanes import (
+    WIDTH,
+    choose,
+    first_lanes,
+    gather,
+    lanes_below,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.packets import push_children
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
@@ -25,7 +36,7 @@ _POINT, _COMPONENT, _CORE, _HEIGHT, _LENGTH, _PARTNER, _FLOOR = range(7)
 
 
 class Forest(NamedTuple):
-    """By position: each point's component, and its least edge out of it."""
+    """By position: each point's component, and its least edge out of it. Arrays by position may be padded."""
 
     core: Floats
     component: Ints
@@ -48,6 +59,13 @@ def label_nodes(tree: Tree, forest: Forest) -> None:
         for i in range(np.uint64(first), np.uint64(tree.stop[node])):
             differing |= forest.component[i] ^ forest.component[first]
         labels[node] = _MIXED if differing or first == tree.stop[node] else forest.component[first]
+
+
+@inner_kernel
+def under_ceilings(forest: Forest, first: int, stop: int) -> int:
+    """Which of up to eight points may hold their components' least edges out."""
+    low_enough = load(forest.heights, first) <= gather(forest.ceilings, forest.component, first)
+    return int(low_enough & first_lanes(stop - first))
 
 
 @kernel(_nrt=False)
@@ -83,20 +101,25 @@ def search_tree(start: int, stop: int, tree: Tree, forest: Forest) -> None:
     """Ask the tree for every point that may hold its component's least edge out, eight points at a time."""
     columns, packet = np.zeros((tree.values.shape[1], WIDTH)), np.zeros((_FLOOR + 1, WIDTH))
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
-    i = start
-    while i < stop:
-        root = tree.roots[group_at(tree, i)]
+    first = start
+    while first < stop:
+        root = tree.roots[group_at(tree, first)]
         used, end = 0, min(stop, tree.stop[root])
         store(packet, (_HEIGHT, 0), spread(-1.0))
-        while i < end and used < WIDTH:
-            ceiling = forest.ceilings[forest.component[i]]
-            if (forest.partner[i] < 0) & (forest.heights[i] <= ceiling):
+        while first < end and used < WIDTH:
+            asking = lanes_below(forest.partner, first, 0) & under_ceilings(forest, first, end)
+            while asking and used < WIDTH:
+                i = np.uint64(first + lowest_lane(asking))
+                asking &= asking - 1
                 packet[_POINT, used], packet[_COMPONENT, used] = i, forest.component[i]
-                packet[_CORE, used], packet[_HEIGHT, used] = forest.core[i], ceiling
+                packet[_CORE, used], packet[_HEIGHT, used] = (
+                    forest.core[i],
+                    forest.ceilings[forest.component[i]],
+                )
                 for feature in range(len(columns)):
                     columns[feature, used] = tree.values[i, feature]
                 used += 1
-            i += 1
+            first = first + lowest_lane(asking) if asking else min(first + WIDTH, end)
         if used:
             stack[0] = root
             _search_packet(tree, forest, columns, packet, stack, gaps)
@@ -119,24 +142,24 @@ def _search_packet(
     own, core = load(packet, (_COMPONENT, 0)), load(packet, (_CORE, 0))
     height = load(packet, (_HEIGHT, 0))
     length = row = floor = spread(np.inf)
-    partner, first = spread(-1.0), int(np.int64(0))  # for a literal, the callees would be compiled again
+    partner = spread(-1.0)
     store(gaps, (0, 0), spread(0.0))
     size = 1
     while size:
         size -= 1
-        node, gap = stack[size], load(gaps, (size, 0))
+        node, gap = np.uint64(stack[np.uint64(size)]), load(gaps, (size, 0))
         outside = ~(own == spread(forest.node_component[node]))
         least = max(max(gap, core), spread(forest.node_core[node]))
         wanted = outside & ((least < height) | ((least == height) & (gap <= length)))
         if not wanted:
             floor = choose(outside, min(floor, least), floor)
         elif tree.right[node] != LEAF:
-            push_children(tree, columns, first, wanted, stack, gaps, size)
+            push_children(tree, columns, ZERO, wanted, stack, gaps, size)
             size += 2
         else:
-            for j in range(tree.start[node], tree.stop[node]):
+            for j in range(np.uint64(tree.start[node]), np.uint64(tree.stop[node])):
+                distance = lane_distances(tree.metric, columns, ZERO, tree.values, j)
                 outside = ~(own == spread(forest.component[j]))
-                distance = lane_distances(tree.metric, columns, first, tree.values, j)
                 reach = max(max(distance, core), spread(forest.core[j]))
                 floor = choose(outside, min(floor, reach), floor)
                 if outside & (reach <= height):

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.points import Floats, Ints, Labels
 from dbclust.algorithms.sorting import value_order
+
+_AHEAD = 16  # edges, whose ends are fetched early
 
 
 class Edges(NamedTuple):
@@ -52,7 +55,7 @@ def merges_of(edges: Edges, weights: Floats) -> Merges:
     count = len(edges.heights)
     left, right = np.empty(count, np.int64), np.empty(count, np.int64)
     sizes = np.concatenate((weights, np.empty(count)))
-    _merge(edges.first, edges.second, np.arange(len(sizes)), left, right, sizes)
+    _merge(edges.first, edges.second, np.empty((len(weights), 2), np.int64), left, right, sizes)
     return Merges(left, right, edges.heights, sizes[len(weights) :])
 
 
@@ -71,14 +74,27 @@ def _root(parents: Ints, node: int) -> int:
     return node
 
 
-@kernel
-def _merge(first: Ints, second: Ints, parents: Ints, left: Ints, right: Ints, sizes: Floats) -> None:
-    point_count = len(parents) - len(first)
+@kernel(_nrt=False)
+def _merge(first: Ints, second: Ints, sets: Ints, left: Ints, right: Ints, sizes: Floats) -> None:
+    """Union by size. `sets` has each point's parent, or a root's count of points negated, and then its node."""
+    point_count = len(sets)
+    for point in range(point_count):
+        sets[point, 0], sets[point, 1] = -1, point
     for edge in range(len(first)):
-        one, other = _root(parents, first[edge]), _root(parents, second[edge])
-        left[edge], right[edge] = min(one, other), max(one, other)
-        parents[one] = parents[other] = point_count + edge
-        sizes[point_count + edge] = sizes[one] + sizes[other]
+        ahead = min(edge + _AHEAD, len(first) - 1)
+        prefetch(sets, first[ahead], 0)
+        prefetch(sets, second[ahead], 0)
+        one, other = np.uint64(first[edge]), np.uint64(second[edge])
+        while sets[one, 0] >= 0:
+            one = np.uint64(sets[one, 0])
+        while sets[other, 0] >= 0:
+            other = np.uint64(sets[other, 0])
+        left[edge], right[edge] = min(sets[one, 1], sets[other, 1]), max(sets[one, 1], sets[other, 1])
+        root, child = (one, other) if sets[one, 0] <= sets[other, 0] else (other, one)
+        sets[root, 0], sets[root, 1] = sets[one, 0] + sets[other, 0], point_count + edge
+        sets[child, 0] = root
+    for edge in range(len(first)):
+        sizes[np.uint64(point_count + edge)] = sizes[np.uint64(left[edge])] + sizes[np.uint64(right[edge])]
 
 
 @kernel

@@ -21,15 +21,18 @@ from dbclust.algorithms.least_edges import (
     label_nodes,
     search_block,
     search_tree,
+    under_ceilings,
 )
 from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.neighbors.lanes import WIDTH
+from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lanes_below, lowest_lane
 from dbclust.algorithms.neighbors.nearest import Neighbors, core_distances_among, k_nearest
 from dbclust.algorithms.neighbors.packets import least_in_nodes
 from dbclust.algorithms.neighbors.shells import shell_core_distances
 from dbclust.algorithms.neighbors.tree import Tree, build_tree
 from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups, wide_k_nearest
-from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.points import Floats, Ints, Labels, Points
+
+_LEAST, _TARGET, _NUMBER, _SIZE = range(4)  # what a round keeps for each component
 
 
 class Neighborhoods(NamedTuple):
@@ -84,34 +87,52 @@ def forest_bytes(points: Points, min_pts: int) -> int:
     )
 
 
+def edges_between(points: Points, tree: Tree, first_rows: Labels, apart: float) -> Edges:
+    """The rest of one group's minimum tree, given each row's part, where parts are more than `apart` apart."""
+    count = len(first_rows)
+    numbers = np.cumsum(first_rows == np.arange(count)) - 1
+    no_lists = Neighbors(np.full((count, 1), -1), np.full((count, 1), apart))
+    wide = wide_groups(tree) if is_wide(points) else []
+    around = Neighborhoods(tree, wide, no_lists, np.zeros(count), False, math.inf)
+    edges = _grow(around, numbers.take(first_rows.take(tree.rows)))
+    return Edges(tree.rows[edges.first], tree.rows[edges.second], edges.heights)
+
+
 def reachability_forest(around: Neighborhoods) -> Edges:
     """The minimum trees' edges up to the limit, between positions.
 
     O(n) memory, and about O(n log n) time in few dimensions.
     """
-    tree, count = around.tree, len(around.core)
+    return _grow(around, np.arange(len(around.core)))
+
+
+def _grow(around: Neighborhoods, component: Ints) -> Edges:
+    """Join the components, which are numbered from 0."""
+    tree, count, sizes = around.tree, len(component), np.bincount(component)
     forest = Forest(
         core=around.core,
-        component=np.arange(count),
-        partner=np.full(count, UNKNOWN),
-        heights=around.core.copy(),
+        component=np.append(component, np.zeros(WIDTH, np.int64)),
+        partner=np.full(count + WIDTH, UNKNOWN),
+        heights=np.append(around.core, np.zeros(WIDTH)),
         lengths=np.zeros(count),
-        ceilings=np.empty(count),
+        ceilings=np.empty(len(sizes)),
         node_component=np.empty(len(tree.right), np.int64),
         node_core=least_in_nodes(tree, around.core),
     )
-    edges, scratch = Edges.empty(count), np.empty((3, count), np.int64)
-    made, largest = 0, np.full(len(tree.roots), -1)
-    with runtime.stage("spanning tree", count) as advance:
-        while made < count - len(tree.roots):
-            forest.ceilings[: count - made] = min(around.limit, sys.float_info.max)
+    edges, scratch = Edges.empty(len(sizes)), np.empty((4, len(sizes)), np.int64)
+    scratch[_SIZE], made, largest = sizes, 0, np.empty(len(tree.roots), np.int64)
+    _find_largest(tree, forest.component, sizes, largest)
+    with runtime.stage("spanning tree", len(sizes)) as advance:
+        while made < len(sizes) - len(tree.roots):
+            forest.ceilings[: len(sizes) - made] = min(around.limit, sys.float_info.max)
             runtime.run_chunks(consult_lists, count, around.listed, forest, chunk=1 << 15)
             # A round is sound without any one component, and the largest has the most points to ask.
             forest.ceilings[largest[largest >= 0]] = -1.0
             _search(around, forest)
-            added = _join(tree, forest, edges, made, scratch, largest)
+            added = _join(tree.rows, forest, edges, made, scratch)
             if added == 0:
                 break
+            _find_largest(tree, forest.component, scratch[_SIZE], largest)
             made += added
             advance(added)
     return edges.take(slice(made))
@@ -142,18 +163,23 @@ def _is_less(rows: Ints, forest: Forest, i: int, j: int) -> bool:
 
 
 @kernel(_nrt=False)
-def _join(tree: Tree, forest: Forest, edges: Edges, made: int, scratch: Ints, largest: Ints) -> int:
-    """Add each component's least edge out, number the components afresh, and find each group's largest."""
+def _join(rows: Ints, forest: Forest, edges: Edges, made: int, scratch: Ints) -> int:
+    """Add each component's least edge out, and number the components afresh. Returns the count of new edges."""
     component, partner = forest.component, forest.partner
-    count, added = len(component) - made, 0
-    least, target, number = scratch[0], scratch[1], scratch[2]
+    points, count, added = len(rows), scratch.shape[1] - made, 0
+    least, target, number, sizes = scratch[_LEAST], scratch[_TARGET], scratch[_NUMBER], scratch[_SIZE]
     for own in range(count):
         least[own], target[own] = -1, own
-    for i in range(len(component)):
-        own = component[i]
-        offered = (partner[i] >= 0) & (forest.heights[i] <= forest.ceilings[own])
-        if offered and (least[own] < 0 or _is_less(tree.rows, forest, i, least[own])):
-            least[own] = i
+    for first in range(0, points, WIDTH):
+        offered = ~lanes_below(partner, first, 0) & first_lanes(points - first)
+        if offered:
+            offered &= under_ceilings(forest, first, points)
+        while offered:
+            i = first + lowest_lane(offered)
+            offered &= offered - 1
+            own = component[i]
+            if least[own] < 0 or _is_less(rows, forest, i, least[own]):
+                least[own] = i
     for own in range(count):
         i = least[own]
         if i >= 0 and target[component[partner[i]]] != own:  # two that choose each other share one edge
@@ -161,21 +187,30 @@ def _join(tree: Tree, forest: Forest, edges: Edges, made: int, scratch: Ints, la
             edge = made + added
             edges.first[edge], edges.second[edge], edges.heights[edge] = i, partner[i], forest.heights[i]
             added += 1
-    sizes, numbered = least, 0
+    merged_sizes, numbered = least, 0
     for own in range(count):
-        number[own], sizes[own] = numbered, 0
+        number[own], merged_sizes[own] = numbered, 0
         numbered += target[own] == own
     for own in range(count):
-        root = own
+        root = target[target[target[own]]]
         while target[root] != root:
             target[root] = target[target[root]]
             root = target[root]
-        number[own] = number[root]
-    for group in range(len(largest)):
-        most = 0
-        for i in range(tree.start[tree.roots[group]], tree.stop[tree.roots[group]]):
-            own = component[i] = number[component[i]]
-            sizes[own] += 1
-            if sizes[own] > most:
-                most, largest[group] = sizes[own], own
+        target[own], number[own] = root, number[root]
+        merged_sizes[number[root]] += sizes[own]
+    for own in range(numbered):
+        sizes[own] = merged_sizes[own]
+    for i in range(np.uint64(points)):
+        component[i] = number[np.uint64(component[i])]
     return added
+
+
+@kernel(_nrt=False)
+def _find_largest(tree: Tree, component: Ints, sizes: Ints, largest: Ints) -> None:
+    """In each group, among the components of a few points: one large enough to matter is seldom missed."""
+    for group in range(len(largest)):
+        start, stop, most = tree.start[tree.roots[group]], tree.stop[tree.roots[group]], 1
+        largest[group] = -1
+        for i in range(start, stop, 1 + (stop - start) // 64):
+            if sizes[component[i]] > most:
+                most, largest[group] = sizes[component[i]], component[i]

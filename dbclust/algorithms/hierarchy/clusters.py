@@ -6,14 +6,14 @@ from dbclust import runtime
 from dbclust.algorithms.hierarchy.diana import divisive_edges, small_divisive_edges
 from dbclust.algorithms.hierarchy.distance_rows import SMALL
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges, small_pair_edges
+from dbclust.algorithms.hierarchy.single import single_edges
 from dbclust.algorithms.hierarchy.ward import ward_edges
-from dbclust.algorithms.merge_tree import Edges, by_height, components
+from dbclust.algorithms.merge_tree import Edges, components
 from dbclust.algorithms.metrics import EARTH_RADIUS, HAVERSINE, true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
 from dbclust.algorithms.points import Clustering, Floats, Ints, Points
 from dbclust.algorithms.sorting import value_order
-from dbclust.algorithms.spanning_tree import spanning_tree
 from dbclust.algorithms.subsets import group_starts, subset
 
 _SHARES_MEMORY = 2_000  # groups up to this size run side by side
@@ -57,7 +57,7 @@ def edge_bounds(points: Points) -> Ints:
 def linkage_edges(points: Points, linkage: str, k: int | None = None, cut: float | None = None) -> Edges:
     """Each group's edges from the lowest up. With `k` or `cut`, shape and order below that level may be lost."""
     if linkage == "single":
-        return _single_edges(points, k)
+        return single_edges(points, k, cut)
     sizes, bounds = np.diff(points.bounds), edge_bounds(points)
     edges = Edges.empty(bounds[-1])
 
@@ -95,19 +95,3 @@ def _true_heights(heights: Floats, linkage: str, metric: int) -> Floats:
             heights
         )  # no arc: the means lie inside the sphere, and weights stretch it
     return heights if linkage == "average" else true_distances(metric, heights)
-
-
-def _single_edges(points: Points, k: int | None) -> Edges:
-    edges = spanning_tree(points)
-    edges = edges._replace(heights=true_distances(points.metric, edges.heights))
-    if len(points.bounds) > 2:
-        edges = by_height(edges)
-        groups = np.repeat(np.arange(len(points.bounds) - 1), np.diff(points.bounds))
-        return edges.take(np.argsort(groups[edges.first], kind="stable"))
-    if k is None or k > len(edges.heights):
-        return by_height(edges)
-    is_high = edges.heights >= np.partition(edges.heights, -k)[-k]
-    edges = edges.take(np.argsort(is_high, kind="stable"))
-    top = slice(-int(is_high.sum()), None)  # only these need sorting
-    edges.first[top], edges.second[top], edges.heights[top] = by_height(edges.take(top))
-    return edges

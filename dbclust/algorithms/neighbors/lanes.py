@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
+SINGLES = 2 * WIDTH  # float32 in the same room
 
 Lanes = Any
 
@@ -43,12 +44,12 @@ def _define(operation: Any, result: Any, emit: Callable[..., Any], operands: int
 
 
 def _mask(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), _INTEGER)
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _INTEGER)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, _INTEGER(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+def _repeat(builder: Any, value: Any, count: int = WIDTH) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INTEGER(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -91,9 +92,31 @@ def _load(_: Any, array: Any, index: Any) -> Any:
     """`load(array, index)`: the eight values from there on, all of which must lie inside the array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _read(context, builder, signature.args, *values)
+        return _as_floats(builder, _read(context, builder, signature.args, *values))
 
-    return (_lanes(array, index), emit) if array.dtype == types.float64 else None
+    return (_lanes(array, index), emit) if array.dtype in (types.float64, types.int64) else None
+
+
+def _as_floats(builder: Any, held: Any) -> Any:
+    return held if held.type == _VECTOR else builder.sitofp(held, _VECTOR)
+
+
+def _gather(_: Any, array: Any, places: Any, index: Any) -> Any:
+    """`gather(array, places, index)`: `array` at the eight int64 `places` from there on. A negative one is 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        first = builder.bitcast(
+            _address(context, builder, signature.args[1:], *values[1:]), _INTEGER.as_pointer()
+        )
+        held = ir.VectorType(context.get_data_type(array.dtype), WIDTH)(None)
+        for at in map(_INTEGER, range(WIDTH)):
+            place = builder.load(builder.gep(first, [at]))
+            place = builder.select(builder.icmp_signed("<", place, _INTEGER(0)), _INTEGER(0), place)
+            held = builder.insert_element(held, builder.load(builder.gep(data, [place])), at)
+        return _as_floats(builder, held)
+
+    return _lanes(array, places, index), emit
 
 
 def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
@@ -138,14 +161,16 @@ def _test_integers(symbol: str) -> Callable[..., Any]:
     return test
 
 
-def _lanes_below_zero(_: Any, array: Any, index: Any) -> Any:
-    """`lanes_below_zero(array, index)`: the mask of the negative ones among eight float32 from there on."""
+def _singles_below(_: Any, array: Any, index: Any, limit: Any) -> Any:
+    """`singles_below(array, index, limit)`: the mask of those under `limit`, of sixteen float32 from there on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        held = _read(context, builder, signature.args, *values)
-        return _mask(builder, builder.fcmp_ordered("<", held, held.type(None)))
+        kind = ir.VectorType(ir.FloatType(), SINGLES)
+        address = builder.bitcast(_address(context, builder, signature.args, *values[:2]), kind.as_pointer())
+        limits = _repeat(builder, values[2], SINGLES)
+        return _mask(builder, builder.fcmp_ordered("<", builder.load(address, align=4), limits))
 
-    return types.int64(array, index), emit
+    return types.int64(array, index, types.float32), emit
 
 
 def _first_lanes(_: Any, count: Any) -> Any:
@@ -170,13 +195,14 @@ def _lowest_lane(_: Any, mask: Any) -> Any:
 
 
 load = intrinsic(_load)
+gather = intrinsic(_gather)
 store = intrinsic(_store)
 spread = intrinsic(_spread)
 choose = intrinsic(_choose)
 lane = intrinsic(_lane)
 lanes_equal = intrinsic(_test_integers("=="))
 lanes_below = intrinsic(_test_integers("<"))
-lanes_below_zero = intrinsic(_lanes_below_zero)
+singles_below = intrinsic(_singles_below)
 first_lanes = intrinsic(_first_lanes)
 count_lanes = intrinsic(_count_lanes)
 lowest_lane = intrinsic(_lowest_lane)

@@ -11,10 +11,26 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, choose, count_lanes, first_lanes, load, spread, store
-from dbclust.algorithms.neighbors.packets import push_children
+from dbclust.algorithms.neighbors.lanes import (
+    WIDTH,
+    choose,
+    count_lanes,
+    first_lanes,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
+from dbclust.algorithms.neighbors.packets import measure_leaf, push_children
 from dbclust.algorithms.neighbors.shells import shell_core_distances
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, build_tree, group_at, lane_distances
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    SPAN,
+    STACK_SIZE,
+    Tree,
+    build_tree,
+    group_at,
+)
 from dbclust.algorithms.points import Floats, Ints, Points
 
 _LONGEST_LIST = 64  # past this many neighbours, selecting beats keeping a sorted list
@@ -27,12 +43,16 @@ class Neighbors(NamedTuple):
     reduced: Floats
 
 
-def k_nearest(tree: Tree, k: int, queries: Tree | None = None, limit: float = math.inf) -> Neighbors:
+def k_nearest(
+    tree: Tree, k: int, queries: Tree | None = None, limit: float = math.inf, leaves: Ints | None = None
+) -> Neighbors:
     """(queries, k) arrays, by position in `queries`: the tree's own points by default.
 
     Each group of queries searches the tree's group of the same number, up to the reduced distance `limit`.
+    With `leaves`, only the queries in those are answered.
     """
     queries = tree if queries is None else queries
+    queries = queries if leaves is None else queries._replace(leaves=leaves)
     shape = (len(queries.rows), k)
     found = Neighbors(np.empty(shape, np.int64), np.empty(shape))
     arguments = (tree, queries, _positions(tree), float(limit), found)
@@ -95,7 +115,7 @@ def _search_leaves(
 ) -> None:
     """Eight queries of a leaf walk the tree together, one to a lane."""
     k, no_row = found.reduced.shape[1], len(tree.rows)
-    best, best_rows = np.empty((k, WIDTH)), np.empty((k, WIDTH))
+    best, best_rows, distances = np.empty((k, WIDTH)), np.empty((k, WIDTH)), np.empty((SPAN, WIDTH))
     stack, bounds = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
     for index in range(first, last):
         leaf = queries.leaves[index]
@@ -105,38 +125,50 @@ def _search_leaves(
                 store(best, (rank, 0), choose(used, spread(limit), spread(-1.0)))
                 store(best_rows, (rank, 0), spread(no_row))
             stack[0] = tree.roots[group_at(queries, packet)]
-            _search_packet(tree, queries.columns, packet, best, best_rows, stack, bounds)
+            _search_packet(tree, queries.columns, packet, best, best_rows, stack, bounds, distances)
+            for rank in range(k):
+                missing = load(best_rows, (rank, 0)) == spread(no_row)
+                store(best, (rank, 0), choose(missing, spread(np.inf), load(best, (rank, 0))))
             for lane in range(count_lanes(used)):
+                query = np.uint64(packet + lane)
                 for rank in range(k):
-                    row = int(best_rows[rank, lane])
-                    found.positions[packet + lane, rank] = positions[row]
-                    found.reduced[packet + lane, rank] = best[rank, lane] if row < no_row else np.inf
+                    found.positions[query, rank] = positions[np.uint64(best_rows[rank, lane])]
+                    found.reduced[query, rank] = best[rank, lane]
 
 
 @inner_kernel
 def _search_packet(
-    tree: Tree, columns: Floats, packet: int, best: Floats, best_rows: Floats, stack: Ints, bounds: Floats
+    tree: Tree,
+    columns: Floats,
+    packet: int,
+    best: Floats,
+    best_rows: Floats,
+    stack: Ints,
+    bounds: Floats,
+    distances: Floats,
 ) -> None:
     last = len(best) - 1
     store(bounds, (0, 0), spread(0.0))
     size = 1
     while size:
         size -= 1
-        node = stack[size]
+        node = stack[np.uint64(size)]
         wanted = load(bounds, (size, 0)) <= load(best, (last, 0))
         if not wanted:
             continue
-        if tree.right[node] != LEAF:
+        if tree.right[np.uint64(node)] != LEAF:
             push_children(tree, columns, packet, wanted, stack, bounds, size)
             size += 2
             continue
-        for position in range(tree.start[node], tree.stop[node]):
-            reduced = lane_distances(tree.metric, columns, packet, tree.values, position)
-            if reduced <= load(best, (last, 0)):
-                row = spread(tree.rows[position])
-                for rank in range(last + 1):  # insertion without branches: each slot keeps the lesser
-                    held, held_row = load(best, (rank, 0)), load(best_rows, (rank, 0))
-                    closer = (reduced < held) | ((reduced == held) & (row < held_row))
-                    store(best, (rank, 0), min(reduced, held))
-                    store(best_rows, (rank, 0), choose(closer, row, held_row))
-                    reduced, row = max(reduced, held), choose(closer, held_row, row)
+        near = measure_leaf(tree, columns, packet, node, load(best, (last, 0)), distances)
+        while near:
+            place = lowest_lane(near)
+            near &= near - 1
+            reduced, row = load(distances, (place, 0)), spread(tree.rows[np.uint64(tree.start[node] + place)])
+            above, above_row, passed = spread(-1.0), row, 0
+            for rank in range(last + 1):  # insertion without branches
+                held, held_row = load(best, (rank, 0)), load(best_rows, (rank, 0))
+                closer = (reduced < held) | ((reduced == held) & (row < held_row))
+                store(best, (rank, 0), max(above, min(reduced, held)))
+                store(best_rows, (rank, 0), choose(passed, above_row, choose(closer, row, held_row)))
+                above, above_row, passed = held, held_row, closer

@@ -3,8 +3,9 @@
 import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import count_lanes, store
-from dbclust.algorithms.neighbors.tree import LEAF, Tree, lane_box_distances
+from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, is_squared
+from dbclust.algorithms.neighbors.lanes import Lanes, count_lanes, load, spread, store
+from dbclust.algorithms.neighbors.tree import LEAF, Tree
 from dbclust.algorithms.points import Floats, Ints
 
 
@@ -16,14 +17,79 @@ def push_children(
 
     `gaps` gets each lane's reduced distance to their boxes.
     """
-    near, far = stack[top] + 1, tree.right[stack[top]]
-    to_near = lane_box_distances(tree, near, columns, packet)
-    to_far = lane_box_distances(tree, far, columns, packet)
-    if 2 * count_lanes(wanted & (to_far < to_near)) > count_lanes(wanted):
-        near, far, to_near, to_far = far, near, to_far, to_near
-    stack[top], stack[top + 1] = far, near
-    store(gaps, (top, 0), to_far)
-    store(gaps, (top + 1, 0), to_near)
+    node = np.uint64(stack[np.uint64(top)])
+    left, right = node + np.uint64(1), np.uint64(tree.right[node])
+    if len(columns) == 2 and is_squared(tree.metric):  # with constants, the loop over features is unrolled
+        to_left, to_right = _to_boxes(EUCLIDEAN, 2, tree.low, tree.high, left, right, columns, packet)
+    else:
+        to_left, to_right = _to_boxes(
+            tree.metric, len(columns), tree.low, tree.high, left, right, columns, packet
+        )
+    right_on_top = 2 * count_lanes(wanted & (to_right < to_left)) > count_lanes(wanted)
+    stack[np.uint64(top + 1 - right_on_top)], stack[np.uint64(top + right_on_top)] = left, right
+    store(gaps, (top + 1 - right_on_top, 0), to_left)
+    store(gaps, (top + right_on_top, 0), to_right)
+
+
+@inner_kernel
+def _to_boxes(
+    metric: int,
+    width: int,
+    low: Floats,
+    high: Floats,
+    one: np.uint64,
+    other: np.uint64,
+    columns: Floats,
+    packet: int,
+) -> tuple[Lanes, Lanes]:
+    a = b = spread(0.0)
+    for feature in range(width):
+        queries = load(columns, (feature, packet))
+        a = accumulate(
+            metric, a, queries - min(max(queries, spread(low[one, feature])), spread(high[one, feature]))
+        )
+        b = accumulate(
+            metric, b, queries - min(max(queries, spread(low[other, feature])), spread(high[other, feature]))
+        )
+    return a, b
+
+
+@inner_kernel
+def measure_leaf(tree: Tree, columns: Floats, packet: int, leaf: int, limits: Lanes, out: Floats) -> int:
+    """Fill `out` with the packet's reduced distances to each of the leaf's points, of which there are at most SPAN.
+
+    Returns the mask of the points that are within some lane's limit: a test for each would often mispredict.
+    """
+    start, stop = tree.start[np.uint64(leaf)], tree.stop[np.uint64(leaf)]
+    if len(columns) == 2 and is_squared(tree.metric):
+        return _to_points(EUCLIDEAN, 2, tree.columns, start, stop, columns, packet, limits, out)
+    return _to_points(tree.metric, len(columns), tree.columns, start, stop, columns, packet, limits, out)
+
+
+@inner_kernel
+def _to_points(
+    metric: int, width: int, points: Floats, start: int, stop: int, columns: Floats, packet: int,
+    limits: Lanes, out: Floats,
+) -> int:  # fmt: skip
+    """Four at a time, since each sum must wait for its own last term."""
+    near = 0
+    for place in range(0, stop - start, 4):
+        a = b = c = d = spread(0.0)
+        first = np.uint64(start + place)
+        for feature in range(width):
+            queries = load(columns, (feature, packet))
+            a = accumulate(metric, a, queries - spread(points[feature, first]))
+            b = accumulate(metric, b, queries - spread(points[feature, first + np.uint64(1)]))
+            c = accumulate(metric, c, queries - spread(points[feature, first + np.uint64(2)]))
+            d = accumulate(metric, d, queries - spread(points[feature, first + np.uint64(3)]))
+        store(out, (place, 0), a)
+        store(out, (place + 1, 0), b)
+        store(out, (place + 2, 0), c)
+        store(out, (place + 3, 0), d)
+        lanes = (a <= limits) | (b <= limits) << 8 | (c <= limits) << 16 | (d <= limits) << 24
+        lanes = ((lanes & 0x7F7F7F7F) + 0x7F7F7F7F | lanes) & 0x80808080  # a bit for each byte that has one
+        near |= (lanes * 0x204081 >> 28 & 15) << place
+    return near & (1 << stop - start) - 1
 
 
 def least_in_nodes(tree: Tree, values: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, count_lanes, lanes_below_zero, lowest_lane
+from dbclust.algorithms.neighbors.lanes import SINGLES, count_lanes, lowest_lane, singles_below
 from dbclust.algorithms.neighbors.products import Blocks, Singles, Tile
 from dbclust.algorithms.points import Ints
 
@@ -62,15 +62,15 @@ def _list_pairs(tile: Tile) -> Pairs:
     counts, total = np.zeros(len(tile.left), np.int64), 0
     for a in range(len(tile.left)):
         count = 0
-        for first in range(0, len(tile.right), WIDTH):
-            count += count_lanes(lanes_below_zero(tile.slack, (a, first)))
+        for first in range(0, len(tile.right), SINGLES):
+            count += count_lanes(singles_below(tile.slack, (a, first), 0.0))
         counts[a] = count
         total += count
     left, right, slack = np.empty(total, np.int64), np.empty(total, np.int64), np.empty(total, np.float32)
     pair = 0
     for a in range(len(tile.left)):
-        for first in range(0, len(tile.right) if counts[a] else 0, WIDTH):
-            lanes = lanes_below_zero(tile.slack, (a, first))
+        for first in range(0, len(tile.right) if counts[a] else 0, SINGLES):
+            lanes = singles_below(tile.slack, (a, first), 0.0)
             while lanes:
                 b = first + lowest_lane(lanes)
                 lanes &= lanes - 1

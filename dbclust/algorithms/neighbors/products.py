@@ -15,7 +15,7 @@ from dbclust import runtime
 from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH
+from dbclust.algorithms.neighbors.lanes import SINGLES
 from dbclust.algorithms.points import Floats, Ints, Points
 
 Singles = NDArray[np.float32]
@@ -80,7 +80,7 @@ def _slack(values: Floats, left: Ints, others: Floats, right: Ints, centre: Floa
     """|a - b|² - 1, less a margin, as one product: (a, |a|², 1) · (-2b, 1, |b|² - 1)."""
     width = values.shape[1]
     lefts = np.empty((len(left), width + 2), np.float32)
-    rights = np.zeros((len(right) + -len(right) % WIDTH, width + 2), np.float32)
+    rights = np.zeros((len(right) + -len(right) % SINGLES, width + 2), np.float32)
     _factor(values, left, centre, unit, False, lefts)
     _factor(others, right, centre, unit, True, rights)
     return lefts @ rights.T

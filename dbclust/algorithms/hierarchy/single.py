@@ -1,0 +1,80 @@
+"""Single linkage, which is the minimum spanning tree.
+
+A cut needs only its top. Below any height the clusters are the points that chains of shorter steps link, and
+DBSCAN's search finds those for a small part of the cost of the least edges.
+"""
+
+import bisect
+
+import numpy as np
+
+from dbclust.algorithms.dbscan import steps
+from dbclust.algorithms.merge_tree import Edges, by_height, components
+from dbclust.algorithms.metrics import true_distances
+from dbclust.algorithms.neighbors.index import Reach, batches, build_index
+from dbclust.algorithms.neighbors.nearest import k_nearest
+from dbclust.algorithms.neighbors.tree import Tree, build_tree
+from dbclust.algorithms.points import Points
+from dbclust.algorithms.spanning_tree import edges_between, spanning_tree
+
+_LEAST_ROWS = 10_000  # fewer do not repay compiling a second search
+_LEAST_LIMIT = 1e-290  # that an index can divide by
+_ASKED_A_CLUSTER = 8
+
+
+def single_edges(points: Points, k: int | None, cut: float | None) -> Edges:
+    """As `linkage_edges` gives them. What a cut leaves whole may be joined at height 0, and the rest left out."""
+    count, groups = len(points.values), len(points.bounds) - 1
+    if cut is not None and count >= _LEAST_ROWS:
+        if (limit := _reduced_height(points.metric, cut)) >= _LEAST_LIMIT:
+            return _links_within(points, limit)
+    elif k is not None and groups == 1 and count >= max(_LEAST_ROWS, 8 * _ASKED_A_CLUSTER * k):
+        tree = build_tree(points)
+        if (limit := _below_clusters(tree, k)) >= _LEAST_LIMIT:
+            links = _links_within(points, limit)
+            top = _in_order(points, edges_between(points, tree, components(links, count), limit))
+            return Edges._make(map(np.concatenate, zip(links, top, strict=True)))
+    return _in_order(points, spanning_tree(points))
+
+
+def _in_order(points: Points, edges: Edges) -> Edges:
+    edges = by_height(edges._replace(heights=true_distances(points.metric, edges.heights)))
+    if len(points.bounds) == 2:
+        return edges
+    groups = np.repeat(np.arange(len(points.bounds) - 1), np.diff(points.bounds))
+    return edges.take(np.argsort(groups[edges.first], kind="stable"))
+
+
+def _reduced_height(metric: int, height: float) -> float:
+    """The greatest reduced distance of an edge no higher. `reduced_radius` has slack that a dendrogram lacks."""
+
+    def height_of(bits: int) -> float:
+        return float(true_distances(metric, np.array([bits]).view(np.float64))[0])
+
+    floats = range(np.float64(np.inf).view(np.int64))  # their bits, which rise as they do
+    return float(np.int64(bisect.bisect_right(floats, height, key=height_of) - 1).view(np.float64))
+
+
+def _below_clusters(tree: Tree, k: int) -> float:
+    """A reduced distance within which `k` points have no neighbour. Such points are sought in the widest leaves."""
+    count, width = tree.values.shape
+    leaves = tree.leaves[np.argsort((tree.low - tree.high)[tree.leaves].sum(axis=1), kind="stable")]
+    sizes = tree.stop[leaves] - tree.start[leaves]
+    enough = np.searchsorted(np.cumsum(sizes), max(_ASKED_A_CLUSTER * k, count // (4 * width)))
+    leaves = np.sort(leaves[: enough + 1])
+    nearest = k_nearest(tree, 2, leaves=leaves).reduced[:, 1]
+    is_asked = np.repeat(np.isin(tree.leaves, leaves), (tree.stop - tree.start)[tree.leaves])
+    return float(np.partition(nearest[is_asked], -k)[-k]) * (
+        1 - 1e-9
+    )  # so that no true distance ties with it
+
+
+def _links_within(points: Points, limit: float) -> Edges:
+    """A forest at height 0 that joins the points which steps of at most `limit` link."""
+    parents = np.empty(len(points.values), np.int64)
+    for rows, batch in batches(points):
+        index = build_index(batch, Reach(limit))
+        parent = steps.connect(index, np.ones(len(index.rows), np.bool_))
+        parents[rows][index.rows] = index.rows.take(parent[: len(index.rows)]) + rows.start
+    children = np.flatnonzero(parents != np.arange(len(parents)))
+    return Edges(parents.take(children), children, np.zeros(len(children)))
