@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from dbclust import runtime
-from dbclust.algorithms.centers import birch, sampling
+from dbclust.algorithms.centers import birch, cf_growth, sampling
 from dbclust.algorithms.centers.cf_tree import NONE
 from dbclust.algorithms.centers.kmeans import kmeans
 from dbclust.algorithms.points import Points
@@ -37,7 +37,7 @@ def leaf_depths(tree, node, depth=0):
 @pytest.mark.parametrize(("rows", "threshold"), [(700, 0.3), (50_000, 0.6), (12_000, None)])
 def test_the_tree_is_balanced_and_sums_up_the_rows(rows, threshold, branching, leaf_size):
     values, weights = blobs(rows, 2), np.random.default_rng(0).integers(0, 9, rows) / 2
-    tree = birch.build_tree(Points.of(values, weights), None, threshold, branching, leaf_size)
+    tree = cf_growth.build_tree(Points.of(values, weights), None, threshold, branching, leaf_size)
     entries, mean = tree.entries(), np.average(values, axis=0, weights=weights)
     (depth,) = leaf_depths(tree, np.flatnonzero(tree.parents == NONE)[0])
     assert 0 < depth < 30
@@ -52,15 +52,15 @@ def test_the_tree_is_balanced_and_sums_up_the_rows(rows, threshold, branching, l
 
 def test_waves_over_blocks_build_the_same_tree():
     points = Points.of(blobs(60_000, 3))
-    blocks = [(block, sampling.random_keys(block, birch.SEED)) for block in cut(points, 5)]
-    samples = [sampling.smallest_keys(block, keys, birch.FIRST_WAVE) for block, keys in blocks]
-    growth = birch.first_wave(sampling.merge_samples(samples, birch.FIRST_WAVE), 6, None, 32, 32)
+    blocks = [(block, sampling.random_keys(block, cf_growth.SEED)) for block in cut(points, 5)]
+    samples = [sampling.smallest_keys(block, keys, cf_growth.FIRST_WAVE) for block, keys in blocks]
+    growth = cf_growth.first_wave(sampling.merge_samples(samples, cf_growth.FIRST_WAVE), 6, None, 32, 32)
     while growth.reached < 1:
-        growth = birch.advance(
-            growth, birch.merge_summaries([birch.summarize(*block, growth) for block in blocks])
+        growth = cf_growth.advance(
+            growth, cf_growth.merge_summaries([cf_growth.summarize(*block, growth) for block in blocks])
         )
     for merged, whole in zip(
-        growth.tree.entries(), birch.build_tree(points, 6, None, 32, 32).entries(), strict=True
+        growth.tree.entries(), cf_growth.build_tree(points, 6, None, 32, 32).entries(), strict=True
     ):
         assert merged.tolist() == whole.tolist()
 

@@ -6,17 +6,18 @@ import pytest
 from dbclust.algorithms import metrics
 from dbclust.algorithms.centers import lloyd, sampling
 from dbclust.algorithms.centers.groups import Centers
-from dbclust.algorithms.centers.nearest import label_rows
+from dbclust.algorithms.centers.nearest import label_rows, nearest_leads
 from dbclust.algorithms.centers.sums import means_of, merge_sums, sum_by_label
 from dbclust.algorithms.points import Points
-from tests.center_definitions import blobs, cut, exact_mean, nearest, plain_lloyd, unit
+from tests.center_definitions import blobs, cut, exact_mean, nearest, plain_lloyd, reduced_matrix, unit
 
 
 @pytest.mark.parametrize("magnitudes", [(0, 0), (-8, 8), (-140, 140)])
 @pytest.mark.parametrize("offset", [0, -1.7e9])
-def test_means_are_the_exact_ones_rounded(magnitudes, offset):
+@pytest.mark.parametrize("width", [3, 9])
+def test_means_are_the_exact_ones_rounded(magnitudes, offset, width):
     random = np.random.default_rng(1)
-    values = random.normal(size=(200, 3)) * 10 ** random.uniform(*magnitudes, (200, 3)) + offset
+    values = random.normal(size=(200, width)) * 10 ** random.uniform(*magnitudes, (200, width)) + offset
     values[:20], values[20:40] = -values[40:60], 0
     for weights in (np.ones(200), random.integers(0, 10**6, 200) / 1024):
         parts = [
@@ -38,18 +39,40 @@ def test_ties_go_to_the_smallest_centre_in_any_order(metric, width, k):
     assert found.labels.tolist() == nearest(values, centers, metric).tolist()
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_single_precision_only_rules_centres_out(seed):
+    """Rows a hair from a border, at any size and offset, beside centres and rows that float32 cannot hold."""
+    random = np.random.default_rng(seed)
+    width, k = random.choice([1, 2, 3, 8, 17, 70]), random.choice([1, 2, 5, 33])
+    centers = random.normal(size=(k, width))
+    values = centers[random.integers(k, size=(2, 300))].mean(axis=0)
+    values += random.normal(size=values.shape) * 10 ** random.uniform(-17, 0, (300, 1))
+    for array in (centers, values):
+        array *= np.where(
+            random.random((len(array), 1)) < 0.1, 10 ** random.uniform(-40, 40, (len(array), 1)), 1
+        )
+    size, offset = 10 ** random.uniform(-170, 100), random.choice([0, 1e4, 1e9])
+    values, centers = (values + offset) * size, (centers + offset) * size
+    labels, leads = nearest_leads(Points.of(values), Centers.of(centers))
+    assert labels.tolist() == nearest(values, centers).tolist()
+    distances = np.sqrt(np.sort(reduced_matrix(values, np.vstack([centers, np.full(width, np.inf)]))))
+    assert (leads <= distances[:, 1] - distances[:, 0]).all()
+
+
 SHAPES = {
     "blobs": lambda values: values,
     "lattice": np.round,
     "offset": lambda values: values + 1e9,
     "tiny": lambda values: values * 1e-100,
+    "two scales": lambda values: values + 1e6 * (np.arange(len(values)) % 3)[:, None],
     "outlier": lambda values: np.vstack([np.full(values.shape[1], 1e40), values]),
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
-    ("rows", "width", "k"), [(200, 2, 4), (900, 3, 30), (6000, 2, 70), (800, 64, 24), (2200, 160, 3)]
+    ("rows", "width", "k"),
+    [(200, 2, 4), (900, 3, 30), (6000, 2, 70), (2400, 1, 780), (800, 64, 24), (500, 131, 37)],
 )
 def test_bounds_never_change_what_plain_lloyd_gives(shape, rows, width, k):
     values = SHAPES[shape](blobs(rows, width))
@@ -62,7 +85,7 @@ def test_bounds_never_change_what_plain_lloyd_gives(shape, rows, width, k):
 
 @pytest.mark.parametrize("metric", [metrics.EUCLIDEAN, metrics.COSINE])
 @pytest.mark.parametrize(
-    ("rows", "width", "k"), [(300, 2, 5), (20_000, 3, 40), (1500, 50, 20), (900, 48, 100)]
+    ("rows", "width", "k"), [(300, 2, 5), (20_000, 3, 40), (1500, 50, 20), (900, 130, 70)]
 )
 def test_lloyd_over_blocks_equals_one_block(metric, rows, width, k):
     values = blobs(rows, width) if metric == metrics.EUCLIDEAN else unit(blobs(rows, width))

@@ -13,10 +13,8 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers import lloyd
 from dbclust.algorithms.centers.groups import Centers, join_groups
-from dbclust.algorithms.centers.nearest import nearest_centers
+from dbclust.algorithms.centers.nearest import nearest_leads
 from dbclust.algorithms.centers.sums import Sums, merge_sums, sum_by_label
-from dbclust.algorithms.centers.wide import is_wide
-from dbclust.algorithms.metrics import EUCLIDEAN
 from dbclust.algorithms.points import Floats, Points
 from dbclust.blocks.passes import Block, Group, Pass, Passes
 
@@ -37,11 +35,9 @@ class _Split(NamedTuple):
 
 def move_centers(group: Group, state: lloyd.State, tol: float) -> Passes[tuple[Floats, Floats]]:
     """The centres that the rounds end with, and their clusters' weights."""
-    # Matrix products find the nearest centre of a wide row far sooner than a scan finds its lead.
-    reads_all = is_wide(Points.of(np.empty((0, group.width))), len(state.centers))
     has_empty = False
     while state.rounds_left != lloyd.FINISHED:
-        if reads_all or has_empty:
+        if has_empty:
             summary = yield Pass(partial(_summarize, state.centers), lloyd.merge_summaries, "moving centres")
             state, weights = lloyd.advance(state, summary, group.metric, tol), summary.sums.weights
         else:
@@ -58,10 +54,7 @@ def _summarize(centers: Floats, block: Block) -> lloyd.Summary:
 
 def _split(centers: Floats, share: float, block: Block) -> _Split:
     values, weights, metric, _ = block.points
-    labels, first, leads = nearest_centers(block.points._replace(metric=EUCLIDEAN), Centers.of(centers))
-    np.sqrt(leads, out=leads)
-    leads *= 1 - _RELATIVE_SLACK
-    leads -= np.sqrt(first, out=first)
+    labels, leads = nearest_leads(block.points, Centers.of(centers))
     kept = int(share * len(leads))
     lead = float(np.partition(leads, kept)[kept])
     rows = np.flatnonzero(leads < lead)

@@ -8,7 +8,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers import birch as cf
-from dbclust.algorithms.centers import bisecting, lloyd, medoid_refinement, nearest, sampling
+from dbclust.algorithms.centers import bisecting, cf_growth, lloyd, medoid_refinement, nearest, sampling
 from dbclust.algorithms.centers import isodata as iso
 from dbclust.algorithms.centers import kmeans as means
 from dbclust.algorithms.centers import kmedoids as medoids
@@ -57,9 +57,9 @@ def fit_birch(
     group: Group, k: int | None, threshold: float | None, branching: int, leaf_size: int, min_size: float
 ) -> Passes[Centers]:
     k = None if k is None else min(k, group.count)
-    first = partial(_with_keys, _Sieve(cf.FIRST_WAVE), cf.SEED)
-    sample = yield Pass(first, partial(sampling.merge_samples, size=cf.FIRST_WAVE), "sampling")
-    growth = cf.first_wave(sample, k, threshold, branching, leaf_size)
+    first = partial(_with_keys, _Sieve(cf_growth.FIRST_WAVE), cf_growth.SEED)
+    sample = yield Pass(first, partial(sampling.merge_samples, size=cf_growth.FIRST_WAVE), "sampling")
+    growth = cf_growth.first_wave(sample, k, threshold, branching, leaf_size)
     while growth.reached < 1:
         growth = yield from add_wave(group, growth)
     state = cf.global_centers(growth.tree, group.metric, k, min_size)

@@ -7,8 +7,7 @@ import numpy as np
 
 from dbclust.algorithms.centers import bisecting, nearest
 from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
-from dbclust.algorithms.centers.wide import is_wide
-from dbclust.algorithms.metrics import CODES, reduced_radius, true_distance
+from dbclust.algorithms.metrics import CODES, is_squared, reduced_radius, true_distance
 from dbclust.algorithms.neighbors.index import with_reach
 from dbclust.algorithms.neighbors.lookup import NONE, Lookup, Queries
 from dbclust.algorithms.points import NOISE, Floats, Ints, Labels, Points
@@ -21,6 +20,7 @@ Search = Callable[[Floats, Floats, Ints], tuple[Labels, Floats]]
 
 # Up to this many features, eps lets a tree pass over enough core rows to beat matrix products with them all.
 _WIDEST_TREE = 96
+_LEAST_TO_SCREEN = 256
 
 
 def search_for(model: Model) -> Search:
@@ -35,26 +35,33 @@ def search_for(model: Model) -> Search:
         limits = np.array([reduced_radius(metric, radius) for radius in radii.tolist()])[places]
 
     max_gap, time_unit = model.options.get("max_gap"), 1.0
-    tree_prunes = rule.eps is not None and points.values.shape[1] <= _WIDEST_TREE
-    if is_wide(points, len(rule.clusters)) and max_gap is None and not tree_prunes:
-        return partial(_by_products, rule, metric, true_distance(metric, limits[0]))
+    if max_gap is None and _screen_wins(points, has_eps=rule.eps is not None):
+        return partial(_by_screen, rule, metric, true_distance(metric, limits[0]))
     if max_gap is not None and rule.eps is not None and len(points.values):
         # A power of two that makes the gap about as long as eps, so that the tree's cells are compact.
         places_only, times = points._replace(values=points.values[:, :-1]), points.values[:, -1]
         points, reach = with_reach(places_only, rule.eps.max(), times, max_gap or 1.0)
         time_unit = (reach.max_gap or 1.0) / (max_gap or 1.0)
-    lookup = Lookup(points, limits, max_gap and max_gap * time_unit)
-    return partial(_in_tree, lookup, np.append(rule.clusters, np.int32(NOISE)), time_unit)
+    return partial(
+        _in_tree, Lookup(points, rule.clusters, limits, max_gap and max_gap * time_unit), time_unit
+    )
+
+
+def _screen_wins(points: Points, has_eps: bool) -> bool:
+    """Whether single-precision products with all the points beat a tree."""
+    count, width = points.values.shape
+    if len(points.bounds) > 2 or not is_squared(points.metric) or count * width < _LEAST_TO_SCREEN:
+        return False
+    return width > _WIDEST_TREE if has_eps else width > 3 and not nearest.needs_tree(count, width)
 
 
 def _in_tree(
-    lookup: Lookup, clusters: Labels, time_unit: float, values: Floats, times: Floats, groups: Ints
+    lookup: Lookup, time_unit: float, values: Floats, times: Floats, groups: Ints
 ) -> tuple[Labels, Floats]:
-    points, distances = lookup.nearest(Queries(values, times * time_unit, groups))
-    return clusters.take(points), distances
+    return lookup.nearest(Queries(values, times * time_unit, groups))
 
 
-def _by_products(
+def _by_screen(
     rule: Rule, metric: int, farthest: float, values: Floats, times: Floats, groups: Ints
 ) -> tuple[Labels, Floats]:
     rows = np.flatnonzero(groups != NONE)

@@ -14,7 +14,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.lane_math import prefetch
-from dbclust.algorithms.centers.nearest import Nearest, settle_tie
+from dbclust.algorithms.centers.nearest import Nearest
 from dbclust.algorithms.centers.panels import (
     MARGIN,
     fill_panels,
@@ -23,16 +23,16 @@ from dbclust.algorithms.centers.panels import (
     panel_squares,
     put_in_panel,
     rank,
-    scan_panels,
     start_ranking,
 )
-from dbclust.algorithms.centers.sums import Sums, add_row
+from dbclust.algorithms.centers.screen import BATCH, Screen, aim, screen_rows, take_centers, take_roots
+from dbclust.algorithms.centers.singles import SPAN, unequal
+from dbclust.algorithms.centers.sums import Sums, move_rows
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lane, load, lowest_lane, spread, store
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
-BATCH = 256
 NEAR_PANELS = 4
 _LEVELS = 32
 
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
     scratch: Floats
 
     @classmethod
-    def empty(cls, k: int, width: int, near_panels: int = NEAR_PANELS, middle: float = 0.0) -> "Layout":
+    def empty(cls, k: int, width: int, near_panels: int = 0, middle: float = 0.0) -> "Layout":
         panels = -(-k // WIDTH)
         near = min(near_panels, panels // 3)
         slots = max(1, near * WIDTH) + 1
@@ -82,10 +82,12 @@ class Rows(NamedTuple):
     places: Labels
 
     @classmethod
-    def unassigned(cls, points: Points) -> "Rows":
+    def unassigned(cls, points: Points, keep_bounds: bool) -> "Rows":
+        """Without bounds, every row is looked at in every round."""
         count = len(points.values)
-        labels, places = np.full(count, -1, np.int32), np.zeros(count, np.int32)
-        return cls(points.values, points.weights, labels, np.zeros(count + WIDTH), places)
+        labels = np.full(count + SPAN, -1, np.int32)[:count]  # they are read in lanes
+        bounds = np.zeros((count + WIDTH) * keep_bounds), np.zeros(count * keep_bounds, np.int32)
+        return cls(points.values, points.weights, labels, *bounds)
 
 
 def arrange(layout: Layout, previous: Floats, centers: Floats) -> None:
@@ -178,6 +180,10 @@ def _search_nearby(layout: Layout, values: Floats, row: int, center: int) -> tup
 @inner_kernel
 def _list_doubtful(start: int, stop: int, rows: Rows, losses: Floats, doubtful: Ints) -> int:
     """Take the losses off these rows' leads, and list the rows that have none left."""
+    if not len(rows.leads):
+        for place in range(stop - start):
+            doubtful[place] = start + place
+        return stop - start
     leads, places, flat_losses = rows.leads[start:stop], rows.places[start:stop], losses.flat
     for place in range(len(leads)):
         leads[place] -= flat_losses[np.uint64(places[place])]
@@ -187,48 +193,93 @@ def _list_doubtful(start: int, stop: int, rows: Rows, losses: Floats, doubtful: 
         for row in range(first, min(first + 64, stop), WIDTH):
             spent |= (first_lanes(stop - row) & ~(spread(0.0) < load(rows.leads, row))) << (row - first)
         while spent:
-            row = doubtful[count] = first + lowest_lane(spent)
-            prefetch(rows.values, row, 0)
-            prefetch(rows.values, row, rows.values.shape[1] // 2)
-            prefetch(rows.values, row, rows.values.shape[1] - 1)
+            row = doubtful[np.uint64(count)] = first + lowest_lane(spent)
+            prefetch(rows.labels, row)
             count += 1
             spent &= spent - 1
     return count
 
 
+@inner_kernel
+def _note_lead(rows: Rows, layout: Layout, row: int, center: int, upper: float, lower: float) -> None:
+    rows.leads[np.uint64(row)] = lower - upper
+    rows.places[np.uint64(row)] = center * layout.loss.shape[1] + _level(layout, lower * lower)
+
+
+@inner_kernel
+def _settle_nearby(rows: Rows, layout: Layout, screen: Screen, sums: Sums, count: int) -> int:
+    """Of the rows listed, leave those whose nearest centre may not be around their own. Returns how many."""
+    left = 0
+    for place in range(count):
+        row = screen.listed[place]
+        prefetch(rows.values, (screen.listed[min(place + 16, count - 1)], 0))
+        old = plain_int(rows.labels[row])
+        new, upper, lower = _search_nearby(layout, rows.values, row, old) if old >= 0 else (old, 0.0, 0.0)
+        if lower > upper:
+            _note_lead(rows, layout, row, new, upper, lower)
+            if new != old:
+                screen.labels[place] = new
+                move_rows(
+                    rows.values,
+                    rows.weights,
+                    screen.listed[place : place + 1],
+                    screen.labels[place:],
+                    rows.labels,
+                    sums,
+                )
+        else:
+            screen.listed[left] = row
+            left += 1
+    return left
+
+
 @kernel(_nrt=False)
 def reassign(
-    start: int, stop: int, rows: Rows, centers: Floats, layout: Layout, sums: Sums, doubtful: Ints
+    start: int, stop: int, rows: Rows, centers: Floats, layout: Layout, sums: Sums, screen: Screen
 ) -> None:
-    """Bring these rows' labels and sums up to date. `doubtful` is room for 2 × BATCH numbers."""
-    values, weights, labels, leads, places = rows
+    """Bring these rows' labels and sums up to date."""
+    aim(screen, rows.values, start, stop, centers)
+    take_centers(screen, centers)
+    listed, found, unit = screen.listed, screen.labels, 1 / screen.scale[0]
+    has_bounds = len(rows.leads) > 0
     has_neighbors = len(layout.near_panels) > 0 and len(centers) >= layout.near.shape[1]
-    metric, panels = plain_int(EUCLIDEAN), panel_count(len(centers))
-    for batch in range(start, stop, BATCH):
-        count = _list_doubtful(batch, min(batch + BATCH, stop), rows, layout.loss, doubtful)
-        for place in range(count):
-            row = doubtful[place]
-            old = plain_int(labels[row])
-            new, upper, lower = old, 0.0, 0.0
-            if has_neighbors and old >= 0:
-                new, upper, lower = _search_nearby(layout, values, row, old)
-            if not lower > upper:
-                new, first, second = scan_panels(metric, values, row, layout.panels, plain_int(0), panels)
-                upper, lower = math.sqrt(first), math.sqrt(second) * (1 - MARGIN)
-                if first == second:
-                    new = settle_tie(metric, values, row, centers, first)
-            leads[row], places[row] = (
-                lower - upper,
-                new * layout.loss.shape[1] + _level(layout, lower * lower),
-            )
-            labels[row], doubtful[BATCH + place] = new, old
-        # Apart from the search, whose rows could not overlap in the processor if each waited for its sums.
-        for place in range(count):
-            row, old = doubtful[place], doubtful[BATCH + place]
-            if labels[row] != old:
-                add_row(sums, plain_int(labels[row]), values, row, weights[row])
-                if old >= 0:
-                    add_row(sums, old, values, row, -weights[row])
+    while start < stop:
+        count = 0
+        while start < stop and count < BATCH // 2:
+            end = min(start + BATCH - count, stop)
+            count += _list_doubtful(start, end, rows, layout.loss, listed[count:])
+            start = end
+        if has_neighbors:
+            count = _settle_nearby(rows, layout, screen, sums, count)
+        for place in range(count if has_bounds else 0):
+            screen.previous[place] = rows.labels[np.uint64(listed[place])]
+        for row in range(start - count, start if not has_bounds else 0, 16):
+            prefetch(rows.labels, row)
+        screen_rows(screen, rows.values, centers, count)
+        take_roots(screen, count if has_bounds else 0)
+        for place in range(count if has_bounds else 0):
+            upper, lower = screen.upper[place] * unit, screen.lower[place] * unit
+            _note_lead(rows, layout, listed[place], plain_int(found[place]), upper, lower)
+        previous = screen.previous if has_bounds else rows.labels[start - count :]
+        book_changes(rows.values, rows.weights, rows.labels, previous, screen, count, sums)
+
+
+@inner_kernel
+def book_changes(
+    values: Floats, weights: Floats, labels: Labels, previous: Labels, screen: Screen, count: int, sums: Sums
+) -> None:
+    """Move the rows that the screen has found another centre for than their `previous` one."""
+    listed, found, changed = screen.listed, screen.labels, 0
+    for first in range(0, count, SPAN):
+        moved = unequal(found, first, previous) & ((1 << min(count - first, SPAN)) - 1)
+        while moved:
+            place = np.uint64(first + lowest_lane(moved))
+            row = listed[np.uint64(changed)] = listed[place]
+            found[np.uint64(changed)] = found[place]
+            prefetch(weights, row)
+            moved &= moved - 1
+            changed += 1
+    move_rows(values, weights, listed[:changed], found, labels, sums)
 
 
 def nearest_around(points: Points, centers: Floats, labels: Labels) -> Nearest:

@@ -10,12 +10,22 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.assignment import nearest_around
-from dbclust.algorithms.centers.groups import Centers, onto_sphere, per_row, select_groups, sizes_of
+from dbclust.algorithms.centers.groups import (
+    Centers,
+    onto_sphere,
+    per_row,
+    plain_int,
+    run_groups,
+    select_groups,
+    sizes_of,
+)
 from dbclust.algorithms.centers.hartigan import hartigan
 from dbclust.algorithms.centers.lloyd import lloyd
 from dbclust.algorithms.centers.nearest import Nearest, nearest_centers
+from dbclust.algorithms.centers.panels import quick_square
 from dbclust.algorithms.centers.restarts import best_of_eight
 from dbclust.algorithms.centers.seeding import add_centers, plus_plus, random_rows
+from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.points import Flags, Floats, Points
 
 _SMALL_GROUP = 1 << 20
@@ -126,18 +136,41 @@ def _without_least_useful(points: Points, solution: Solution, count: int) -> Flo
     """A centre's use is the error that its loss would add. Its neighbour takes over, and so must stay."""
     centers, (labels, first, second), _ = solution
     groups, k, width = centers.shape
-    each = np.arange(groups)
-    positions = per_row(each * k, points.bounds) + labels
+    positions = per_row(np.arange(groups) * k, points.bounds) + labels
     use = np.bincount(positions, points.weights * (second - first), groups * k).reshape(groups, k)
-    keep = np.ones((groups, k), np.bool_)
-    for _ in range(count):
-        runtime.checkpoint()
-        removed = np.where(keep, use, np.inf).argmin(axis=1)
-        keep[each, removed] = False
-        squares = np.square(centers - centers[each, removed, None]).sum(axis=2)
-        use[each, np.where(keep, squares, np.inf).argmin(axis=1)] = np.finfo(np.float64).max
-    kept: Floats = centers[keep].reshape(groups, k - count, width)
+    kept = np.empty((groups, k - count, width))
+    run_groups(
+        _remove_centers,
+        np.full(groups, count * k * width),
+        centers,
+        use,
+        np.ones((groups, k), np.bool_),
+        kept,
+    )
     return kept
+
+
+@kernel(_nrt=False)
+def _remove_centers(first: int, last: int, centers: Floats, use: Floats, keep: Flags, kept: Floats) -> None:
+    _, k, width = centers.shape
+    for group in range(first, last):
+        own, stays = centers[group], keep[group]
+        for _ in range(k - kept.shape[1]):
+            removed = neighbor = plain_int(-1)
+            for center in range(k):
+                if stays[center] and (removed < 0 or use[group, center] < use[group, removed]):
+                    removed = center
+            stays[removed], least = False, np.inf
+            for center in range(k):
+                square = quick_square(own, center, own, removed)
+                if stays[center] and (neighbor < 0 or square < least):
+                    neighbor, least = center, square
+            use[group, neighbor] = np.inf
+        place = 0
+        for center in range(k):
+            for feature in range(width if stays[center] else 0):
+                kept[group, place, feature] = own[center, feature]
+            place += stays[center]
 
 
 def _select(solution: Solution, points: Points, groups: Flags) -> Solution:

@@ -12,7 +12,6 @@ from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.panels import (
     panel_count,
-    put_in_panel,
     scan_panels,
 )
 from dbclust.algorithms.jit import inner_kernel, kernel
@@ -22,8 +21,7 @@ from dbclust.algorithms.points import Floats, Ints
 
 NONE = -1
 
-_BATCH = 64
-_ROOT, _NODES, _ENTRIES, _HEIGHT = range(4)
+ROOT, _NODES, _ENTRIES, HEIGHT = range(4)
 
 
 class Features(NamedTuple):
@@ -50,7 +48,7 @@ class Rule(NamedTuple):
 class Tree(NamedTuple):
     """Node i has the first `sizes[i]` slots from `i * room`. A leaf's slots, the *entries*, have no child.
 
-    panels: the means again, for the search. parents: the slot above each node. counts: see `_ROOT` and so on.
+    panels: the means again, for the search. parents: the slot above each node. counts: see `ROOT` and so on.
     """
 
     slots: Features
@@ -97,33 +95,26 @@ class Tree(NamedTuple):
 def insert(tree: Tree, new: Features, start: int, rule: Rule, most: int) -> tuple[Tree, int]:
     """Insert features from `start` on, until the tree has over `most` entries. Also returns where that was."""
     step = rows_per_task(4 * tree.room * tree.panels.shape[1])
-    room = np.empty(len(new.weights), np.int64), np.empty(len(new.weights))
     while start < len(new.weights) and tree.entry_count <= most:
         runtime.checkpoint()
-        if tree.counts[_NODES] + tree.counts[_HEIGHT] >= len(tree.sizes):
+        if tree.counts[_NODES] + tree.counts[HEIGHT] >= len(tree.sizes):
             tree = tree.copy(growth=3)
-        start = _insert(start, min(start + step, len(new.weights)), tree, new, rule, most, *room)
+        start = _insert(start, min(start + step, len(new.weights)), tree, new, rule, most)
     return tree, start
 
 
-@kernel(_nrt=False)
-def find_entries(start: int, stop: int, tree: Tree, values: Floats, slots: Ints, reduced: Floats) -> None:
-    """For each row, the entry reached by taking the nearest slot at each level, and its squared distance.
-
-    Rows go down in batches, level by level, so that the processor can work on several at a time.
-    """
-    node_panels = tree.room // WIDTH
+@inner_kernel
+def _find_entry(tree: Tree, values: Floats, row: int) -> tuple[int, float]:
+    """The entry reached by taking the nearest slot at each level, and its squared distance."""
+    node, slot, reduced = tree.counts[ROOT], 0, 0.0
     # With few features, looking at unused slots costs less than a loop whose length varies.
     fewest = min(4, panel_count(min(tree.branching, tree.leaf_size))) if values.shape[1] <= 4 else 1
-    for batch in range(start, stop, _BATCH):
-        for level in range(tree.counts[_HEIGHT]):
-            for row in range(batch, min(batch + _BATCH, stop)):
-                node = tree.children[slots[row]] if level else tree.counts[_ROOT]
-                panels = max(fewest, panel_count(tree.sizes[node]))
-                place, reduced[row], _ = scan_panels(
-                    plain_int(EUCLIDEAN), values, row, tree.panels, node * node_panels, panels
-                )
-                slots[row] = node * tree.room + place
+    for _level in range(tree.counts[HEIGHT]):
+        first, panels = node * (tree.room // WIDTH), max(fewest, panel_count(tree.sizes[node]))
+        place, reduced, _ = scan_panels(plain_int(EUCLIDEAN), values, row, tree.panels, first, panels)
+        slot = node * tree.room + place
+        node = tree.children[slot]
+    return slot, reduced
 
 
 @inner_kernel
@@ -141,19 +132,19 @@ def _radius_and_gap(
     return radius, reduced * max(1.0, min(left.weights[i], right.weights[j]) / typical_weight)
 
 
-@kernel(_nrt=False)
+@inner_kernel
 def _absorb(tree: Tree, slot: int, new: Features, row: int) -> None:
     """Add a feature to one slot, which may be unused."""
     slots = tree.slots
     total = slots.weights[slot] + new.weights[row]
     share, reduced = new.weights[row] / total, 0.0
-    for feature in range(new.means.shape[1]):
-        difference = new.means[row, feature] - slots.means[slot, feature]
-        slots.means[slot, feature] += share * difference
+    mean, other, column = slots.means[slot], new.means[row], tree.panels[slot // WIDTH, :, slot % WIDTH]
+    for feature in range(len(mean)):
+        difference = other[feature] - mean[feature]
+        mean[feature] = column[feature] = mean[feature] + share * difference
         reduced += difference * difference
     slots.deviations[slot] = _joint_deviations(slots, slot, new, row, reduced)
     slots.weights[slot] = total
-    put_in_panel(tree.panels, slot, slots.means, slot)
 
 
 @inner_kernel
@@ -170,14 +161,11 @@ def absorb_all(tree: Tree, slots: Ints, new: Features) -> None:
 
 
 @kernel(_nrt=False)
-def _insert(
-    start: int, stop: int, tree: Tree, new: Features, rule: Rule, most: int, slots: Ints, squares: Floats
-) -> int:
+def _insert(start: int, stop: int, tree: Tree, new: Features, rule: Rule, most: int) -> int:
     for row in range(start, stop):
-        if tree.counts[_ENTRIES] > most or tree.counts[_NODES] + tree.counts[_HEIGHT] >= len(tree.sizes):
+        if tree.counts[_ENTRIES] > most or tree.counts[_NODES] + tree.counts[HEIGHT] >= len(tree.sizes):
             return row
-        find_entries(row, row + 1, tree, new.means, slots, squares)
-        slot, reduced = slots[row], squares[row]
+        slot, reduced = _find_entry(tree, new.means, row)
         node = slot // tree.room
         radius, gap = _radius_and_gap(tree.slots, slot, new, row, reduced, rule.typical_weight)
         if tree.sizes[node] == 0 or radius > rule.limit or gap > rule.reach:
@@ -222,10 +210,10 @@ def _split(tree: Tree, node: int) -> int:
                 _move(tree, slot, target)
             staying = target if slot == staying else staying
     if tree.parents[node] == NONE:
-        tree.counts[_ROOT] = tree.counts[_NODES]
+        tree.counts[ROOT] = tree.counts[_NODES]
         tree.counts[_NODES] += 1
-        tree.counts[_HEIGHT] += 1
-        tree.parents[node] = _next_slot(tree, tree.counts[_ROOT])
+        tree.counts[HEIGHT] += 1
+        tree.parents[node] = _next_slot(tree, tree.counts[ROOT])
     parent: int = tree.parents[node] // tree.room
     tree.parents[sibling] = _next_slot(tree, parent)
     for child in (node, sibling):

@@ -12,7 +12,6 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.assignment import (
-    BATCH,
     NEAR_PANELS,
     Layout,
     Rows,
@@ -25,10 +24,10 @@ from dbclust.algorithms.centers.groups import (
     TASK_WORK,
     Centers,
     plain_int,
-    rows_per_task,
     run_groups,
     sizes_of,
 )
+from dbclust.algorithms.centers.screen import Screen, rows_per_screen
 from dbclust.algorithms.centers.sums import Sums, merge_sums, span_of, write_means
 from dbclust.algorithms.centers.wide import WideSearch, is_wide
 from dbclust.algorithms.jit import inner_kernel, kernel
@@ -41,6 +40,7 @@ FINISHED = -1
 # A group with this much work in a round runs all its rounds in one compiled call.
 _SMALL_ROUND = TASK_WORK // 16
 _MOST_ROUNDS_IN_A_CALL = 1000
+_MOST_TO_SCREEN = 768  # among more centres, a row first looks around its own
 
 
 class State(NamedTuple):
@@ -82,21 +82,21 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
 
 def advance(state: State, summary: Summary, metric: int, tol: float) -> State:
     """The next state, from the summary of all rows under `state.centers`."""
-    layout = Layout.empty(len(state.centers), state.centers.shape[1], near_panels=0)
+    layout = Layout.empty(len(state.centers), state.centers.shape[1])
     arrange(layout, state.centers, state.centers)
     return _advance(state, summary, metric, tol, layout)
 
 
 def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
     """Run every group until its centres move, on average, under `tol` times the way to the next centre."""
-    width, ks = points.values.shape[1], sizes_of(start.bounds)
-    work = (sizes_of(points.bounds) + ks) * (ks * width + 32)
+    width, sizes, ks = points.values.shape[1], sizes_of(points.bounds), sizes_of(start.bounds)
+    work = (sizes + ks) * (ks * width + 32)
     done = np.zeros(len(ks), np.bool_)
     small = work <= _SMALL_ROUND
     if len(ks) == 1 and not small[0]:
         centers, labels, weights = _run_block(points, State(start.values, max_iter), tol)
         return Fit(Centers.of(centers), labels, weights)
-    rows = Rows.unassigned(points)
+    rows = Rows.unassigned(points, _bounds_pay(int(ks.max()), width))
     fit = Fit(start._replace(values=start.values.copy()), rows.labels, np.zeros(len(start.values)))
     if small.any():
         k, span = int(ks[small].max()), span_of(points.values, points.weights)
@@ -106,7 +106,9 @@ def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
                 Layout.empty(k, width),
                 span.zeros(k, width),
                 np.empty((k, width)),
-                np.empty(max(k, 2 * BATCH), np.int64),
+                Screen.empty(k, width),
+                np.empty(k, np.int64),
+                np.empty(int(sizes[first:last].max(where=small[first:last], initial=0))),
             )
             _run_groups(first, last, points, rows, fit, small, done, room, max_iter, tol)
 
@@ -133,55 +135,68 @@ def _run_block(points: Points, state: State, tol: float) -> tuple[Floats, Labels
     return state.centers, block.rows.labels, summary.sums.weights
 
 
+def _bounds_pay(k: int, width: int) -> bool:
+    """Whether keeping a row's bound costs less than screening the row in every round."""
+    return k * (width + 5) > 128
+
+
 class HeldRows:
     """Rows that remember their labels, bounds and sums between rounds."""
 
     def __init__(self, points: Points, centers: Floats, keep_bounds: bool) -> None:
         k, width = centers.shape
-        self.rows = Rows.unassigned(points)
+        wide = keep_bounds and is_wide(points, k)
+        keep_bounds = keep_bounds and not wide and _bounds_pay(k, width)
+        self.rows = Rows.unassigned(points, keep_bounds)
         self.centers = centers
-        self.wide = WideSearch(points, self.rows.labels, centers, keep_bounds) if is_wide(points, k) else None
-        middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
-        self.layout = Layout.empty(k, width, NEAR_PANELS if keep_bounds and not self.wide else 0, middle)
-        self.chunk = self.wide.chunk if self.wide else rows_per_task(k * width // 4)
+        self.wide = WideSearch(points, self.rows.labels, centers) if wide else None
+        self.layout = Layout.empty(k, width)
+        if keep_bounds:
+            middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
+            self.layout = Layout.empty(k, width, NEAR_PANELS if k > _MOST_TO_SCREEN else 0, middle)
+        self.chunk = rows_per_screen(len(points.values), k, width)
         self.span = span_of(points.values, points.weights)
-        self.sums = [self.span.zeros(k, width)]
+        self.rooms: list[tuple[Sums, Screen]] = []
 
     def sum_up(self, centers: Floats) -> Sums:
         arrange(self.layout, self.centers, centers)
         if self.wide:
             self.wide.move_to(self.centers, centers)
         self.centers = centers
-        idle = self.sums
 
         def update(start: int, stop: int) -> None:
             # Sums are exact, so a chunk may book its changes on whichever of them no other thread is using.
             try:
-                sums = idle.pop()
+                room = self.rooms.pop()
             except IndexError:
-                sums = self.span.zeros(*centers.shape)
+                room = self.span.zeros(*centers.shape), Screen.empty(*centers.shape)
             if self.wide:
-                self.wide.reassign(start, stop, sums)
+                self.wide.reassign(start, stop, *room)
             else:
-                reassign(start, stop, self.rows, centers, self.layout, sums, np.empty(2 * BATCH, np.int64))
-            idle.append(sums)
+                reassign(start, stop, self.rows, centers, self.layout, *room)
+            self.rooms.append(room)
 
         runtime.run_chunks(update, len(self.rows.values), chunk=self.chunk)
-        return merge_sums(self.sums)
+        return merge_sums([sums for sums, _ in self.rooms])
 
     def summarize(self, centers: Floats) -> Summary:
-        sums = self.sum_up(centers)
+        rows, sums = self.rows, self.sum_up(centers)
         if sums.weights.all():
             return Summary(sums, centers[:0], np.empty(0))
 
-        def far_rows(start: int, stop: int) -> Ints:
-            _write_distances(start, stop, self.rows, centers, distances)
-            chosen = np.empty(np.count_nonzero(sums.weights == 0), np.int64)
-            return chosen[: _choose_farthest(start, stop, self.rows.values, distances, chosen)]
+        def far_rows(start: int, stop: int) -> tuple[Floats, Floats]:
+            values, weights, labels = (
+                rows.values[start:stop],
+                rows.weights[start:stop],
+                rows.labels[start:stop],
+            )
+            distances, chosen = np.empty(len(values)), np.empty(np.count_nonzero(sums.weights == 0), np.int64)
+            _write_distances(values, weights, labels, centers, distances)
+            chosen = chosen[: _choose_farthest(values, distances, chosen)]
+            return values[chosen], distances[chosen]
 
-        distances = np.empty(len(self.rows.values))
-        chosen = np.concatenate(runtime.run_chunks(far_rows, len(distances), chunk=self.chunk))
-        return _with_far_rows(sums, self.rows.values[chosen], distances[chosen])
+        found = runtime.run_chunks(far_rows, len(self.rows.values), chunk=self.chunk)
+        return _with_far_rows(sums, *map(np.concatenate, zip(*found, strict=True)))
 
 
 def _with_far_rows(sums: Sums, rows: Floats, distances: Floats) -> Summary:
@@ -230,20 +245,20 @@ def _move(
 
 
 @kernel(_nrt=False)
-def _write_distances(start: int, stop: int, rows: Rows, centers: Floats, distances: Floats) -> None:
-    for row in range(start, stop):
-        reduced = reduced_distance(
-            plain_int(EUCLIDEAN), rows.values, row, centers, plain_int(rows.labels[row])
-        )
-        distances[row] = reduced if rows.weights[row] > 0 else 0.0
+def _write_distances(
+    values: Floats, weights: Floats, labels: Labels, centers: Floats, distances: Floats
+) -> None:
+    for row in range(len(values)):
+        reduced = reduced_distance(plain_int(EUCLIDEAN), values, row, centers, plain_int(labels[row]))
+        distances[row] = reduced if weights[row] > 0 else 0.0
 
 
 @kernel(_nrt=False)
-def _choose_farthest(start: int, stop: int, values: Floats, distances: Floats, chosen: Ints) -> int:
+def _choose_farthest(values: Floats, distances: Floats, chosen: Ints) -> int:
     """Fill `chosen` with distinct rows by falling distance, then by value. Returns how many there were."""
     for place in range(len(chosen)):
         best = plain_int(-1)
-        for row in range(start, stop):
+        for row in range(len(values)):
             if (
                 distances[row] > 0
                 and (best < 0 or _precedes(values, distances, row, best))
@@ -269,7 +284,9 @@ class _Room(NamedTuple):
     layout: Layout
     sums: Sums
     previous: Floats
-    row_numbers: Ints
+    screen: Screen
+    far_rows: Ints
+    distances: Floats
 
 
 @kernel(_nrt=False)
@@ -301,20 +318,21 @@ def _run_groups(
         for _ in range(_MOST_ROUNDS_IN_A_CALL):
             note_moves(layout, previous, centers)
             compare_centers(plain_int(0), len(centers), layout, centers)
-            reassign(start, stop, rows, centers, layout, sums, room.row_numbers)
+            reassign(start, stop, rows, centers, layout, sums, room.screen)
             empty = 0
             for center in range(len(centers)):
                 fit.weights[offset + center] = sums.weights[center]
                 empty += sums.weights[center] == 0
+            values = rows.values[start:stop]
             if empty:
-                _write_distances(start, stop, rows, centers, rows.leads)
-                empty = _choose_farthest(start, stop, rows.values, rows.leads, room.row_numbers[:empty])
-                for row in range(start, stop):
-                    rows.leads[row] = 0
+                _write_distances(
+                    values, rows.weights[start:stop], rows.labels[start:stop], centers, room.distances
+                )
+                empty = _choose_farthest(values, room.distances, room.far_rows[:empty])
             _copy(centers, previous)
-            far = room.row_numbers[:empty]
+            far = room.far_rows[:empty]
             rounds_left = _move(
-                previous, centers, sums, rows.values, far, layout.reach, points.metric, rounds_left, tol
+                previous, centers, sums, values, far, layout.reach, points.metric, rounds_left, tol
             )
             if rounds_left == FINISHED:
                 done[group] = True

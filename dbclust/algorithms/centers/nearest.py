@@ -7,8 +7,15 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import Centers, plain_int, rows_per_task, sizes_of
 from dbclust.algorithms.centers.panels import fill_panels, panel_count, scan_panels, to_panels
-from dbclust.algorithms.centers.sums import Span
-from dbclust.algorithms.centers.wide import WideSearch, is_wide
+from dbclust.algorithms.centers.screen import (
+    BATCH,
+    Screen,
+    aim,
+    rows_per_screen,
+    screen_rows,
+    take_centers,
+    take_roots,
+)
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, is_squared, reduced_distance, true_distance
 from dbclust.algorithms.neighbors.nearest import nearest_rows
@@ -33,24 +40,70 @@ def label_rows(points: Points, centers: Centers) -> Clustering:
     return with_distances(points, centers, nearest_labels(points, centers))
 
 
+def needs_tree(k: int, width: int) -> bool:
+    return k > _MOST_TO_SCAN << max(0, width - 3)
+
+
 def nearest_labels(points: Points, centers: Centers) -> Labels:
-    k, width = centers.values.shape
-    if len(points.bounds) == 2 and k > _MOST_TO_SCAN * 2 ** max(0, width - 3):
+    if len(points.bounds) == 2 and needs_tree(*centers.values.shape):
         distinct = distinct_points(Points.of(centers.values, metric=points.metric))
         return distinct.first_row[nearest_rows(build_tree(distinct.points), points)[0]].astype(np.int32)
-    if not is_wide(points, k):
+    if not is_squared(points.metric):
         return nearest_centers(points, centers).labels
-    labels = np.full(len(points.values), -1, np.int32)
-    search, no_sums = WideSearch(points, labels, centers.values, keep_bounds=False), Span(0, 0).zeros(0, 0)
-    runtime.run_chunks(search.reassign, len(labels), no_sums, chunk=search.chunk, name="assigning")
+    labels = np.empty(len(points.values), np.int32)
+    _screen(points, centers, labels, np.empty(0))
     return labels
 
 
+def nearest_leads(points: Points, centers: Centers) -> tuple[Labels, Floats]:
+    """Labels by euclidean distance, and at most how much farther each row is from any other centre."""
+    labels, leads = np.empty(len(points.values), np.int32), np.empty(len(points.values))
+    _screen(points, centers, labels, leads)
+    return labels, leads
+
+
+def _screen(points: Points, centers: Centers, labels: Labels, leads: Floats) -> None:
+    (count, width), k = points.values.shape, int(sizes_of(centers.bounds).max())
+
+    def screen(start: int, stop: int) -> None:
+        _screen_groups(start, stop, points, centers, Screen.empty(k, width), labels, leads)
+
+    runtime.run_chunks(screen, count, chunk=rows_per_screen(count, k, width), name="assigning")
+
+
+@kernel(_nrt=False)
+def _screen_groups(
+    start: int, stop: int, points: Points, centers: Centers, screen: Screen, labels: Labels, leads: Floats
+) -> None:
+    values, bounds = points.values, points.bounds
+    for group in range(group_of(bounds, start), group_of(bounds, stop - 1) + 1):
+        own = centers.values[centers.bounds[group] : centers.bounds[group + 1]]
+        first, last = max(start, bounds[group]), min(stop, bounds[group + 1])
+        if first == last:
+            continue
+        aim(screen, values, first, last, own)
+        take_centers(screen, own)
+        for batch in range(first, last, BATCH):
+            count, found, lead = min(BATCH, last - batch), labels[batch:], leads[batch:]
+            for place in range(count):
+                screen.listed[place] = batch + place
+            screen_rows(screen, values, own, count)
+            for place in range(count):
+                found[place] = screen.labels[place]
+            take_roots(screen, min(count, len(lead)))
+            for place in range(min(count, len(lead))):
+                lead[place] = (np.float64(screen.lower[place]) - screen.upper[place]) / screen.scale[0]
+
+
 def with_distances(points: Points, centers: Centers, labels: Labels) -> Clustering:
+    return Clustering(labels, {"distance": distances_to(points, centers, labels, reduced=False)})
+
+
+def distances_to(points: Points, centers: Centers, labels: Labels, reduced: bool) -> Floats:
     distances = np.empty(len(labels))
     chunk = rows_per_task(8 * points.values.shape[1])
-    runtime.run_chunks(_measure, len(labels), points, centers, labels, distances, chunk=chunk)
-    return Clustering(labels, {"distance": distances})
+    runtime.run_chunks(_measure, len(labels), points, centers, labels, reduced, distances, chunk=chunk)
+    return distances
 
 
 def nearest_centers(points: Points, centers: Centers) -> Nearest:
@@ -102,7 +155,9 @@ def _scan_rows(start: int, stop: int, points: Points, centers: Centers, panels: 
 
 
 @kernel(_nrt=False)
-def _measure(start: int, stop: int, points: Points, centers: Centers, labels: Labels, out: Floats) -> None:
+def _measure(
+    start: int, stop: int, points: Points, centers: Centers, labels: Labels, stays_reduced: bool, out: Floats
+) -> None:
     values, _, metric, bounds = points
     for group in range(group_of(bounds, start), group_of(bounds, stop - 1) + 1):
         for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
@@ -111,4 +166,4 @@ def _measure(start: int, stop: int, points: Points, centers: Centers, labels: La
                 reduced = reduced_distance(plain_int(EUCLIDEAN), values, row, centers.values, center)
             else:
                 reduced = reduced_distance(metric, values, row, centers.values, center)
-            out[row] = true_distance(metric, reduced)
+            out[row] = reduced if stays_reduced else true_distance(metric, reduced)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbclust.algorithms.centers.groups import plain_int
-from dbclust.algorithms.centers.lane_math import smallest
+from dbclust.algorithms.centers.lane_math import smallest, sum_of
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, MANHATTAN, is_squared, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread
@@ -64,6 +64,20 @@ def panel_distances(metric: int, values: Floats, row: int, panels: Floats, panel
         difference = spread(values[np.uint64(row), feature]) - load(panels, (panel, feature, 0))
         reduced = reduced + abs(difference) if metric == MANHATTAN else max(reduced, abs(difference))
     return reduced
+
+
+@inner_kernel
+def quick_square(values: Floats, row: int, centers: Floats, center: int) -> float:
+    """A squared distance summed in lanes. It may differ from the reduced distance, by far less than MARGIN."""
+    width = values.shape[1]
+    in_lanes, lanes = width // WIDTH * WIDTH, spread(0.0)
+    for feature in range(0, in_lanes, WIDTH):
+        difference = load(values, (row, feature)) - load(centers, (center, feature))
+        lanes = lanes + difference * difference
+    square = sum_of(lanes) if in_lanes else 0.0
+    for feature in range(np.uint64(in_lanes), np.uint64(width)):
+        square += (values[np.uint64(row), feature] - centers[np.uint64(center), feature]) ** 2
+    return float(square)
 
 
 @kernel(_nrt=False)

@@ -23,7 +23,7 @@ from dbclust.algorithms.centers.groups import (
     select_groups,
     sizes_of,
 )
-from dbclust.algorithms.centers.nearest import nearest_centers
+from dbclust.algorithms.centers.nearest import distances_to, nearest_centers, nearest_labels
 from dbclust.algorithms.centers.seeding import plus_plus
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.points import Floats, Points
@@ -158,7 +158,9 @@ def guide_from(surveyed: Survey, k: int, seed: int) -> Guide:
 
 
 def _importance(block: Points, keys: Floats, guide: Guide) -> Floats:
-    labels, importance, _ = nearest_centers(block, Centers.of(guide.centers))
+    centers = Centers.of(guide.centers)
+    labels = nearest_labels(block, centers)
+    importance = distances_to(block, centers, labels, reduced=True)
     importance += guide.rarities.take(labels)
     importance *= guide.bucket_weights[_buckets(keys)]
     return importance

@@ -13,18 +13,21 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
+from dbclust.algorithms.centers.lane_math import add_whole, rounding_error
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import on_sphere
+from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.points import Floats, Ints, Labels
 
 _DIGIT = (1 << 32) - 1
 _FRACTION = (1 << 52) - 1
 _BIAS = 1075  # a float is its 53-bit integer times 2 ** (its exponent field - _BIAS)
 _LEAST_EXPONENT = 64  # terms under 1e-288 count as zero
+_MOST_PLACES_IN_LANES = 12
 
 
 class Sums(NamedTuple):
-    """digits: (k, d, places), least first. Place p counts units of `2 ** (32 * (lowest + p) - 1075)`."""
+    """digits: (k, places, d), least first. Place p counts units of `2 ** (32 * (lowest + p) - 1075)`."""
 
     digits: Ints
     lowest: int
@@ -38,7 +41,7 @@ class Span(NamedTuple):
     places: int
 
     def zeros(self, k: int, width: int) -> Sums:
-        return Sums(np.zeros((k, width, self.places), np.int64), self.lowest, np.zeros(k))
+        return Sums(np.zeros((k, self.places, width), np.int64), self.lowest, np.zeros(k))
 
 
 def span_of(values: Floats, weights: Floats) -> Span:
@@ -76,35 +79,62 @@ def _add(sums: Sums, cluster: int, feature: int, term: float) -> None:
         whole = (((bits & _FRACTION) | (_FRACTION + 1)) ^ sign) - sign
         shift = exponent & 31
         upper = whole >> (32 - shift)
-        digits, place = sums.digits[np.uint64(cluster), feature], (exponent >> 5) - sums.lowest
-        digits[np.uint64(place)] += (whole << shift) & _DIGIT
-        digits[np.uint64(place + 1)] += upper & _DIGIT
+        digits, place = (
+            sums.digits[np.uint64(cluster), :, np.uint64(feature)],
+            int(exponent >> 5) - sums.lowest,
+        )
+        # A rounding error has few bits, and its zeros may reach below the lowest place.
+        digits[np.uint64(max(place, 0))] += (whole << shift) & _DIGIT
+        digits[np.uint64(max(place + 1, 0))] += upper & _DIGIT
         digits[np.uint64(place + 2)] += upper >> 32
 
 
 @inner_kernel
-def _upper_half(number: float) -> float:
-    """Rounded to 26 bits, so that products of halves are exact."""
-    return float(np.int64((np.float64(number).view(np.int64) + (1 << 26)) >> 27 << 27).view(np.float64))
+def _add_lanes(sums: Sums, cluster: int, feature: int, terms: Lanes) -> None:
+    """Eight features at once, from the highest digit down."""
+    place = sums.digits.shape[1] - 2
+    rest = terms * spread(_power_of_two(_BIAS - 32 * (sums.lowest + place)))
+    while place >= 0:
+        rest = add_whole(sums.digits, (cluster, place, feature), rest) * spread(2.0**32)
+        place -= 1
 
 
 @inner_kernel
-def _product_error(left: float, right: float) -> float:
-    """What rounding took from `left * right` (Dekker)."""
-    left_high, right_high = _upper_half(left), _upper_half(right)
-    left_low, right_low = left - left_high, right - right_high
-    error = left_high * right_high - left * right + left_high * right_low + left_low * right_high
-    return error + left_low * right_low
+def _power_of_two(exponent: int) -> float:
+    return float(np.int64((exponent + 1023) << 52).view(np.float64))
 
 
 @inner_kernel
 def add_row(sums: Sums, cluster: int, values: Floats, row: int, weight: float) -> None:
     """A negative weight takes the row out."""
-    sums.weights[cluster] += weight
-    for feature in range(values.shape[1]):
-        _add(sums, cluster, feature, weight * values[row, feature])
+    _, places, width = sums.digits.shape
+    sums.weights[np.uint64(cluster)] += weight
+    is_ordinary = places <= _MOST_PLACES_IN_LANES and _LEAST_EXPONENT < 32 * sums.lowest < 1800
+    in_lanes = width // WIDTH * WIDTH if is_ordinary else 0
+    for feature in range(0, in_lanes, WIDTH):
+        lanes = load(values, (row, feature))
+        _add_lanes(sums, cluster, feature, spread(weight) * lanes)
         if abs(weight) != 1:
-            _add(sums, cluster, feature, _product_error(weight, values[row, feature]))
+            _add_lanes(sums, cluster, feature, rounding_error(spread(weight), lanes))
+    for feature in range(in_lanes, width):
+        value = values[np.uint64(row), np.uint64(feature)]
+        _add(sums, cluster, feature, weight * value)
+        if abs(weight) != 1:
+            _add(sums, cluster, feature, rounding_error(weight, value))
+
+
+@kernel(_nrt=False)
+def move_rows(
+    values: Floats, weights: Floats, rows: Ints, targets: Labels, labels: Labels, sums: Sums
+) -> None:
+    """Give the rows their `targets` as labels, and keep the sums right. A negative label is none."""
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
+        cluster, weight = plain_int(targets[place]), weights[row]
+        old, labels[row] = plain_int(labels[row]), cluster
+        while cluster >= 0:
+            add_row(sums, cluster, values, plain_int(row), weight)
+            cluster, old, weight = old, -1, -weight
 
 
 @kernel(_nrt=False)
@@ -127,22 +157,30 @@ def sum_by_label(values: Floats, weights: Floats, labels: Labels, k: int) -> Sum
 
 
 def merge_sums(parts: Sequence[Sums], clusters: Sequence[Ints] | None = None) -> Sums:
-    """`clusters` numbers each part's clusters, in rising order, where the parts do not all have the same."""
-    if len(parts) == 1:
+    """`clusters` numbers each part's clusters, where the parts do not all have the same."""
+    if len(parts) == 1 and clusters is None:
         return parts[0]
     lowest = min(part.lowest for part in parts)
-    places = max(part.lowest + part.digits.shape[2] for part in parts) - lowest
+    places = max(part.lowest + part.digits.shape[1] for part in parts) - lowest
     k = len(parts[0].weights) if clusters is None else 1 + max(own.max(initial=-1) for own in clusters)
-    total = Span(lowest, places).zeros(int(k), parts[0].digits.shape[1])
-    for part, (digits, first, weights) in enumerate(parts):
-        own = slice(None) if clusters is None else clusters[part]
-        total.digits[own, :, first - lowest : first - lowest + digits.shape[2]] += digits
-        total.weights[own] += weights
-    # One carry for each merge keeps a digit within its 64 bits, however many rows there are.
-    carries = total.digits[:, :, :-1] >> 32
-    total.digits[:, :, :-1] &= _DIGIT
-    total.digits[:, :, 1:] += carries
+    total = Span(lowest, places).zeros(int(k), parts[0].digits.shape[2])
+    for place, part in enumerate(parts):
+        _add_part(total, part, np.arange(k) if clusters is None else clusters[place])
     return total
+
+
+@kernel(_nrt=False)
+def _add_part(total: Sums, part: Sums, clusters: Ints) -> None:
+    """One carry for each part keeps a digit within its 64 bits, however many rows there are."""
+    _, places, width = part.digits.shape
+    for own in range(len(clusters)):
+        total.weights[clusters[own]] += part.weights[own]
+        digits, sums = part.digits[own].flat, total.digits[clusters[own], part.lowest - total.lowest :].flat
+        for place in range(places * width):
+            sums[place] += digits[place]
+        for place in range((total.digits.shape[1] - (part.lowest - total.lowest) - 1) * width):
+            sums[place + width] += sums[place] >> 32
+            sums[place] &= _DIGIT
 
 
 @kernel(_nrt=False)
@@ -152,35 +190,36 @@ def write_means(sums: Sums, metric: int, means: Floats) -> None:
         if sums.weights[cluster] == 0:
             continue
         length = 1.0
-        if on_sphere(metric):
+        for is_final in range(
+            0 if on_sphere(metric) else 1, 2
+        ):  # on the sphere, a first turn finds the length
             squares = 0.0
-            for feature in range(means.shape[1]):
-                squares += _mean(sums, cluster, feature) ** 2
+            for feature in range(means.shape[1] if length > 0 else 0):
+                mean = _mean(sums, cluster, feature)
+                squares += mean * mean
+                if is_final:
+                    means[cluster, feature] = mean / length
             # The mean of equal unit vectors must stay equal to them.
             length = 1.0 if abs(squares - 1) < 1e-14 else math.sqrt(squares)
-        if length > 0:
-            for feature in range(means.shape[1]):
-                means[cluster, feature] = _mean(sums, cluster, feature) / length
 
 
-@kernel(_nrt=False)
+@inner_kernel
 def _mean(sums: Sums, cluster: int, feature: int) -> float:
     """Digits from -2³¹ to 2³¹ are unique to the sum, so it rounds the same however it was reached."""
     total, error, carry = 0.0, 0.0, 0
-    unit = np.int64((32 * sums.lowest - 52) << 52).view(np.float64)
-    for place in range(sums.digits.shape[2]):
-        digit = sums.digits[cluster, feature, place] + carry
+    unit = _power_of_two(32 * sums.lowest - _BIAS)
+    for place in range(sums.digits.shape[1]):
+        digit = sums.digits[cluster, place, feature] + carry
         carry = (digit + (1 << 31)) >> 32
-        if digit != carry << 32:
-            term = (digit - (carry << 32)) * unit
-            total, error = term + total, error + (total - ((term + total) - term))
-        unit *= 2.0**32
+        term = (digit - (carry << 32)) * unit
+        total, error = term + total, error + (total - ((term + total) - term))
+        unit = min(unit * 2.0**32, 2.0**1023)
     weight = sums.weights[cluster]
     mean = total / weight
-    return float(mean + (total - mean * weight - _product_error(mean, weight) + error) / weight)
+    return float(mean + (total - mean * weight - rounding_error(mean, weight) + error) / weight)
 
 
 def means_of(sums: Sums, metric: int, otherwise: Floats | None = None) -> Floats:
-    means = np.zeros(sums.digits.shape[:2]) if otherwise is None else otherwise.copy()
+    means = np.zeros(sums.digits.shape[::2]) if otherwise is None else otherwise.copy()
     write_means(sums, metric, means)
     return means

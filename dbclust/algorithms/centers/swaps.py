@@ -12,15 +12,15 @@ from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.centers.groups import TASK_WORK, plain_int, run_groups, sizes_of
 from dbclust.algorithms.centers.lane_math import smallest, square_root
 from dbclust.algorithms.centers.panels import panel_count, panel_distances, put_in_panel, scan_panels
-from dbclust.algorithms.centers.wide import is_wide
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import COSINE, EUCLIDEAN, HAVERSINE, true_distance
+from dbclust.algorithms.metrics import COSINE, EUCLIDEAN, HAVERSINE, is_squared, true_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 
 # A swap must gain more than rounding could, as a share of the total.
 _LEAST_GAIN = 1e-12
 _PANELS_IN_A_BATCH = 64
+_LEAST_WIDTH_FOR_PRODUCTS = 48
 _MEASURE = np.empty((0, 0))
 
 
@@ -93,7 +93,9 @@ def _run_large(points: Points, medoids: Floats, max_iter: int) -> float:
     _start(points, medoids, search, prices)
     order = np.random.default_rng(0).permutation(-(-count // WIDTH))
 
-    bounds = _ProductBounds(points) if is_wide(points, count) else None
+    bounds = (
+        _ProductBounds(points) if is_squared(points.metric) and width >= _LEAST_WIDTH_FOR_PRODUCTS else None
+    )
     chunk = _PANELS_IN_A_BATCH // (2 if bounds else 8)
 
     def price(start: int, stop: int, panels: Ints) -> list[float]:

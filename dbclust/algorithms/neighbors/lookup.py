@@ -8,17 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.centers.lane_math import prefetch
+from dbclust.algorithms.centers.panels import leaders, rank, start_ranking
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import true_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lane, load, lowest_lane, spread
+from dbclust.algorithms.metrics import accumulate, true_distance
+from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, first_lanes, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, build_tree, lane_distances
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.sorting import value_order
+from dbclust.algorithms.points import NOISE, Floats, Ints, Labels, Points
+from dbclust.algorithms.sorting import compare_rows
 
 NONE = -1
 NO_TIMES = np.empty(0)
 
-_LEAF_SIZE = 128  # scanning a leaf in lanes costs less than the cache misses of a deeper tree
+_LEAF_SIZE = 64
+_BATCH = 32
 _WORK_A_CALL = 1 << 27
 
 
@@ -30,80 +33,169 @@ class Queries(NamedTuple):
     groups: Ints
 
 
+class _Index(NamedTuple):
+    """For each inner node, `axes` parts its children best; along it, `edges` end the left and begin the right.
+
+    labels: by position, and then one for a query that finds nothing.
+    """
+
+    tree: Tree
+    axes: Ints
+    edges: Floats
+    labels: Labels
+    limits: Floats
+    max_gap: float
+
+
 class Lookup:
     """limits: for each group, a reduced distance. With a `max_gap`, the points' last column is a time."""
 
-    def __init__(self, points: Points, limits: Floats, max_gap: float | None = None) -> None:
-        order = value_order(points.values, points.bounds)
-        self._tree = build_tree(points._replace(values=points.values.take(order, axis=0)), _LEAF_SIZE)
-        self._rows = np.append(order, NONE)
-        self._limits, self._max_gap = limits, float(max_gap or 0)
-        # In many dimensions a search may look at every point.
-        self._chunk = max(
-            1, _WORK_A_CALL // max(1, int(np.diff(points.bounds).max()) * points.values.shape[1])
+    def __init__(self, points: Points, labels: Labels, limits: Floats, max_gap: float | None = None) -> None:
+        tree = build_tree(points, _LEAF_SIZE)
+        inner = np.flatnonzero(tree.right != LEAF)
+        axes, edges = np.zeros(len(tree.right), np.int64), np.zeros((len(tree.right), 2))
+        axes[inner] = (tree.low[tree.right[inner]] - tree.high[inner + 1]).argmax(axis=1)
+        edges[inner, 0], edges[inner, 1] = (
+            tree.high[inner + 1, axes[inner]],
+            tree.low[tree.right[inner], axes[inner]],
         )
-        self._chunk = max(self._chunk, 2048 >> max(0, points.values.shape[1] - 4))
+        labels = np.append(labels.take(tree.rows), np.int32(NOISE))
+        self._index = _Index(tree, axes, edges, labels, limits, float(max_gap or 0))
+        # In many dimensions a search may look at every point.
+        width = points.values.shape[1]
+        self._chunk = max(
+            1, _WORK_A_CALL // max(1, int(np.diff(points.bounds).max()) * width), 2048 >> max(0, width - 4)
+        )
 
-    def nearest(self, queries: Queries) -> tuple[Ints, Floats]:
-        """Each query's point and its true distance, or NONE and NaN."""
+    def nearest(self, queries: Queries) -> tuple[Labels, Floats]:
+        """The label of each query's point and its true distance, or NOISE and NaN."""
         count = len(queries.values)
-        ranks, distances = np.empty(count, np.int64), np.empty(count)
-        arguments = (self._tree, self._limits, self._max_gap, queries, ranks, distances)
-        runtime.run_chunks(_search, count, *arguments, chunk=self._chunk, name="labelling")
-        return self._rows.take(ranks), distances
+        labels, distances = np.empty(count, np.int32), np.empty(count)
+        runtime.run_chunks(
+            _search, count, self._index, queries, labels, distances, chunk=self._chunk, name="labelling"
+        )
+        return labels, distances
 
 
 @kernel
 def _search(
-    start: int, stop: int, tree: Tree, limits: Floats, max_gap: float, queries: Queries, ranks: Ints,
-    distances: Floats,
-) -> None:  # fmt: skip
-    stack, bounds = np.empty(STACK_SIZE, np.int64), np.empty(STACK_SIZE)
-    for query in range(start, stop):
-        ranks[query], distances[query] = NONE, np.nan
-        group = queries.groups[query]
-        if group != NONE:
-            stack[0], bounds[0] = tree.roots[group], 0.0
-            rank, reduced = _descend(tree, limits[group], max_gap, queries, query, stack, bounds)
-            if rank < len(tree.rows):
-                ranks[query], distances[query] = rank, true_distance(tree.metric, reduced)
+    start: int, stop: int, index: _Index, queries: Queries, labels: Labels, distances: Floats
+) -> None:
+    """A batch goes to its leaves side by side, so that the queries wait for memory together."""
+    tree, stack = index.tree, np.empty(STACK_SIZE, np.int64)
+    nodes, slacks = np.empty(_BATCH, np.int64), np.empty(_BATCH)
+    for first in range(start, stop, _BATCH):
+        count = min(_BATCH, stop - first)
+        _find_leaves(index, queries, first, count, nodes, slacks)
+        for place in range(count):
+            query, group = first + place, queries.groups[first + place]
+            winner, best = NONE, np.nan
+            if group != NONE:
+                winner, best = _nearest(index, queries, query, nodes[place], slacks[place], stack)
+            nodes[place], distances[query] = (
+                winner,
+                np.nan if winner == NONE else true_distance(tree.metric, best),
+            )
+        for place in range(count):
+            labels[first + place] = index.labels[nodes[place]]
 
 
 @inner_kernel
-def _descend(
-    tree: Tree, best: float, max_gap: float, queries: Queries, query: int, stack: Ints, bounds: Floats
+def _step(index: _Index, queries: Queries, query: int, node: int) -> tuple[int, int, float]:
+    """The child on the query's side, the other, and at most the reduced distance to that other."""
+    at, left = np.uint64(node), node + 1
+    axis, right = index.axes[at], index.tree.right[at]
+    is_time = axis == queries.values.shape[1]
+    value = queries.times[query] if is_time else queries.values[np.uint64(query), np.uint64(axis)]
+    to_left, to_right = value - index.edges[at, 0], index.edges[at, 1] - value
+    near, gap = left + (right - left) * (to_right < to_left), max(to_left, to_right, 0.0)
+    if is_time:
+        return near, left + right - near, np.inf if gap > index.max_gap else 0.0
+    return near, left + right - near, accumulate(index.tree.metric, 0.0, gap)
+
+
+@inner_kernel
+def _find_leaves(
+    index: _Index, queries: Queries, first: int, count: int, nodes: Ints, slacks: Floats
+) -> None:
+    """`slacks` are at most the reduced distances to the points of other leaves."""
+    tree, going = index.tree, True
+    for place in range(count):
+        nodes[place], slacks[place] = tree.roots[np.uint64(max(queries.groups[first + place], 0))], np.inf
+    while going:
+        going = False
+        for place in range(count):
+            if tree.right[np.uint64(nodes[place])] != LEAF:
+                nodes[place], _, bound = _step(index, queries, first + place, nodes[place])
+                slacks[place], going = min(slacks[place], bound), True
+    for place in range(count if len(tree.leaves) > _BATCH else 0):
+        for feature in range(min(len(tree.columns), 4)):
+            for position in range(tree.start[nodes[place]], tree.stop[nodes[place]] + WIDTH - 1, WIDTH):
+                prefetch(tree.columns, (feature, position))
+
+
+@inner_kernel
+def _nearest(
+    index: _Index, queries: Queries, query: int, leaf: int, slack: float, stack: Ints
 ) -> tuple[int, float]:
-    """Depth first, the nearer child first."""
-    values, has_times, time_axis = queries.values, len(queries.times) > 0, queries.values.shape[1]
-    time = queries.times[query] if has_times else 0.0
-    winner, size = len(tree.rows), 1
-    while size:
-        size -= 1
-        node = stack[size]
-        if bounds[size] > best:
-            continue
-        if has_times and max(tree.low[node, time_axis] - time, time - tree.high[node, time_axis]) > max_gap:
-            continue
-        if tree.right[node] != LEAF:
-            left, right = node + 1, tree.right[node]
-            to_left, to_right = (
-                box_distance(tree, left, values, query),
-                box_distance(tree, right, values, query),
-            )
-            flip = to_right < to_left
-            stack[size + flip], bounds[size + flip] = right, to_right
-            stack[size + 1 - flip], bounds[size + 1 - flip] = left, to_left
+    """The query's own leaf, and then, depth first, what lies beside the way to it and may be as near."""
+    tree, group, time_axis = index.tree, queries.groups[query], queries.values.shape[1]
+    winner, best, node, size = NONE, index.limits[group], leaf, 0
+    while True:
+        if tree.right[node] == LEAF:
+            winner, best = _scan_leaf(index, queries, query, node, winner, best)
+            node = tree.roots[group] if node == leaf and slack <= best else leaf
+            while node != leaf:
+                node, stack[size], bound = _step(index, queries, query, node)
+                size += bound <= best
+        else:
+            stack[size + 1], stack[size], _ = _step(index, queries, query, node)
             size += 2
-            continue
-        for first in range(tree.start[node], tree.stop[node], WIDTH):
-            reduced = lane_distances(tree.metric, tree.columns, first, values, query)
-            near = (reduced <= spread(best)) & first_lanes(tree.stop[node] - first)
-            if has_times:
-                near &= abs(load(tree.columns, (time_axis, first)) - spread(time)) <= spread(max_gap)
-            while near:
-                place = lowest_lane(near)
-                near &= near - 1
-                distance, rank = lane(reduced, place), tree.rows[first + place]
-                if distance < best or (distance == best and rank < winner):
-                    best, winner = distance, rank
-    return winner, best
+        while True:
+            if not size:
+                return winner, best
+            size -= 1
+            node = stack[size]
+            if len(queries.times):
+                time = queries.times[query]
+                if max(tree.low[node, time_axis] - time, time - tree.high[node, time_axis]) > index.max_gap:
+                    continue
+            if box_distance(tree, node, queries.values, query) <= best:
+                break
+
+
+@inner_kernel
+def _reduced(index: _Index, queries: Queries, query: int, first: int, stop: int) -> Lanes:
+    """To eight positions. It is infinite from `stop` on, and for those too far off in time."""
+    tree, counted = index.tree, first_lanes(stop - first)
+    if len(queries.times):
+        gaps = load(tree.columns, (queries.values.shape[1], first)) - spread(queries.times[query])
+        counted &= abs(gaps) <= spread(index.max_gap)
+    return choose(
+        counted, lane_distances(tree.metric, tree.columns, first, queries.values, query), spread(np.inf)
+    )
+
+
+@inner_kernel
+def _scan_leaf(
+    index: _Index, queries: Queries, query: int, leaf: int, winner: int, best: float
+) -> tuple[int, float]:
+    tree = index.tree
+    start, stop, ranking = tree.start[leaf], tree.stop[leaf], start_ranking(spread(np.inf))
+    for panel in range((stop - start + WIDTH - 1) // WIDTH):
+        ranking = rank(ranking, _reduced(index, queries, query, start + panel * WIDTH, stop), panel)
+    slot, least, second = leaders(ranking)
+    if least > best or least == np.inf:
+        return winner, best
+    if least < best and least < second:
+        return start + slot, least
+    winner = winner if least == best else NONE
+    for first in range(start, stop, WIDTH):
+        tied = _reduced(index, queries, query, first, stop) == spread(least)
+        while tied:
+            position = first + lowest_lane(tied)
+            tied &= tied - 1
+            order = -1 if winner == NONE else compare_rows(tree.values, position, winner)
+            if order < 0 or (order == 0 and tree.rows[position] < tree.rows[winner]):
+                winner = position
+    return winner, least
