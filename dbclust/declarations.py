@@ -123,12 +123,14 @@ class Report(Function):
     The result starts with the `partition_by` columns. They come from the source row whose position, from 0,
     is in the extra column `group_row`.
 
+    by_label: the column that `output` names follows those, from the same row.
     with_source_rows: the result ends with the other source columns, from the position in the extra column
         `source_row`; -1 there gives NULLs.
     refuses_guesses: whether a doubt about the default features is an error.
     """
 
     plan: str = "dbclust.planning.reports:plan"
+    by_label: bool = False
     with_source_rows: bool = False
     refuses_guesses: bool = True
 

@@ -14,7 +14,7 @@ from dbclust.algorithms.points import Points
 from dbclust.algorithms.scaling import fit_scaling
 from dbclust.blocks import groups as large_groups
 from dbclust.blocks import scaling, sizes, table
-from dbclust.blocks.passes import Block, run_passes
+from dbclust.blocks.passes import Block, drive, summarize_all
 from dbclust.functions import all_methods
 from dbclust.options import Column
 from dbclust.udfs import inboxes
@@ -114,7 +114,8 @@ def test_scaling_is_the_same_to_the_last_bit(scale, weighing):
         Block(Points.of(values[rows], points.weights[rows]), values[rows], {}, rows)
         for rows in np.array_split(random.permutation(count), 9)
     ]
-    assert np.array_equal(run_passes(scaling.fit_scaling(scale), blocks), fit_scaling(points, scale))
+    found = drive(scaling.fit_scaling(scale), lambda step: summarize_all(step, blocks))
+    assert np.array_equal(found, fit_scaling(points, scale))
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)

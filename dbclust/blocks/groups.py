@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbclust.algorithms import metrics
-from dbclust.algorithms.points import Ints, Points
+from dbclust.algorithms.points import Flags, Ints, Points
 from dbclust.blocks.overview import Encoded, Reading
-from dbclust.blocks.passes import Block, Group, Pass, Passes, Result, through, together
+from dbclust.blocks.passes import Block, Group, Pass, Passes, Result, SourceBlock, through, together
 from dbclust.blocks.records import split
 from dbclust.blocks.scaling import fit_scaling
 from dbclust.features.dataset import check_scaled, on_exact_grid
@@ -46,9 +46,8 @@ class Layout(NamedTuple):
 
 
 def _buckets(groups: Ints) -> Ints:
-    return (groups.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _BUCKET_BITS)).view(
-        np.int64
-    )
+    hashes = groups.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (hashes >> np.uint64(64 - _BUCKET_BITS)).view(np.int64)
 
 
 def lay_out(reading: Reading, count: int) -> Passes[Layout]:
@@ -62,6 +61,7 @@ def lay_out(reading: Reading, count: int) -> Passes[Layout]:
     codes, sizes = none, none
     if crowded.any():
         codes, sizes = yield Pass(partial(_group_sizes, crowded), _merge_group_sizes, "counting groups")
+    # Quiet buckets, and then the groups of the crowded ones, fill batches in turn. A larger group has its own.
     sizes_in_turn = np.r_[bucket_sizes * ~crowded, sizes]
     alone = sizes_in_turn > batch_rows
     batches = (np.cumsum(sizes_in_turn * ~alone) // batch_rows).astype(np.int32)
@@ -71,12 +71,14 @@ def lay_out(reading: Reading, count: int) -> Passes[Layout]:
     return Layout(large, batches[: len(crowded)], codes, batches[len(crowded) :])
 
 
-def _bucket_sizes(block: Any) -> Ints:
+def _bucket_sizes(block: SourceBlock) -> Ints:
+    assert block.rows.groups is not None
     return np.bincount(_buckets(block.rows.groups), minlength=1 << _BUCKET_BITS)
 
 
-def _group_sizes(crowded: Any, block: Any) -> tuple[Ints, Ints]:
+def _group_sizes(crowded: Flags, block: SourceBlock) -> tuple[Ints, Ints]:
     groups = block.rows.groups
+    assert groups is not None
     return np.unique(groups[crowded[_buckets(groups)]], return_counts=True)
 
 
@@ -142,7 +144,7 @@ def for_each_group(
     return outcomes
 
 
-def _cut_by_group(reading: Reading, codes: Sequence[int], block: Any) -> Iterator[dict[int, Block]]:
+def _cut_by_group(reading: Reading, codes: Sequence[int], block: SourceBlock) -> Iterator[dict[int, Block]]:
     return (blocks_by_group(reading, codes, encoded) for encoded in reading.encoded(block))
 
 
@@ -161,10 +163,8 @@ def _run_group(
             if not count:
                 return Outcome(None)
     width = 3 if call.metric == "haversine" else sum(reading.widths)
-    most_rows, spare_share = (
-        reading.sizes.most_rows,
-        min(reading.sizes.most_rows, _MOST_SPARE_ROWS) / reading.count,
-    )
+    most_rows = reading.sizes.most_rows
+    spare_share = min(most_rows, _MOST_SPARE_ROWS) / reading.count
     group = Group(
         count, metrics.CODES[call.metric], width, most_rows, spare_share, reading.encoding, space, code
     )
@@ -172,6 +172,7 @@ def _run_group(
 
 
 def _count_if_weighty() -> Passes[int]:
+    """The rows, or 0 if none of them has weight."""
     counts = yield Pass(_count, sum, "weighing")
     return int(counts[0]) if counts is not None and counts[1] else 0
 

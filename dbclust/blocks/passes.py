@@ -5,7 +5,7 @@ returns how to label them. The generator stays in one place. Its passes and its 
 functions and their partials, so an engine may pickle them and send them to the rows.
 """
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -134,11 +134,6 @@ def summarize_all(step: Pass, blocks: Iterable[Any]) -> Any:
     for block in blocks:
         merger.add(step.summarize(block))
     return merger.total()
-
-
-def run_passes(passes: Passes[Result], blocks: Sequence[Any]) -> Result:
-    """The plainest engine: blocks held in a list."""
-    return drive(passes, lambda step: summarize_all(step, blocks))
 
 
 def drive(passes: Passes[Result], summarize: Callable[[Pass], Any]) -> Result:

@@ -30,9 +30,10 @@ CSV_FLAGS = [
     ),
 ]
 
+COMPRESSED = (".gz", ".zst")
+
 _SNIFFED_ROWS = 20_480
 _GLANCE = 1 << 16  # bytes
-_COMPRESSED = (".gz", ".zst")
 _TOTAL = re.compile(r'["\s,;|]*((grand |sub)?totals?|sum|summe|gesamt):?"?[,;|\t]', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FLAGS_FOR_NUMBERS = {
@@ -75,7 +76,7 @@ def _reader(path: str, options: Mapping[str, Any], as_real: list[str] | None = N
 
 
 def _is_plain_file(path: str) -> bool:
-    return os.path.isfile(path) and not path.lower().endswith(_COMPRESSED)
+    return os.path.isfile(path) and not path.lower().endswith(COMPRESSED)
 
 
 def _refuse_total_row(path: str) -> None:

@@ -13,6 +13,7 @@ import click
 import duckdb
 
 from dbclust import plotting
+from dbclust.cli.csv_files import COMPRESSED
 from dbclust.errors import ArgumentError
 from dbclust.planning.templates import literal
 
@@ -23,7 +24,6 @@ _COPY_OPTIONS = {
     "json": "FORMAT json, ARRAY true",
     "jsonl": "FORMAT json",
 }
-_COMPRESSED = (".gz", ".zst")
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
@@ -81,7 +81,7 @@ class Destination:
 
 def _layout_of(path: Path) -> str:
     name = path.name.lower()
-    ending = Path(name.rpartition(".")[0] if name.endswith(_COMPRESSED) else name).suffix[1:]
+    ending = Path(name.rpartition(".")[0] if name.endswith(COMPRESSED) else name).suffix[1:]
     layout = "jsonl" if ending == "ndjson" else ending
     if layout not in _COPY_OPTIONS:
         endings = ", ".join(f".{known}" for known in _COPY_OPTIONS)

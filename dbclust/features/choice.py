@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dbclust.call import Call, show, speaking_for
 from dbclust.declarations import Method
 from dbclust.errors import ArgumentError
-from dbclust.features import names
+from dbclust.features import coordinates, names
 from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, Schema, SourceColumn
 from dbclust.functions import all_methods
 from dbclust.options import Column, Duration, Microseconds
@@ -44,6 +44,11 @@ class Selection:
     left_out: Mapping[SourceColumn, str]
     sampled_text: tuple[SourceColumn, ...]
     doubts: tuple[Doubt, ...]
+
+    @property
+    def is_ordered_by_itself(self) -> bool:
+        """Whether the one feature is also the order, so that its runs are its natural breaks."""
+        return "order_by" in self.sides and self.features == (self.sides["order_by"].column,)
 
     @property
     def parts(self) -> list[tuple[SourceColumn, ...]]:
@@ -83,7 +88,7 @@ def choose_features(call: Call, schema: Schema) -> Selection:
                 sampled_text = [c for c in schema.columns if c not in spoken_for and _might_be_numbers(c)]
         if call.metric == "haversine" and features:
             left_out |= dict.fromkeys(features, "not the latitude or longitude")
-            features, doubts = _find_coordinates(features, bool(named)), []
+            features, doubts = coordinates.for_haversine(features, bool(named)), []
         if doubts and refuses_guesses(call):
             raise ArgumentError(doubts[0].message)
 
@@ -99,6 +104,11 @@ def refuses_guesses(call: Call) -> bool:
 
 def columns_option(columns: Sequence[SourceColumn]) -> str:
     return f"columns := {show([column.name for column in columns])}"
+
+
+def exclude_option(call: Call, columns: Sequence[SourceColumn]) -> str:
+    """With what the call excludes already, so that it can be pasted over that."""
+    return f"exclude := {show([*(call.options.get('exclude') or ()), *(column.name for column in columns)])}"
 
 
 def _find_all(call: Call, schema: Schema, option: str) -> tuple[SourceColumn, ...]:
@@ -195,12 +205,10 @@ def _other_runs(call: Call, schema: Schema, features: list[SourceColumn]) -> lis
         for method in all_methods().values()
         if (run := _added_by(method, label, schema))
     ]
-    suspects = [column for column in features if any(column in run for run in runs)] if runs else []
-    listed = [column.name for column in suspects]
+    suspects = [column for column in features if any(column in run for run in runs)]
     message = (
-        f"{show(listed)} may come from an earlier run with another output. Add exclude := "
-        f"{show([*(call.options.get('exclude') or ()), *listed])} to leave them out, or "
-        f"{columns_option(features)} to use them."
+        f"{show([column.name for column in suspects])} may come from an earlier run with another output. Add "
+        f"{exclude_option(call, suspects)} to leave them out, or {columns_option(features)} to use them."
     )
     return [Doubt(column, message) for column in suspects]
 
@@ -225,9 +233,7 @@ def _doubts_from_names(call: Call, features: list[SourceColumn]) -> list[Doubt]:
                 f"for it alone, or {columns_option(others)} for the others."
             )
             doubts.append(Doubt(column, message))
-    latitudes, longitudes = _by_coordinate_name(features)
-    on_the_globe = latitudes[:1] + longitudes[:1] if latitudes and longitudes else []
-    on_the_globe += [c for c in features if c.kind == "point" and ("CRS84" in c.type or ":4326" in c.type)]
+    on_the_globe = [*coordinates.named_pair(features), *filter(coordinates.is_geographic, features)]
     if on_the_globe and call.options.get("metric") is None:
         message = (
             f"latitude and longitude are in {' and '.join(show(column.name) for column in on_the_globe)}. Add "
@@ -236,35 +242,3 @@ def _doubts_from_names(call: Call, features: list[SourceColumn]) -> list[Doubt]:
         )
         doubts += [Doubt(column, message) for column in on_the_globe]
     return doubts
-
-
-def _by_coordinate_name(columns: list[SourceColumn]) -> tuple[list[SourceColumn], list[SourceColumn]]:
-    numbers = [column for column in columns if column.kind in NUMBERS]
-    return (
-        [c for c in numbers if names.is_latitude(c.name) and not names.is_longitude(c.name)],
-        [c for c in numbers if names.is_longitude(c.name) and not names.is_latitude(c.name)],
-    )
-
-
-def _find_coordinates(candidates: list[SourceColumn], named: bool) -> list[SourceColumn]:
-    latitudes, longitudes = _by_coordinate_name(candidates)
-    points = [column for column in candidates if column.kind == "point"]
-    if named:
-        if len(candidates) == 1 and candidates[0].kind in SEQUENCES:
-            return candidates
-        is_pair = len(candidates) == 2 and all(column.kind in NUMBERS for column in candidates)
-        if is_pair and len(latitudes) < 2 and len(longitudes) < 2:
-            return (
-                candidates[::-1] if candidates[0] in longitudes or candidates[1] in latitudes else candidates
-            )
-    elif len(latitudes) == len(longitudes) == 1 and not points:
-        return latitudes + longitudes
-    elif len(points) == 1 and not (latitudes and longitudes):
-        return points
-    found = ", ".join(f"{show(column.name)} {column.type}" for column in candidates[:12])
-    pair = latitudes[:1] + longitudes[:1]
-    example = columns_option(pair) if len(pair) == 2 else "columns := ['latitude', 'longitude']"
-    raise ArgumentError(
-        f"haversine needs one numeric latitude and one longitude, or one point, but has {found}. "
-        f"Name the two, latitude first, as in {example}."
-    )

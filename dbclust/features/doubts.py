@@ -10,7 +10,7 @@ from dbclust.algorithms.columns import Spread, Survey, merge_spreads, spread_of
 from dbclust.algorithms.points import Floats
 from dbclust.call import Call, show
 from dbclust.features import names
-from dbclust.features.choice import Doubt, Selection, columns_option
+from dbclust.features.choice import Doubt, Selection, columns_option, exclude_option
 from dbclust.features.encoding import Encoding
 from dbclust.features.schema import NUMBERS, SourceColumn
 
@@ -107,10 +107,9 @@ def doubts_from(
     unique: Collection[SourceColumn],
 ) -> Iterator[Doubt]:
     def ways_out(column: SourceColumn) -> str:
-        excluded = show([*(call.options.get("exclude") or ()), column.name])
         keep = f"{columns_option(selection.features)} to use it"
         return (
-            f"Add exclude := {excluded} to leave it out, or {keep}."
+            f"Add {exclude_option(call, [column])} to leave it out, or {keep}."
             if selection.features[1:]
             else f"Add {keep}."
         )
@@ -120,7 +119,7 @@ def doubts_from(
             message = (
                 f"{show(column.name)} is text, but holds numbers such as {show(example)}. Cast it in a query as "
                 "the source (for a file with decimal commas: FROM read_csv(path, decimal_separator := ',')), or "
-                f"add exclude := {show([*(call.options.get('exclude') or ()), column.name])} to leave it out."
+                f"add {exclude_option(call, [column])} to leave it out."
             )
             yield Doubt(column, message)
     if counted.rows < _FEWEST_ROWS:

@@ -35,6 +35,12 @@ class SourceColumn(NamedTuple):
     kind: str
     position: int
 
+    @property
+    def length(self) -> int | None:
+        """How many elements an array's type says it has. A list's does not say."""
+        digits = self.type.rpartition("[")[2].rstrip("]")
+        return int(digits) if self.kind == "vector" and digits else None
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -49,6 +55,10 @@ class Schema:
         """An exact match, or else one in another letter case."""
         matches = [column for column in self.columns if column.name.lower() == name.lower()]
         return min(matches, key=lambda column: column.name != name, default=None)
+
+    def listed(self) -> str:
+        """The names, for a message."""
+        return show([column.name for column in self.columns[:30]]) + " and more" * (len(self.columns) > 30)
 
     def find(self, name: str, option: str) -> SourceColumn:
         column = self.get(name)
@@ -65,7 +75,7 @@ class Schema:
         elif close := difflib.get_close_matches(name, names, 1):
             advice = f"Did you mean {show(close[0])}?"
         else:
-            advice = f"It has {show(names[:30])}{' and more' * (len(names) > 30)}."
+            advice = f"It has {self.listed()}."
         raise ArgumentError(f"{option} names {show(name)}, but the source has no such column. {advice}")
 
 

@@ -22,6 +22,6 @@ FUNCTION = LabelReport(
         *PROVENANCE,
     ),
     run="dbclust.judging.summary:list_clusters",
-    plan="dbclust.planning.reports:plan_by_label",
+    by_label=True,
     example={},
 )

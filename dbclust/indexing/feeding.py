@@ -22,9 +22,8 @@ def feeding_steps(request: Request) -> str:
     built = index.description
     if not isinstance(eps, float) or not _differences(built, wanted):
         wanted = wanted._replace(eps=built.eps)
-    if (
-        "__dbclust_" in wanted.source
-    ):  # `label` and `cluster` wrap the user's table, which the advice should name
+    # `label` and `cluster` wrap the user's table, which the advice should name.
+    if "__dbclust_" in wanted.source:
         wanted = wanted._replace(source=built.source)
     advice = wanted.rebuilding(name)
     for option in _differences(built, wanted):

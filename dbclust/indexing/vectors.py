@@ -50,8 +50,8 @@ def known_width(features: Sequence[SourceColumn], metric: str) -> int | None:
     """None if only the rows can tell."""
     if metric == "haversine":
         return 2
-    lengths = [c.type.rpartition("[")[2].rstrip("]") if c.kind in SEQUENCES else "1" for c in features]
-    return sum(map(int, lengths)) if all(length.isdigit() for length in lengths) else None
+    lengths = [column.length if column.kind in SEQUENCES else 1 for column in features]
+    return None if None in lengths else sum(filter(None, lengths))
 
 
 def axis_count(features: Sequence[SourceColumn], metric: str) -> int:
@@ -109,6 +109,5 @@ def reduced_distance(one: Vector, other: Vector, metric: str) -> str:
     gaps = one.map(lambda value, place: f"({value} - {other[place]})")
     if metric == "chebyshev":  # greatest() passes over NULL
         return gaps.map(lambda gap, place: f"coalesce(abs({gap}), 'nan')").fold("greatest({}, {})")
-    return gaps.map(lambda gap, place: f"abs({gap})" if metric == "manhattan" else f"{gap} * {gap}").fold(
-        "{} + {}"
-    )
+    terms = gaps.map(lambda gap, place: f"abs({gap})" if metric == "manhattan" else f"{gap} * {gap}")
+    return terms.fold("{} + {}")

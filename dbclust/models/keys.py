@@ -61,10 +61,8 @@ class GroupFinder:
             found, places = self._table, np.minimum(entries, len(self._table) - 1).view(np.int64)
         else:
             encoded = _comparable(columns[0]).dictionary_encode(null_encoding="encode")
-            found, places = (
-                _looked_up(self._by_value, _plain_values(encoded.dictionary)),
-                encoded.indices.to_numpy(),
-            )
+            found = _looked_up(self._by_value, _plain_values(encoded.dictionary))
+            places = encoded.indices.to_numpy()
         groups: Ints = found.take(places)
         return groups
 

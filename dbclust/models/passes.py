@@ -1,7 +1,6 @@
 """Fitting a model on a table over the memory budget: large groups by passes, and small ones in batches."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,8 +11,8 @@ from dbclust.algorithms.centers import bisecting, kmedoids, nearest
 from dbclust.algorithms.centers.groups import Centers
 from dbclust.algorithms.points import NOISE, Clustering, Ints
 from dbclust.blocks import centers, groups, overview, table
-from dbclust.blocks.endings import Ending
-from dbclust.blocks.passes import Block, Group, Passes, Records, SourceBlock
+from dbclust.blocks.passes import Block, Group, Passes
+from dbclust.blocks.reports import Columns, ReportEnding
 from dbclust.blocks.sizes import too_large
 from dbclust.call import Call
 from dbclust.features.choice import Selection
@@ -24,35 +23,10 @@ from dbclust.models.rows import joined, model_rows, weightless_rows
 from dbclust.models.starts import Starts
 from dbclust.request import Request
 
-_NO_ANSWERS = np.empty(0, [("row", np.int64)])
-
-
-@dataclass(frozen=True)
-class SmallGroups(Ending):
-    """Fits each batch of small groups where it arrives. A tile's summary is its `model_rows`."""
-
-    def route(self, block: SourceBlock) -> tuple[Records, list[tuple[int, Records]]]:
-        return _NO_ANSWERS, [
-            tile for encoded in self.reading.encoded(block) for tile in self.batches(encoded)
-        ]
-
-    def work(self, key: int, records: Records) -> tuple[Records, Any, list[tuple[int, Records]]]:
-        return _NO_ANSWERS, fit_groups(self.reading.call, self.reading.selection, self.dataset(records)), []
-
-    def report(self, summaries: Mapping[int, Any]) -> dict[str, Any]:
-        reading, parts = self.reading, [part for batch in summaries.values() for part in batch]
-        for code, outcome in self.outcomes.items():
-            if outcome.is_weightless:
-                call = method_call(reading.call)
-                parts.append(weightless_rows(call, reading.selection, reading.encoding, np.array([code])))
-            elif outcome.group is not None:
-                parts.append(outcome.result)
-        return joined(parts)
-
 
 def fit_model(
     request: Request, count: int, text_samples: Sequence[Sequence[str | None]]
-) -> Passes[SmallGroups | dict[str, Any]]:
+) -> Passes[ReportEnding | Columns]:
     call = method_call(request.call)
     reading = yield from overview.read_table(request, count, text_samples)
     layout = yield from groups.lay_out(reading, count)
@@ -61,8 +35,18 @@ def fit_model(
     outcomes = yield from groups.for_each_group(
         reading, layout.large, partial(_fit_group, call, request.selection)
     )
-    ending = SmallGroups(reading, layout, outcomes)
-    return ending if ending.has_tiles else ending.report({})
+    fit_batch = partial(fit_groups, request.call, request.selection)
+    return ReportEnding(reading, layout, outcomes, fit_batch, _combine).or_report()
+
+
+def _combine(reading: overview.Reading, batches: list[Any], large: Mapping[int, groups.Outcome]) -> Columns:
+    call, parts = method_call(reading.call), [part for batch in batches for part in batch]
+    for code, outcome in large.items():
+        if outcome.is_weightless:
+            parts.append(weightless_rows(call, reading.selection, reading.encoding, np.array([code])))
+        elif outcome.group is not None:
+            parts.append(outcome.result)
+    return joined(parts)
 
 
 def _fit_group(call: Call, selection: Selection, group: Group) -> Passes[Any]:

@@ -139,9 +139,8 @@ def _start(starts: Starts, k: int, encoding: Encoding, space: Space, codes: Ints
     is_free[(per_row(bounds[:-1], bounds) + numbers)[is_own]] = False
     numbers[~is_own] = places[is_free]
     if not len(numbers):
-        return Centers(
-            np.empty((0, 3 if space.metric == "haversine" else len(encoding.feature_names()))), bounds
-        ), numbers
+        width = 3 if space.metric == "haversine" else len(encoding.feature_names())
+        return Centers(np.empty((0, width)), bounds), numbers
 
     values = space.embed(_as_encoded(starts, encoding)[centers], bounds)
     if space.metric == "cosine":

@@ -11,6 +11,7 @@ from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
 from dbclust.algorithms.points import NOISE, Floats, Ints, Labels
 from dbclust.answers import answer_types, arrow_type
 from dbclust.call import Call
+from dbclust.declarations import WEIGHT
 from dbclust.features.choice import Selection
 from dbclust.features.encoding import Encoding
 from dbclust.features.space import Space
@@ -49,9 +50,7 @@ class Clusters(NamedTuple):
 
 def settings_of(call: Call, selection: Selection, encoding: Encoding) -> str:
     """`call` is that of the method."""
-    options = {option.name: call[option.name] for option in call.function.options} | {
-        "weight": call["weight"]
-    }
+    options = {option.name: call[option.name] for option in (*call.function.options, WEIGHT)}
     if not isinstance(options.get("init", ""), str):
         options["init"] = "given"
     settings = {

@@ -116,10 +116,9 @@ def _other_layout(fault: str) -> DataError:
 
 def find_column(source: Schema, name: str, use: str) -> SourceColumn:
     if (column := source.get(name)) is None:
-        names = [column.name for column in source.columns]
         raise ArgumentError(
             f"the model needs {show(name)} {use}, but the source has no such column. It has "
-            f"{show(names[:30])}{' and more' * (len(names) > 30)}. Add or rename it in a query as the source."
+            f"{source.listed()}. Add or rename it in a query as the source."
         )
     return column
 

@@ -59,7 +59,7 @@ def settle(rows: Rows, kind: str | None) -> tuple[Rows, str]:
     if rows.call["order_by"] is None and kind in (None, "segments") and (order := _find_order(rows)):
         rows = rows.with_options(order_by=order.name)
     fitting = [name for name, suffixes in _LABELLED.items() if all(map(rows.added, suffixes))]
-    if rows.call["order_by"] is None or (kind is None and _is_cut_along_itself(rows)):
+    if rows.call["order_by"] is None or (kind is None and rows.selection.is_ordered_by_itself):
         fitting.remove("segments")
     if kind is not None and kind not in fitting:
         needs = " and ".join(show(f"{rows.call['output']}_{suffix}") for suffix in _LABELLED[kind])
@@ -97,10 +97,6 @@ def _settle_report(rows: Rows, function: str) -> Rows:
             raise ArgumentError("the summary has lost its column of labels. Pass it whole.")
         rows = rows.with_labels(leading.pop())
     return rows.with_options(partition_by=rows.call["partition_by"] or [column.name for column in leading])
-
-
-def _is_cut_along_itself(rows: Rows) -> bool:
-    return rows.selection.features == (rows.selection.sides["order_by"].column,)
 
 
 def _find_order(rows: Rows) -> SourceColumn | None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from dbclust.algorithms.points import Floats
 from dbclust.errors import ArgumentError
-from dbclust.features import names
-from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, SourceColumn
+from dbclust.features.coordinates import is_geographic, named_pair
+from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.planning.inputs import alias
 from dbclust.plotting.results import Rows
 
@@ -87,17 +87,13 @@ def _coordinates(rows: Rows) -> tuple[Feature, Feature] | None:
     columns, on_globe = rows.selection.features, rows.call.metric == "haversine"
     if len(columns) == 1 and columns[0].kind == "point":
         x, y = read_column(rows, columns[0])
-        on_globe |= "CRS84" in columns[0].type or ":4326" in columns[0].type
+        on_globe |= is_geographic(columns[0])
         return (x._replace(name="longitude"), y._replace(name="latitude")) if on_globe else None
     if on_globe:
         latitude, longitude = read_features(rows)[:2]
         return longitude, latitude
-    latitudes, longitudes = (
-        [column for column in columns if column.kind in NUMBERS and is_named(column.name)]
-        for is_named in (names.is_latitude, names.is_longitude)
-    )
-    if latitudes and longitudes and (len(columns) == 2 or rows.selection.by_default):
-        return read_column(rows, longitudes[0])[0], read_column(rows, latitudes[0])[0]
+    if (pair := named_pair(columns)) and (len(columns) == 2 or rows.selection.by_default):
+        return read_column(rows, pair[1])[0], read_column(rows, pair[0])[0]
     return None
 
 

@@ -16,6 +16,7 @@ from dbclust.answers import answer_types
 from dbclust.blocks import sizes, table
 from dbclust.blocks.endings import Ending
 from dbclust.blocks.passes import Passes
+from dbclust.blocks.reports import ReportEnding
 from dbclust.declarations import Function, load
 from dbclust.errors import TooLargeError
 from dbclust.features.rows import held_width
@@ -61,9 +62,9 @@ def collected_report(engine: Engine, source: Source) -> dict[str, Any]:
         [columns] = engine.collect(_in_one_task(engine, source, tasks.report_as_piece, PIECES)) or [{}]
     else:
         held, columns = spread
-        if isinstance(columns, Ending):
+        if isinstance(columns, ReportEnding):
             held, summaries = _through_tiles(engine, source, held, columns)
-            columns = cast(Any, columns).report(summaries)
+            columns = columns.report(summaries)
         engine.release(held)
     return dict(columns)
 
@@ -96,9 +97,8 @@ def _in_passes(
 ) -> tuple[DataFrame, Any] | None:
     """The held blocks, and what the passes return. None where one task is the better way, or the only one."""
     request, limits = source.request, _sizes(source, source.widths[1])
-    if source.count <= min(
-        limits.block_rows, _FEWEST_ROWS_A_TASK if request.selection.partition else source.count
-    ):
+    is_worth_sharing = request.selection.partition and source.count > _FEWEST_ROWS_A_TASK
+    if source.count <= limits.block_rows and not is_worth_sharing:
         return None
     inputs = source.inputs()
     if source.partitions < min(engine.parallelism, source.ranges):

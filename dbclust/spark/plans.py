@@ -7,18 +7,19 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from dbclust.declarations import Function, Method, Report
+from dbclust.declarations import Function, Method, Output
 from dbclust.errors import ArgumentError
 from dbclust.features.names import kept_names
 from dbclust.features.schema import SourceColumn
 from dbclust.planning.feature_report import described_columns
 from dbclust.planning.inputs import alias
+from dbclust.planning.reports import report_columns
 from dbclust.request import Request, read_request
 from dbclust.spark import models
 from dbclust.spark.answers import answer_rows, labelled_rows
 from dbclust.spark.columns import answer_schema, output_value, type_name
 from dbclust.spark.engine import Engine
-from dbclust.spark.source import Source, hold_source
+from dbclust.spark.source import hold_source
 
 Frames = Mapping[str, DataFrame]
 
@@ -71,30 +72,18 @@ def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
 
 
 def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
-    return _report(engine, hold_source(engine, request, frames["source"]), request.selection.partition)
-
-
-def _plan_report_by_label(engine: Engine, request: Request, frames: Frames) -> DataFrame:
-    selection = request.selection
-    keys = tuple(dict.fromkeys((*selection.partition, selection.sides["output"].column)))
-    return _report(engine, hold_source(engine, request, frames["source"]), keys)
-
-
-def _report(engine: Engine, source: Source, keys: tuple[SourceColumn, ...]) -> DataFrame:
-    function, columns = source.request.call.function, source.request.schemas["source"].columns
-    assert isinstance(function, Report)
-    kept = kept_names([column.name for column in columns], [output.name for output in function.outputs])
-    rows = source.looked_up(answer_rows(engine, source), "group_row", keys)
-    named = [(f"group_row.{alias(column)}", kept[column.position]) for column in keys]
-    named += [(output_value(output, f"answer.{output.name}"), output.name) for output in function.outputs]
-    if function.with_source_rows:
-        others = [column for column in columns if column not in keys]
-        rows = source.looked_up(rows, "source_row", others)
-        named += [(f"source_row.{alias(column)}", kept[column.position]) for column in others]
-    groups = [
-        sql.col(f"group_row.{alias(column)}").asc_nulls_last()
-        for column in source.request.selection.partition
-    ]
+    source, named = hold_source(engine, request, frames["source"]), []
+    looked_up: dict[str, list[SourceColumn]] = {}
+    for name, made_of, pointer in report_columns(request):
+        if isinstance(made_of, Output):
+            named.append((output_value(made_of, f"answer.{name}"), name))
+        else:
+            named.append((f"{pointer}.{alias(made_of)}", name))
+            looked_up.setdefault(pointer, []).append(made_of)
+    rows = answer_rows(engine, source)
+    for pointer, columns in looked_up.items():
+        rows = source.looked_up(rows, pointer, columns)
+    groups = [sql.col(f"group_row.{alias(key)}").asc_nulls_last() for key in request.selection.partition]
     return _select(rows.orderBy(*groups, "row_no"), named)
 
 
@@ -125,6 +114,5 @@ _PLANS = {
     "dbclust.planning.models:plan_prediction": _plan_prediction,
     "dbclust.planning.models:plan_model": _plan_model,
     "dbclust.planning.reports:plan": _plan_report,
-    "dbclust.planning.reports:plan_by_label": _plan_report_by_label,
     "dbclust.planning.feature_report:plan": _plan_feature_report,
 }

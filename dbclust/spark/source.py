@@ -71,8 +71,6 @@ class Source:
 
     def looked_up(self, answers: DataFrame, pointer: str, wanted: Sequence[SourceColumn]) -> DataFrame:
         """A report's rows, with a struct named as the answer's field `pointer`: the source row that it points to."""
-        if not wanted:
-            return answers
         fields = ", ".join(map(alias, wanted))
         rows = self.rows.selectExpr(f"row_no AS {pointer}_no", f"struct({fields}) AS {pointer}")
         if self.ranges == 1:

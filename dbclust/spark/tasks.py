@@ -19,7 +19,7 @@ from dbclust.algorithms.points import Labels
 from dbclust.answers import answer, answer_types, to_arrow
 from dbclust.blocks.endings import Ending
 from dbclust.blocks.passes import Pass, Records, SourceBlock, summarize_all
-from dbclust.blocks.records import opaque
+from dbclust.blocks.records import joined
 from dbclust.call import speaking_for
 from dbclust.declarations import Function, load
 from dbclust.errors import DbclustError
@@ -161,10 +161,7 @@ def work(ending: Ending, only_early: bool, batches: Batches) -> Batches:
         if key < 0 or (only_early and not ending.is_early(key)):
             yield from (_batch([key], [piece]) for _, piece in pieces)
             continue
-        parts = [pickle.loads(piece) for _, piece in pieces]
-        records = np.concatenate([opaque(part) for part in parts]).view(parts[0].dtype)
-        del parts
-        answers, summary, onward = ending.work(key, records)
+        answers, summary, onward = ending.work(key, joined([pickle.loads(piece) for _, piece in pieces]))
         yield from _records([(ANSWERS, answers), *onward])
         yield _piece(SUMMARY, (key, summary))
 

@@ -56,9 +56,8 @@ def means(values: Floats, weights: Floats, bounds: Ints, metric: int = EUCLIDEAN
 def distances_to(centers: Floats, points: Points) -> Floats:
     """From each row to its group's one centre."""
     own = Centers(centers, np.arange(len(centers) + 1))
-    distances: Floats = with_distances(points, own, np.zeros(len(points.values), np.int32)).columns[
-        "distance"
-    ]
+    labels = np.zeros(len(points.values), np.int32)
+    distances: Floats = with_distances(points, own, labels).columns["distance"]
     return distances
 
 

@@ -36,9 +36,8 @@ class Scores(NamedTuple):
 
 def score(points: Points, labels: Floats, sample_size: int | None, seed: int, runs: int = 1) -> Scores:
     """O(n log n + sample_size²) a group. By default, the sample is one that keeps so many `runs` quick."""
-    noise_share = totals(points.weights * (labels == NOISE), points.bounds) / totals(
-        points.weights, points.bounds
-    )
+    noise_weights = totals(points.weights * (labels == NOISE), points.bounds)
+    noise_share = noise_weights / totals(points.weights, points.bounds)
     clustered = membership(labels, points.bounds, (labels != NOISE) & (points.weights > 0))
     bounds, counts = clustered.bounds, sizes_of(clustered.bounds)
     if not len(clustered.rows):

@@ -70,10 +70,8 @@ def silhouettes(members: Points, bounds: Ints, copies: Floats, size: int, seed: 
     # The mean distance to the cluster's other rows, diluted by the row's own copies, which are at distance 0.
     weight_as_other = np.zeros(len(members.weights))
     weight_as_other[others.rows] = others.weights
-    own_weights, cluster_weights = (
-        members.weights[asking.rows],
-        totals(members.weights, members.bounds)[clusters],
-    )
+    own_weights = members.weights[asking.rows]
+    cluster_weights = totals(members.weights, members.bounds)[clusters]
     company = cluster_weights - np.minimum(own_weights, per_row(copies, asking.bounds))
     with np.errstate(all="ignore"):
         within = np.where(to_own > 0, to_own / (drawn_weights[clusters] - weight_as_other[asking.rows]), 0)

@@ -34,15 +34,10 @@ class Boxes(NamedTuple):
         if colors is not None and count:
             shared[first:] = np.pad(colors, (0, first - count), "edge")
         while first > 1:
-            level, left, right = (
-                slice(first // 2, first),
-                slice(first, 2 * first, 2),
-                slice(first + 1, 2 * first, 2),
-            )
-            lows[level], highs[level] = (
-                np.minimum(lows[left], lows[right]),
-                np.maximum(highs[left], highs[right]),
-            )
+            level = slice(first // 2, first)
+            left, right = slice(first, 2 * first, 2), slice(first + 1, 2 * first, 2)
+            lows[level] = np.minimum(lows[left], lows[right])
+            highs[level] = np.maximum(highs[left], highs[right])
             shared[level] = np.where(shared[left] == shared[right], shared[left], _MIXED)
             first //= 2
         return cls(lows, highs, shared)

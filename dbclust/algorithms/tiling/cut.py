@@ -173,9 +173,8 @@ def route(cut: Cut, rows: Floats) -> tuple[Ints, Floats]:
         return route_to_regions(cut, rows)
     crowd_of_row = cut.crowds.locate(cut.form, rows)
     host_shares, guest_shares = np.diff(cut.firsts) // cut.guest_shares, cut.guest_shares
-    lots = _scramble(
-        rows[:, 0]
-    )  # the sample has the rows whose highest bits are least; shares go by the lowest
+    # The sample has the rows whose highest bits are least. Shares go by the lowest bits, so the two are unrelated.
+    lots = _scramble(rows[:, 0])
 
     hosts = np.flatnonzero(crowd_of_row != LOOSE)
     crowds = crowd_of_row[hosts]
