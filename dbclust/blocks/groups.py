@@ -163,11 +163,8 @@ def _run_group(
             if not count:
                 return Outcome(None)
     width = 3 if call.metric == "haversine" else sum(reading.widths)
-    most_rows = reading.sizes.most_rows
-    spare_share = min(most_rows, _MOST_SPARE_ROWS) / reading.count
-    group = Group(
-        count, metrics.CODES[call.metric], width, most_rows, spare_share, reading.encoding, space, code
-    )
+    spare_share = min(reading.sizes.most_rows, _MOST_SPARE_ROWS) / reading.count
+    group = Group(count, metrics.CODES[call.metric], width, spare_share, reading.encoding, space, code)
     return Outcome(group, (yield from through(partial(embedded, space), steps(group))))
 
 

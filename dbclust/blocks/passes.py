@@ -51,7 +51,6 @@ class Group(NamedTuple):
 
     count: its usable rows, which have some weight.
     metric and width: those of its blocks' points.
-    most_rows: how many of them fit the memory budget.
     spare_share: the share of them that may stay in memory between passes, beside that of other groups.
     code: the one that its rows have, or 0 for a whole table.
     """
@@ -59,7 +58,6 @@ class Group(NamedTuple):
     count: int  # type: ignore[assignment]
     metric: int
     width: int
-    most_rows: int
     spare_share: float
     encoding: Encoding
     space: Space

@@ -2,26 +2,34 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dbclust.declarations import SEED, Option, Output, Report
+from dbclust.declarations import SEED, Method, Option, Output, Report
 from dbclust.errors import ArgumentError
-from dbclust.functions import (
-    agnes,
-    birch,
-    bisecting_kmeans,
-    density_peaks,
-    diana,
-    isodata,
-    kmeans,
-    kmedoids,
-    ordered_clusters,
-)
+from dbclust.functions import declared
 from dbclust.functions._judging import PROVENANCE, SAMPLE_SIZE, SAMPLING, SCORES
 from dbclust.functions._passing import MethodChoice
 from dbclust.options import Choice, Either, Whole
 
-_MODULES = (kmeans, bisecting_kmeans, kmedoids, isodata, birch, agnes, diana, density_peaks, ordered_clusters)
+_WITH_K = {
+    function.name: function
+    for function in declared(but=__name__)
+    if isinstance(function, Method) and any(option.name == "k" for option in function.options)
+}
+# The order settles that of the positional arguments, so these keep their places and any other follows.
+_FIRST = (
+    "kmeans",
+    "bisecting_kmeans",
+    "kmedoids",
+    "isodata",
+    "birch",
+    "agnes",
+    "diana",
+    "density_peaks",
+    "ordered_clusters",
+)
 _OTHER_WAYS_TO_SET_K = ("cut", "min_rho", "min_delta")
-_CHOICE = MethodChoice.of((module.FUNCTION for module in _MODULES), ("k", "seed", *_OTHER_WAYS_TO_SET_K))
+_CHOICE = MethodChoice.of(
+    (_WITH_K[name] for name in (*_FIRST, *_WITH_K)), ("k", "seed", *_OTHER_WAYS_TO_SET_K)
+)
 METHODS = _CHOICE.methods
 
 _MOST_TRIED = 1000
