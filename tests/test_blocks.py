@@ -179,6 +179,8 @@ def test_rows_that_scaling_leaves_without_a_direction(con):
         ("i * 3 AS userid", "'userid' is unique and named like a key"),
         ("i % 9 AS zip", "'zip' is named like a code"),
         ("(i % 3)::DOUBLE AS user_id", "'user_id' is named like a key"),
+        ("i // 3000 + x0 / 9 AS z, i // 3000 AS mine", "'mine' looks like the labels"),
+        ("45292 + i % 2 AS date", "'date' looks like dates"),
         ("if(i < 1500, NULL, x0) AS gappy", "'gappy' has no value in 30% of the rows"),
         ("x0 + 99 * (i < 2500)::INTEGER AS income", "'income' holds 99."),
         ("i || ',5-' AS price", "'price' is text, but holds numbers"),

@@ -15,7 +15,7 @@ from dbclust.blocks import sizes
 from dbclust.blocks.passes import Pass, Passes, SourceBlock, through
 from dbclust.call import Call
 from dbclust.errors import DataError
-from dbclust.features import doubts
+from dbclust.features import doubts, stray_labels
 from dbclust.features.choice import Selection, refuses_guesses
 from dbclust.features.dataset import check_ranges, usable_rows, weight_step
 from dbclust.features.encoding import Encoding, check_category_count, encode
@@ -24,8 +24,16 @@ from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.request import Request
 
 
+class Matrix(NamedTuple):
+    """Some rows, their features as one matrix in the user's units, and their numbers in the table."""
+
+    rows: SourceRows
+    values: Floats
+    numbers: Ints
+
+
 class Encoded(NamedTuple):
-    """A block as one matrix in the user's units. `usable` is None where every row is."""
+    """A `Matrix` that knows its usable rows. `usable` is None where every row is."""
 
     values: Floats
     sides: Mapping[str, Floats]
@@ -59,7 +67,7 @@ class Reading:
                 usable = usable_rows(self.call, self.selection, rows, values, survey(values))
             yield Encoded(values, rows.sides, rows.groups, numbers, usable)
 
-    def matrices(self, block: SourceBlock) -> Iterator[tuple[SourceRows, Floats, Ints]]:
+    def matrices(self, block: SourceBlock) -> Iterator[Matrix]:
         """A few rows at a time, since one-hot encoding can make a block far larger than it came."""
         count = block.rows.count
         step = -(-count // -(-count // self.sizes.block_rows))
@@ -69,7 +77,7 @@ class Reading:
             parts = [_of_width(p[own], w) for p, w in zip(block.rows.parts, self.widths, strict=True)]
             sides = {option: side[own] for option, side in block.rows.sides.items()}
             rows = SourceRows(len(numbers), parts, sides, None if groups is None else groups[own])
-            yield rows, encode(self.selection, rows, self.encoding.categories)[0], numbers
+            yield Matrix(rows, encode(self.selection, rows, self.encoding.categories)[0], numbers)
 
 
 def _of_width(part: Any, width: int) -> Any:
@@ -96,13 +104,7 @@ def read_table(request: Request, count: int, text_samples: Sequence[Sequence[str
     reading = yield from _find_encoding(call, selection, count)
     overview = yield from through(reading.matrices, _look_over(reading))
     if overview.tally is not None:
-        unique = []
-        for column in doubts.possible_keys(overview.tally):
-            if (yield from through(reading.matrices, _is_unique(reading, column, count))):
-                unique.append(column)
-                break
-        for doubt in doubts.doubts_from(call, selection, text_samples, overview.tally, unique):
-            raise DataError(doubt.message)
+        yield from through(reading.matrices, _refuse_guesses(reading, overview.tally, text_samples))
     check_ranges(call, reading.encoding, Survey(overview.low <= overview.high, overview.low, overview.high))
     step = weight_step(overview.weighted, overview.heaviest)
     return replace(reading, weight_step=step, all_usable=overview.usable == count)
@@ -158,7 +160,7 @@ def _look_over(reading: Reading) -> Passes[_Overview]:
     return overview
 
 
-def _overview(reading: Reading, block: tuple[SourceRows, Floats, Ints]) -> _Overview:
+def _overview(reading: Reading, block: Matrix) -> _Overview:
     call, selection, (rows, values, _) = reading.call, reading.selection, block
     found = survey(values)
     usable = usable_rows(call, selection, rows, values, found)
@@ -175,9 +177,30 @@ def _merge_overviews(parts: list[_Overview]) -> _Overview:
     return _Overview(np.min(lows, 0), np.max(highs, 0), sum(usable), sum(weighted), max(heaviest), tally)
 
 
-def _is_unique(reading: Reading, column: SourceColumn, count: int) -> Passes[bool]:
+def _refuse_guesses(
+    reading: Reading, counted: doubts.Tally, text_samples: Sequence[Sequence[str | None]]
+) -> Passes[None]:
+    unique, ends_in_labels = [], False
+    for column in doubts.possible_keys(counted):
+        if (yield from _is_unique(reading, column)):
+            unique.append(column)
+            break
+    if not unique and doubts.may_end_in_labels(counted):
+        found = yield Pass(partial(_moments, counted), stray_labels.merge_moments, "looking for labels")
+        ends_in_labels = stray_labels.follow_a_feature(found)
+    for doubt in doubts.doubts_from(
+        reading.call, reading.selection, text_samples, counted, unique, ends_in_labels
+    ):
+        raise DataError(doubt.message)
+
+
+def _moments(counted: doubts.Tally, block: Matrix) -> stray_labels.Moments:
+    return stray_labels.moments(block.values, counted.low, counted.high)
+
+
+def _is_unique(reading: Reading, column: SourceColumn) -> Passes[bool]:
     """Takes the values by hash, as many at a time as fit. The first share nearly always shows a repeat."""
-    shares = -(-count // (2 * sizes.for_width(1).most_rows))
+    shares = -(-reading.count // (2 * sizes.for_width(1).most_rows))
     for share in range(shares):
         summarize = partial(_values_in_share, reading.encoding.spans[column], share, shares)
         if not (yield Pass(summarize, _merge_unique, "looking for keys"))[0]:
@@ -185,10 +208,8 @@ def _is_unique(reading: Reading, column: SourceColumn, count: int) -> Passes[boo
     return True
 
 
-def _values_in_share(
-    span: slice, share: int, shares: int, block: tuple[SourceRows, Floats, Ints]
-) -> tuple[bool, Floats]:
-    values = block[1][:, span.start]
+def _values_in_share(span: slice, share: int, shares: int, block: Matrix) -> tuple[bool, Floats]:
+    values = block.values[:, span.start]
     values = values[~np.isnan(values)]
     keys = random_keys(Points.of(values[:, None]), 0)
     return _merge_unique([(True, values[(keys * shares).astype(np.int64) == share])])

@@ -7,6 +7,7 @@ from functools import lru_cache
 from dbclust.functions import all_methods
 
 _ROW_LABELS = re.compile(r"index|rownames?|row_?(id|no|num|number)|unnamed: \d+|__index_level_\d+__|level_0")
+_DATE_WORDS = ("date", "datetime", "timestamp", "birthdate", "birthday", "dob", "datum", "fecha")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
@@ -22,6 +23,17 @@ def is_key(name: str) -> bool:
 
 def is_code(name: str) -> bool:
     return _words(name)[-1] in ("code", "zip", "zipcode", "postcode", "postalcode", "fips")
+
+
+def is_label(name: str) -> bool:
+    """As people call a method's `output`."""
+    return _words(name)[-1] in ("cluster", "label", "regime", "seg", "segment", "subcluster", "subsegment")
+
+
+def is_date(name: str) -> bool:
+    words = _words(name)
+    is_dated = words[-1] in ("at", "on", "day") or any(word in _DATE_WORDS for word in words)
+    return is_dated and "per" not in words
 
 
 def is_latitude(name: str) -> bool:
