@@ -60,6 +60,7 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
     with speaking_for(function.name):
         for name in arguments.keys() - declared.keys():
             raise ArgumentError(f"there is no option {name}. The options are {', '.join(declared)}.")
+        arguments = _under_first_names(function, arguments)
         for name, option in declared.items():
             value = arguments.get(name)
             if value is None and not option.required:
@@ -73,6 +74,16 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
         if function.check is not None:
             function.check(options)
     return Call(function, options, kinds)
+
+
+def _under_first_names(function: Function, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    renamed = dict(arguments)
+    for option in function.all_options:
+        if option.same_as and (value := renamed.pop(option.name, None)) is not None:
+            if renamed.get(option.same_as) is not None:
+                raise ArgumentError(f"{option.name} is a second name for {option.same_as}. Give only one.")
+            renamed[option.same_as] = value
+    return renamed
 
 
 def _describe_misfit(option: Option, value: Any) -> str:

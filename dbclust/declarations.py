@@ -14,13 +14,17 @@ METRICS_WITH_MEANS = ("euclidean", "cosine", "haversine")
 
 @dataclass(frozen=True)
 class Option:
-    """Left out or NULL, an option has its default. A required one has none."""
+    """Left out or NULL, an option has its default. A required one has none.
+
+    same_as: the option that this is only a second name for. A checked call has the value under that name.
+    """
 
     name: str
     kind: Kind
     help: str
     default: Any = None
     required: bool = False
+    same_as: str = ""
 
 
 @dataclass(frozen=True)

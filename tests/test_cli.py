@@ -54,7 +54,8 @@ def stored_labels(source):
 @pytest.mark.parametrize("name", all_functions())
 def test_every_function_has_a_command_with_its_options(name):
     text = run(name, "--help").stdout
-    assert all(flag_name(option.name) in text for option in all_functions()[name].all_options[1:])
+    options = all_functions()[name].all_options[1:]
+    assert all((flag_name(option.name) in text) != bool(option.same_as) for option in options)
 
 
 def test_a_method_and_its_query_give_the_same():

@@ -204,3 +204,13 @@ def test_bad_calls(con, options, message):
     make_table(con, [0, 1], segment=[0, 1])
     with pytest.raises(duckdb.Error, match=f"cluster_scores: .*{message}"):
         call(con, "cluster_scores", **options)
+
+
+@pytest.mark.parametrize("function", ["cluster_summary", "cluster_scores"])
+def test_labelled_is_a_second_name_for_the_source(con, function):
+    con.execute("CREATE TABLE t AS SELECT i::DOUBLE AS x, i // 3 AS cluster FROM range(6) AS r(i)")
+    expected = con.sql(f"FROM {function}('t')").fetchall()
+    for name in ("labelled", "source"):
+        assert con.sql(f"FROM {function}({name} := 't')").fetchall() == expected
+    with pytest.raises(duckdb.Error, match="labelled is a second name for source"):
+        con.sql(f"FROM {function}('t', labelled := 't')")

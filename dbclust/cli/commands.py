@@ -136,7 +136,7 @@ def _label(
 def _run_function(function: Function, source: str, db: Path | None, **flags: Any) -> None:
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
     first = function.all_options[0].name
-    options = {option.name: flags[option.name] for option in function.all_options[1:]}
+    options = {option.name: flags[option.name] for option in function.all_options[1:] if not option.same_as}
     csv_options = {flag.name: flags[flag.name] for flag in CSV_FLAGS}
     with own_errors(as_flag):
         checked_call(function, {first: source, **options})  # before a large file is read

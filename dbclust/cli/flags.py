@@ -20,7 +20,7 @@ def flag_name(option: str) -> str:
 
 def flags_of(function: Function) -> list[click.Parameter]:
     """All but the first, the rows to read, which is an argument."""
-    return [_flag(option) for option in function.all_options[1:]]
+    return [_flag(option) for option in function.all_options[1:] if not option.same_as]
 
 
 def _flag(option: Option) -> click.Option:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from dbclust.declarations import OUTPUT, Option, Output, Report
+from dbclust.declarations import OUTPUT, SOURCE, Option, Output, Report
 from dbclust.options import Column, Whole
 
 LABELS = Option("output", Column(reading="category"), "The column of labels. -1 is noise.", OUTPUT.default)
+LABELLED = Option("labelled", SOURCE.kind, "A second name for `source`.", same_as=SOURCE.name)
 SAMPLE_SIZE = Option(
     "sample_size",
     Whole(2),
@@ -42,3 +43,7 @@ class LabelReport(Report):
     @property
     def shared_options(self) -> tuple[Option, ...]:
         return tuple(LABELS if option is OUTPUT else option for option in super().shared_options)
+
+    @property
+    def all_options(self) -> tuple[Option, ...]:
+        return (*super().all_options, LABELLED)
