@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse.csgraph import connected_components
 
 from dbclust import runtime
-from dbclust.algorithms import metrics
+from dbclust.algorithms import copies, metrics
 from dbclust.algorithms.dbscan import method, walks
 from dbclust.algorithms.neighbors import index
 from dbclust.algorithms.neighbors.grid import Grid
@@ -132,6 +132,25 @@ def test_threads_and_indexes_agree_on_many_rows(eps, min_pts, monkeypatch):
         on_tree = method.run(points, eps, min_pts)
     assert partition(on_grid.labels) == partition(on_tree.labels)
     assert np.array_equal(on_grid.columns["role"], on_tree.columns["role"])
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_copies_are_merged_first(seed, monkeypatch):
+    monkeypatch.setattr(copies, "_LEAST_ROWS", 100)
+    points, eps, min_pts = awkward(seed, [1, 2, 3, 14], most=80)
+    rows = np.random.default_rng(seed).integers(0, len(points.values), 1200)
+    weights = np.resize(points.weights, 1200) / 4
+    points = Points.of(points.values[rows], weights, points.metric)
+    assert len(copies.merge_copies(points).points.values) == len(np.unique(points.values, axis=0))
+    assert found(points, eps, 4 * min_pts) == by_definition(points, eps, 4 * min_pts)
+
+
+def test_merging_copies_gives_up_when_the_sample_misleads(monkeypatch):
+    points = Points.of(np.arange(60_000)[:, None])
+    assert copies.merge_copies(points) is None
+    monkeypatch.setattr(copies, "_estimate_distinct", lambda values: 10)
+    assert copies.merge_copies(points) is None
+    assert len(copies.merge_copies(Points.of([[0.0], [-0.0], [1.0]] * 20_000)).points.values) == 2
 
 
 def test_a_long_kernel_call_stops_and_is_resumed():

@@ -47,13 +47,6 @@ def unite(parent: Ints, i: int, j: int) -> int:
             return root
 
 
-@inner_kernel
-def adopt(parent: Ints, i: int, later: int) -> None:
-    """`unite`, when the later point is most likely still alone."""
-    if not compare_and_swap(parent, later, later, i):
-        unite(parent, i, later)
-
-
 def number_roots(parent: Ints, bounds: Ints) -> Labels:
     """At each root, its cluster's number, counting from 0 in each group. Other entries mean nothing."""
     numbers = np.empty(len(parent), np.int32)
@@ -66,5 +59,6 @@ def _number_roots(parent: Ints, bounds: Ints, numbers: Labels) -> None:
     for group in range(len(bounds) - 1):
         count = 0
         for i in range(np.uint64(bounds[group]), np.uint64(bounds[group + 1])):
-            numbers[i] = count
-            count += parent[i] == np.int64(i)
+            if parent[i] == np.int64(i):
+                numbers[i] = count
+                count += 1

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
+from dbclust.algorithms.copies import merge_copies
 from dbclust.algorithms.dbscan import steps
 from dbclust.algorithms.dbscan.forest import find, number_roots, plant
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.neighbors.index import Reach, batches, build_index, with_reach
+from dbclust.algorithms.neighbors.index import Index, Reach, batches, build_index, with_reach
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.sorting import distinct_points
 from dbclust.algorithms.subsets import subset
@@ -60,11 +61,22 @@ def _label(
 ) -> None:
     if not points.weights.all():
         return _label_with_weightless(points, reach, min_pts, labels, roles)
-    index = build_index(points, reach, places)
+    if places is None and (merged := merge_copies(points)):
+        count = len(merged.points.values)
+        own_labels, own_roles = np.empty(count, np.int32), np.empty(count, np.int8)
+        _label_on_index(merged.points, build_index(merged.points, reach), min_pts, own_labels, own_roles)
+        merged.spread(own_labels, labels)
+        merged.spread(own_roles, roles)
+    else:
+        _label_on_index(points, build_index(points, reach, places), min_pts, labels, roles)
+
+
+def _label_on_index(points: Points, index: Index, min_pts: int, labels: Labels, roles: Roles) -> None:
     core, accompanied = steps.find_core(index, points.weights, min_pts)
     parent = steps.connect(index, core)
     nearest = steps.attach(index, parent, accompanied)
     numbers = number_roots(parent, points.bounds)
+    roles[:] = CORE_ROLE  # most are, and a scattered write is dear
     arguments = (index.rows, parent, numbers, accompanied, nearest, labels, roles)
     runtime.run_chunks(_write_rows, len(core), *arguments, chunk=1 << 17, name="labelling")
 
@@ -77,7 +89,7 @@ def _write_rows(
     for position in range(start, stop):
         row = np.uint64(rows[position])
         if parent[position] != NOISE:
-            labels[row], roles[row] = numbers[find(parent, position)], CORE_ROLE
+            labels[row] = numbers[find(parent, position)]
         elif accompanied[position] and nearest[position] != NOISE:
             labels[row], roles[row] = numbers[find(parent, nearest[position])], BORDER_ROLE
         else:

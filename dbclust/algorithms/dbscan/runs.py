@@ -50,6 +50,7 @@ def core_lanes(parent: Ints, first: int, stop: int) -> int:
 def common_root(parent: Ints, runs: Runs, start: int, end: int) -> int:
     """The cluster of all the range's core points: NOISE if there are none, MIXED if not yet one."""
     root, block, is_long = NOISE, start, end - start > _LONG_RANGE
+    known = NOISE  # the last parent that led to the root
     while block < end:
         first, step, run = block, WIDTH, block // WIDTH
         if is_long and block % WIDTH:
@@ -57,11 +58,13 @@ def common_root(parent: Ints, runs: Runs, start: int, end: int) -> int:
         elif is_long and runs.stop[run] >= block + 2 * WIDTH:  # its first core point speaks for the run
             first, step = min(runs.next_core[run], end), (runs.stop[run] - block) // WIDTH * WIDTH
         core = core_lanes(parent, first, end)
-        if core and root == NOISE:
-            root = find(parent, first + lowest_lane(core))
-        others = core & ~lanes_equal(parent, first, root)
-        while others and find(parent, first + lowest_lane(others)) == root:
-            others &= others - 1
+        others = core & ~lanes_equal(parent, first, root) & ~lanes_equal(parent, first, known)
+        while others:
+            known = parent[np.uint64(first + lowest_lane(others))]
+            found = find(parent, known)
+            if root != NOISE and found != root:
+                break
+            root, others = found, others & (others - 1) & ~lanes_equal(parent, first, known)
         if others:
             root = MIXED
             break

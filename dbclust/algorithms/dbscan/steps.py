@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.dbscan import blocked, walks
 from dbclust.algorithms.dbscan.forest import plant
 from dbclust.algorithms.dbscan.runs import find_runs
+from dbclust.algorithms.neighbors.grid import Grid
 from dbclust.algorithms.neighbors.index import Index
 from dbclust.algorithms.neighbors.pairs import PairFinder
 from dbclust.algorithms.points import Flags, Floats, Ints
@@ -30,6 +32,9 @@ def connect(index: Index, core: Flags) -> Ints:
     if isinstance(index, PairFinder):
         blocked.connect(index, parent)
     else:
+        one_group = isinstance(index.layout, Grid) or len(index.layout.roots) == 1
+        arguments = (index.space, index.packets, one_group, parent)
+        runtime.run_chunks(walks.chain, len(index.packets) - 1, *arguments, chunk=1 << 13, name="connecting")
         index.sweep(walks.connect, parent, find_runs(parent), name="connecting")
     return parent
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbclust.algorithms.dbscan.forest import adopt, find, unite
+from dbclust.algorithms.dbscan.forest import find, unite
 from dbclust.algorithms.dbscan.runs import MIXED, Runs, common_root, core_lanes
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import (
@@ -32,6 +32,7 @@ from dbclust.algorithms.neighbors.walk import (
 from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
 
 _WORK_A_CALL = 1 << 24  # points scanned times features: under 0.1 s
+_STRIDE = 8  # packets that may be passed over together
 _MANY = 64  # a weight for which it pays to look for ranges that are in reach as a whole
 
 
@@ -119,16 +120,52 @@ def _weight_within(space: Space, i: int, start: int, end: int, sums: Floats, nee
 
 
 @kernel(_nrt=False)
+def chain(start: int, last: int, space: Space, packets: Ints, one_group: bool, parent: Ints) -> None:
+    """Unite the core points within each packet, and with the last one before it if they reach that.
+
+    No other thread reads these entries yet, so plain stores do. Crowded places become long runs under one parent.
+    """
+    hub = NOISE
+    for packet in range(start, last):
+        first, stop = packets[packet], packets[packet + 1]
+        core = core_lanes(parent, first, stop)
+        if not core:
+            continue
+        linked, leader = (packet_near(space, hub, first) & core, parent[hub]) if hub != NOISE else (0, NOISE)
+        reaches = -1 if linked == core else _reaches(space, first, core)
+        for at in range(stop - first):
+            if core >> at & 1:
+                reached = reaches >> (WIDTH * at) & 0xFF
+                parent[np.uint64(first + at)] = leader if reached & linked else first + lowest_lane(reached)
+                hub = first + at if one_group else NOISE
+
+
+@inner_kernel
+def _reaches(space: Space, first: int, core: int) -> int:
+    """Who reaches whom among eight points is a matrix of 64 bits, which Warshall's algorithm closes."""
+    reaches = 0
+    for at in range(WIDTH):
+        near = packet_near(space, first + at, first) & core
+        reaches |= (near & -(core >> at & 1)) << (WIDTH * at)
+    for at in range(WIDTH):
+        reaches |= (reaches >> at & 0x0101010101010101) * (reaches >> (WIDTH * at) & 0xFF)
+    return reaches
+
+
+@kernel(_nrt=False)
 def connect(
     packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
     parent: Ints, runs: Runs,
 ) -> int:  # fmt: skip
-    """Unite each core point with the earlier ones in reach, passing over ranges already in its cluster."""
+    """After `chain`, unite each core point with the earlier ones in reach, passing over those in its cluster."""
     work = 0
     while packet < last and work < _WORK_A_CALL:
         first, stop = packets[packet], packets[packet + 1]
+        beyond = packets[min(packet + _STRIDE, last)]
+        if _is_settled(layout, walk, parent, runs, first, beyond):
+            packet = min(packet + _STRIDE, last)
+            continue
         core = core_lanes(parent, first, stop)
-        _unite_packet(space, first, core, parent)
         size = start_walk(layout, walk, first, stop, True) if core else 0
         while size:
             size -= 1
@@ -146,7 +183,10 @@ def connect(
             while lanes:
                 i = first + lowest_lane(lanes)
                 lanes &= lanes - 1
-                if root == MIXED or find(parent, i) != find(parent, root):
+                kin = lanes_equal(parent, first, parent[np.uint64(i)])
+                if root != MIXED and find(parent, i) == find(parent, root):
+                    lanes &= ~kin
+                else:
                     _unite_within(space, i, start, end, parent, root != MIXED)
                     work += (end - start) * len(space.columns)
         packet += 1
@@ -154,18 +194,17 @@ def connect(
 
 
 @inner_kernel
-def _unite_packet(space: Space, first: int, core: int, parent: Ints) -> None:
-    """Who reaches whom among eight points is a matrix of 64 bits, which Warshall's algorithm closes."""
-    reaches = 0
-    for at in range(WIDTH if core & (core - 1) else 0):
-        near = packet_near(space, first + at, first) & core
-        reaches |= (near & -(core >> at & 1)) << (WIDTH * at)
-    for at in range(WIDTH):
-        reaches |= (reaches >> at & 0x0101010101010101) * (reaches >> (WIDTH * at) & 0xFF)
-    for at in range(1, WIDTH):
-        leader = lowest_lane(reaches >> (WIDTH * at) & 0xFF | 1 << at)
-        if leader != at:
-            adopt(parent, first + leader, first + at)
+def _is_settled(layout: Layout, walk: Walk, parent: Ints, runs: Runs, first: int, stop: int) -> bool:
+    """Whether these points are a run under one parent, in one cluster with every earlier core point around them."""
+    leader = parent[np.uint64(stop - 1)]
+    if leader == NOISE or parent[np.uint64(first)] != leader:
+        return False
+    root = common_root(parent, runs, first, stop)
+    size = start_walk(layout, walk, first, stop, True) if root != MIXED else -1
+    while size > 0:
+        around = common_root(parent, runs, walk.parts[size - 1, START], walk.parts[size - 1, STOP])
+        size = -1 if (around != root) & (around != NOISE) else size - 1
+    return size == 0
 
 
 @inner_kernel

@@ -6,13 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, is_squared
-from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread
+from dbclust.algorithms.literals import ZERO
+from dbclust.algorithms.metrics import accumulate, is_squared
+from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.points import Floats
-
-# Typed, since Numba compiles a function anew for each plain constant that it is passed.
-_SQUARES, _TWO, _THREE = np.array([EUCLIDEAN, 2, 3], np.int64)
 
 
 class Space(NamedTuple):
@@ -34,22 +32,28 @@ def span_of(metric: int, limit: float) -> float:
 @inner_kernel
 def packet_near(space: Space, i: int, first: int) -> int:
     """The mask of position i's neighbours among the eight positions from `first` on."""
-    if space.plain_width == 2:  # with constants, the loop over features is unrolled
-        return _within(space.columns, i, first, _SQUARES, _TWO, space.limit)
-    if space.plain_width == 3:
-        return _within(space.columns, i, first, _SQUARES, _THREE, space.limit)
-    if space.plain_width:
-        return _within(space.columns, i, first, _SQUARES, space.plain_width, space.limit)
-    near = _within(space.columns, i, first, space.metric, len(space.columns), space.limit)
+    if space.plain_width == 2 or space.plain_width == 3:
+        return _within_few(space, i, first, space.limit)
+    reduced = spread(0.0)
+    for feature in range(len(space.columns)):
+        reduced = accumulate(space.metric, reduced, _differences(space.columns, feature, i, first))
+    near = int(reduced <= spread(space.limit))
     return near & _in_time(space, i, first) if len(space.times) else near
 
 
 @inner_kernel
-def _within(columns: Floats, i: int, first: int, metric: int, width: int, limit: float) -> int:
-    reduced = spread(0.0)
-    for feature in range(width):
-        difference = load(columns, (feature, first)) - spread(columns[feature, np.uint64(i)])
-        reduced = accumulate(metric, reduced, difference)
+def _differences(columns: Floats, feature: int, i: int, first: int) -> Lanes:
+    return load(columns, (feature, first)) - spread(columns[feature, np.uint64(i)])
+
+
+@inner_kernel
+def _within_few(space: Space, i: int, first: int, limit: float) -> int:
+    """For two or three plain features, where a loop would cost more than its turns."""
+    x, y = _differences(space.columns, ZERO, i, first), _differences(space.columns, ZERO + 1, i, first)
+    reduced = x * x + y * y
+    if space.plain_width == 3:
+        z = _differences(space.columns, ZERO + 2, i, first)
+        reduced = reduced + z * z
     return int(reduced <= spread(limit))
 
 
@@ -61,23 +65,23 @@ def _in_time(space: Space, i: int, first: int) -> int:
 @inner_kernel
 def span_near(space: Space, i: int, first: int, end: int, limit: float) -> int:
     """The mask of the positions within `limit` of i, among up to SPAN of those in `first:end`."""
-    if space.plain_width == 3 and end - first <= 2 * WIDTH:
-        near = _within(space.columns, i, first, _SQUARES, _THREE, limit)
-        near |= _within(space.columns, i, first + WIDTH, _SQUARES, _THREE, limit) << WIDTH
-    elif space.plain_width:
-        near = _span_within(space.columns, i, first, _SQUARES, space.plain_width, limit)
+    if space.plain_width == 2 or space.plain_width == 3:
+        near = _within_few(space, i, first, limit) | _within_few(space, i, first + WIDTH, limit) << WIDTH
+        if end - first > 2 * WIDTH:
+            near |= _within_few(space, i, first + 2 * WIDTH, limit) << 2 * WIDTH
+            near |= _within_few(space, i, first + 3 * WIDTH, limit) << 3 * WIDTH
     else:
-        near = _span_within(space.columns, i, first, space.metric, len(space.columns), limit)
+        near = _span_within(space.columns, i, first, space.metric, limit)
         for shift in range(0, SPAN if len(space.times) else 0, WIDTH):
             near &= ~((0xFF ^ _in_time(space, i, first + shift)) << shift)
     return near & (1 << min(end - first, SPAN)) - 1
 
 
 @inner_kernel
-def _span_within(columns: Floats, i: int, first: int, metric: int, width: int, limit: float) -> int:
+def _span_within(columns: Floats, i: int, first: int, metric: int, limit: float) -> int:
     a = b = c = d = spread(0.0)  # four sums at once keep the processor's adders busy
     limits = spread(limit)
-    for feature in range(width):
+    for feature in range(len(columns)):
         value = spread(columns[feature, np.uint64(i)])
         a = accumulate(metric, a, load(columns, (feature, first)) - value)
         b = accumulate(metric, b, load(columns, (feature, first + WIDTH)) - value)
