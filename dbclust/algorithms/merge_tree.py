@@ -82,8 +82,8 @@ def _merge(first: Ints, second: Ints, sets: Ints, left: Ints, right: Ints, sizes
         sets[point, 0], sets[point, 1] = -1, point
     for edge in range(len(first)):
         ahead = min(edge + _AHEAD, len(first) - 1)
-        prefetch(sets, first[ahead], 0)
-        prefetch(sets, second[ahead], 0)
+        prefetch(sets, (first[ahead], 0))
+        prefetch(sets, (second[ahead], 0))
         one, other = np.uint64(first[edge]), np.uint64(second[edge])
         while sets[one, 0] >= 0:
             one = np.uint64(sets[one, 0])
