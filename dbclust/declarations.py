@@ -102,7 +102,7 @@ class Function:
 class Method(Function):
     """A function that labels every row: `run(points, **own_options)` returns a `Clustering`.
 
-    outputs: the columns after `cluster`, named without that prefix.
+    outputs: the columns after `cluster`, named without that prefix: numbers, booleans or choices.
     distinct: `run` gets the distinct rows in value order, with added weights, so that settling a tie by
         position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
     grouped: `run` takes all groups in one call. Otherwise it is called for each.

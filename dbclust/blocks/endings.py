@@ -51,7 +51,7 @@ class Ending:
     @cached_property
     def _no_answer(self) -> Records:
         types = answer_types(self.reading.call.function)
-        fields = {"row": np.int64} | {name: arrow_type(t).to_pandas_dtype() for name, t in types.items()}
+        fields = {"row": np.int64} | {name: _held_as(type_) for name, type_ in types.items()}
         columns = {name: np.full(1, _null(np.dtype(kind)), kind) for name, kind in fields.items()}
         return pack(columns | ({"tile": np.full(1, _FINAL)} if self._renumbers else {}))
 
@@ -165,22 +165,29 @@ class Ending:
 
     def columns(self, answers: Records, numbers: Mapping[int, Labels]) -> dict[str, NDArray[Any]]:
         """`cluster` and the method's columns. NULL is masked, or NaN."""
-        columns = {name: answers[name].copy() for name in answer_types(self.reading.call.function)}
+        types = answer_types(self.reading.call.function)
+        columns = {name: answers[name].copy() for name in types}
         if self._renumbers:
             labels, tiles = columns["cluster"], answers["tile"]
             local = np.flatnonzero((tiles != _FINAL) & (labels > NOISE))
             for key, rows in split(tiles[local], local):
                 labels[rows] = numbers[key][labels[rows]]
-        return {
-            name: column
-            if column.dtype.kind == "f"
-            else np.ma.masked_array(column, column == _null(column.dtype))
-            for name, column in columns.items()
-        }
+        return {name: _with_nulls(column, types[name]) for name, column in columns.items()}
 
 
 def _named(found: Clustering) -> dict[str, Any]:
     return {"cluster": found.labels, **found.columns}
+
+
+def _held_as(sql_type: str) -> Any:
+    """A type with a value to spare for NULL."""
+    return np.int8 if sql_type == "BOOLEAN" else arrow_type(sql_type).to_pandas_dtype()
+
+
+def _with_nulls(column: NDArray[Any], sql_type: str) -> NDArray[Any]:
+    if column.dtype.kind == "f":
+        return column
+    return np.ma.masked_array(column > 0 if sql_type == "BOOLEAN" else column, column == _null(column.dtype))
 
 
 def _null(dtype: np.dtype[Any]) -> Any:
