@@ -8,6 +8,7 @@ from dbclust.algorithms.hierarchy.tree_table import row_trees
 from dbclust.algorithms.points import Floats, Ints
 from dbclust.algorithms.subsets import group_starts
 from dbclust.features.dataset import prepare
+from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
 from dbclust.request import Request
 
@@ -17,6 +18,7 @@ def list_nodes(request: Request, rows: SourceRows) -> dict[str, Floats | Ints]:
     dataset = prepare(request.call, request.selection, rows)
     if not dataset.group_count:
         return {"node_id": np.empty(0)}
+    check_resolution(request.call, dataset)
     points, trees = dataset.points, row_trees(dataset.points, request.call["linkage"])
     leaf_counts = np.diff(points.bounds)
     is_leaf = np.tile([False, True], dataset.group_count).repeat(

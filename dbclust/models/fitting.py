@@ -18,6 +18,7 @@ from dbclust.algorithms.subsets import places_in_group, subset
 from dbclust.call import Call
 from dbclust.features.choice import Selection
 from dbclust.features.dataset import Dataset, prepare
+from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
 from dbclust.functions.cluster_model import METHODS
 from dbclust.models import refit
@@ -63,6 +64,7 @@ def fit_groups(model_call: Call, selection: Selection, dataset: Dataset) -> list
 
 
 def _fit_centers(call: Call, dataset: Dataset) -> CenterFit:
+    check_resolution(call, dataset)
     if isinstance(call.options.get("init"), Starts):
         return refit.fit_from_model(call, dataset)[0]
     points, method, options = dataset.points, call.function.name, labelling.method_options(call, dataset)
