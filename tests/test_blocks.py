@@ -10,14 +10,16 @@ import pytest
 
 import dbclust
 from dbclust import progress
+from dbclust.algorithms.centers import birch, isodata
 from dbclust.algorithms.points import Points
 from dbclust.algorithms.scaling import fit_scaling
+from dbclust.blocks import centers, scaling, sizes, table
 from dbclust.blocks import groups as large_groups
-from dbclust.blocks import scaling, sizes, table
-from dbclust.blocks.passes import Block, drive, summarize_all
+from dbclust.blocks.passes import Block, Group, drive, summarize_all
 from dbclust.functions import all_methods
 from dbclust.options import Column
 from dbclust.udfs import inboxes
+from tests.center_definitions import cut
 from tests.helpers import blobs, call_sql, make_table
 from tests.test_promises import METHODS
 
@@ -63,6 +65,19 @@ def test_more_rows_than_a_sample_holds(con, method):
     make_table(con, blobs(40_000, count=7, spread=0.3), w=weights)
     limits = sizes.Sizes(9000, 2000, 9000)
     assert len(set(labels_both_ways(con, method, limits=limits, k=6, weight="w"))) >= 3
+
+
+@pytest.mark.parametrize(("method", "most_passes"), [("birch", 3), ("isodata", 6)])
+def test_what_the_first_passes_hold_saves_later_ones(method, most_passes):
+    """BIRCH runs its early waves on held rows, and ISODATA its first plain rounds on a grown sample."""
+    points, passes = Points.of(blobs(400_000, count=7, spread=0.3)), []
+    options = {option.name: option.default for option in all_methods()[method].options} | {"k": 6}
+    blocks = [Block(part, part.values, {}, np.arange(80_000)) for part in cut(points, 5)]
+    steps = getattr(centers, f"fit_{method}")(Group(400_000, 0, 2, 100_000, 0.25, None, None), **options)
+    found = drive(steps, lambda step: passes.append(step) or summarize_all(step, blocks))
+    whole = getattr({"birch": birch, "isodata": isodata}[method], f"fit_{method}")(points, **options)
+    assert found.values.tolist() == whole.centers.values.tolist()
+    assert len(passes) <= most_passes
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "haversine"])

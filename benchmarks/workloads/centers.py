@@ -1,7 +1,9 @@
 """The centre-based methods beside scikit-learn, `superkmeans`, `kmedoids` and `betula-cluster`."""
 
+import timeit
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,9 @@ from benchmarks import data
 from benchmarks.data import Matrix
 from benchmarks.workload import Peer, Workload
 from benchmarks.workloads.dbscan import GROUP_ROWS, groups
+from dbclust.algorithms.centers import isodata, kmeans
+from dbclust.algorithms.centers.lloyd import HeldRows
+from dbclust.algorithms.points import Points
 
 Options = dict[str, Any]
 
@@ -128,10 +133,35 @@ def check_medoids(ours: pa.Table, options: Options, peer_labels: Any) -> str:
     return f"total distance {ratio:.4f} of the peer's"
 
 
+def our_k_means(options: Options) -> Peer:
+    """No package offers ISODATA, so it is set beside as many of Lloyd's rounds as `max_iter` allows it."""
+
+    def fit(values: Matrix) -> Any:
+        start = np.array([distinct_rows(data.table(values[:10_000]), options["k"])])
+        return kmeans.kmeans(Points.of(values), options["k"], start, **GIVEN).labels
+
+    return Peer(f"our kmeans, {ROUNDS} rounds", fit)
+
+
 def check_isodata(ours: pa.Table, options: Options, _peer_labels: Any) -> str:
-    count = len(ours["cluster"].unique())
+    """It also compares the two fits by the round: ISODATA's steps on its sample, and its rounds on all rows."""
+    count, values = len(ours["cluster"].unique()), data.matrix(ours)
     assert options["k"] / 2 <= count <= 2 * options["k"]
-    return f"{count} clusters"
+
+    def timed(fit: Callable[[Matrix], Any]) -> tuple[float, int, int]:
+        steps = mock.patch.object(isodata, "split", side_effect=isodata.split)
+        rounds = mock.patch.object(HeldRows, "sum_up", autospec=True, side_effect=HeldRows.sum_up)
+        with steps as splits, rounds as sums:
+            fit(values)
+        on_all_rows = sum(call.args[0].rows.values is values for call in sums.call_args_list)
+        return min(timeit.repeat(lambda: fit(values), number=1, repeat=3)), splits.call_count, on_all_rows
+
+    seconds, steps, rounds = timed(
+        lambda rows: isodata.isodata(Points.of(rows), options["k"], max_iter=ROUNDS)
+    )
+    plain_seconds, _, plain_rounds = timed(our_k_means(options).fit)
+    ratio = seconds / (steps + rounds) / (plain_seconds / plain_rounds)
+    return f"{count} clusters; {steps} rounds on the sample, {rounds} on all rows, each {ratio:.2f} of a kmeans round"
 
 
 def on_blobs(
@@ -200,13 +230,12 @@ WORKLOADS = [
     on_blobs("kmedoids-16d", "kmedoids", (10_000, 16), {"k": 20}, [faster_pam], check_medoids),
     on_blobs("birch-2d", "birch", (1_000_000, 2), {"k": 20, "threshold": 1}, [betula], ALIKE),
     on_blobs("birch-16d", "birch", (200_000, 16), {"k": 20, "threshold": 15}, [betula], ALIKE),
-    # No package offers ISODATA. It runs at most as many rounds as kmeans-given-16d, to compare with that.
     on_blobs(
         "isodata-16d",
         "isodata",
         (1_000_000, 16),
         {"k": 64, "max_iter": ROUNDS},
-        [],
+        [our_k_means],
         check_isodata,
         target=0.5,
     ),

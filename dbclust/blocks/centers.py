@@ -8,16 +8,16 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers import birch as cf
-from dbclust.algorithms.centers import bisecting, cf_growth, lloyd, medoid_refinement, nearest, sampling
+from dbclust.algorithms.centers import bisecting, lloyd, medoid_refinement, nearest, sampling
 from dbclust.algorithms.centers import isodata as iso
 from dbclust.algorithms.centers import kmeans as means
 from dbclust.algorithms.centers import kmedoids as medoids
 from dbclust.algorithms.centers.groups import Centers
 from dbclust.algorithms.centers.sums import merge_sums
 from dbclust.algorithms.points import Floats, Points
+from dbclust.blocks import waves
 from dbclust.blocks.borders import move_centers
 from dbclust.blocks.passes import Block, ByBlock, Group, Pass, Passes
-from dbclust.blocks.waves import add_wave
 from dbclust.features.rows import working_bytes
 
 
@@ -57,12 +57,10 @@ def fit_birch(
     group: Group, k: int | None, threshold: float | None, branching: int, leaf_size: int, min_size: float
 ) -> Passes[Centers]:
     k = None if k is None else min(k, group.count)
-    first = partial(_with_keys, _Sieve(cf_growth.FIRST_WAVE), cf_growth.SEED)
-    sample = yield Pass(first, partial(sampling.merge_samples, size=cf_growth.FIRST_WAVE), "sampling")
-    growth = cf_growth.first_wave(sample, k, threshold, branching, leaf_size)
-    while growth.reached < 1:
-        growth = yield from add_wave(group, growth)
-    state = cf.global_centers(growth.tree, group.metric, k, min_size)
+    tree, some_rows = yield from waves.grow_tree(group, k, threshold, branching, leaf_size)
+    state = cf.global_centers(tree, group.metric, k, min_size)
+    if _cluster_weights(some_rows, state.centers).all():
+        return Centers.of(state.centers)
     weights = yield Pass(on_points(_cluster_weights, state.centers), sum, "assigning")
     if k is None or weights.all():
         return Centers.of(state.centers[weights > 0])
@@ -73,7 +71,7 @@ def fit_birch(
 def fit_isodata(
     group: Group, k: int, min_size: float, max_iter: int, seed: int, **limits: Any
 ) -> Passes[Centers]:
-    sample = yield from _sample(group, iso.sample_size(k), k, seed)
+    sample = yield from _sample(group, iso.sample_size(k), k, seed, grows=True)
     centers = iso.explore(sample, k, min_size, max_iter=max_iter, seed=seed, **limits)
     while True:
         moved, weights = yield from _lloyd(group, lloyd.State(centers.values, max_iter), means.TOL)
@@ -116,44 +114,26 @@ def _cluster_weights(points: Points, centers: Floats) -> Any:
     return np.bincount(nearest.nearest_labels(points, Centers.of(centers)), points.weights, len(centers))
 
 
-def _sample(group: Group, size: int, k: int, seed: int) -> Passes[Points]:
+def _sample(group: Group, size: int, k: int, seed: int, grows: bool = False) -> Passes[Points]:
     rows = min(size, group.count)
     work = f"starting from a sample of {rows:,} rows of {group.width:,} features"
     runtime.require_memory(working_bytes(rows, group.width), work, "use a lower k or fewer features")
-    survey = partial(_with_keys, partial(_survey, _Sieve(size)), seed)
+    survey = partial(_with_keys, partial(_survey, sampling.Sieve(size)), seed)
     surveyed = yield Pass(survey, partial(sampling.merge_surveys, size=size), "sampling")
     if (whole := sampling.whole_table(surveyed, size)) is not None:
         return whole
     guide = sampling.guide_from(surveyed, k, seed)
-    draw = partial(_with_keys, partial(_draw, _Sieve(size), guide), seed)
+    size = sampling.grown_size(surveyed) if grows else size
+    draw = partial(_with_keys, partial(_draw, sampling.Sieve(size), guide), seed)
     drawn = yield Pass(draw, partial(sampling.merge_samples, size=size), "sampling")
     return sampling.reweigh(drawn, guide, seed)
 
 
-class _Sieve:
-    """`smallest_keys`, less the rows that the blocks seen so far rule out of the merged sample.
-
-    What it remembers saves work and changes no result, so it may be copied, shared by threads or forgotten.
-    """
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._lowest: Floats = np.empty(0)
-
-    def __call__(self, points: Points, keys: Floats) -> sampling.Sample:
-        if len(lowest := self._lowest) > self._size:
-            rows = np.flatnonzero(keys <= lowest[-1])
-            points, keys = Points.of(points.values[rows], points.weights[rows], points.metric), keys[rows]
-        sample = sampling.smallest_keys(points, keys, self._size)
-        self._lowest = np.union1d(self._lowest, sample.keys)[: self._size + 1]
-        return sample
-
-
-def _survey(sieve: _Sieve, points: Points, keys: Floats) -> sampling.Survey:
+def _survey(sieve: sampling.Sieve, points: Points, keys: Floats) -> sampling.Survey:
     return sampling.Survey(sieve(points, keys), sampling.bucket_weights(points, keys))
 
 
-def _draw(sieve: _Sieve, guide: sampling.Guide, points: Points, keys: Floats) -> sampling.Sample:
+def _draw(sieve: sampling.Sieve, guide: sampling.Guide, points: Points, keys: Floats) -> sampling.Sample:
     return sieve(points, sampling.priorities(points, keys, guide))
 
 

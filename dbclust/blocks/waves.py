@@ -1,60 +1,116 @@
-"""A wave of BIRCH over blocks.
+"""BIRCH's waves over blocks. They give the tree that they give in memory.
 
-The rows near an entry come back as sums. The others come back whole, to be inserted in the order of their
-keys. If they are too many to hold, further passes fetch the rest, and the tree is the same.
+The first pass keeps the rows with the smallest keys, and the early waves run on those. A later wave is a pass:
+the rows near an entry come back as sums, and the others come back whole, to be inserted in the order of their
+keys. If they are too many to hold, further passes fetch the rest.
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dbclust.algorithms.centers import cf_growth
-from dbclust.algorithms.centers.sampling import Sample, random_keys
+from dbclust.algorithms.centers.cf_growth import FIRST_WAVE, SEED, Growth, Summary
+from dbclust.algorithms.centers.cf_tree import Tree
+from dbclust.algorithms.centers.sampling import (
+    Sample,
+    Sieve,
+    in_key_order,
+    join_samples,
+    merge_samples,
+    random_keys,
+)
 from dbclust.algorithms.points import Points
 from dbclust.blocks.passes import Block, Group, Pass, Passes
 
 _FEWEST_ROWS = 64
 
 
-class _Part(NamedTuple):
-    """Of the other rows, `summary` holds only those with keys up to `last_key`."""
+class _Held(NamedTuple):
+    """Of some rows, all those with keys up to `last_key`. They stay in pieces, since most merges need no copy."""
 
-    summary: cf_growth.Summary
+    pieces: list[Sample]
     last_key: float
 
 
-def add_wave(group: Group, growth: cf_growth.Growth) -> Passes[cf_growth.Growth]:
-    # Merging holds several parts at a time, and copies them.
-    room = max(_FEWEST_ROWS, int(group.spare_share * group.count) // 6)
+def grow_tree(
+    group: Group, k: int | None, threshold: float | None, branching: int, leaf_size: int
+) -> Passes[tuple[Tree, Points]]:
+    """The tree, and the rows of its first wave."""
+    room = max(_FEWEST_ROWS, int(group.spare_share * group.count) // 2)
+    first_pass = partial(_smallest, Sieve(FIRST_WAVE), 0.9 * room / group.count)
+    first, held = yield Pass(first_pass, partial(_merge_smallest, room), "sampling")
+    growth = _early_waves(cf_growth.first_wave(first, k, threshold, branching, leaf_size), held)
+    while growth.reached < 1:
+        growth = yield from _add_wave(growth, room)
+    return growth.tree, first.points
 
-    def keys_above(key: float) -> Pass:
-        return Pass(partial(_summarize, growth, key, room), partial(_merge, room), "building the tree")
 
-    part = yield keys_above(0.0)
-    grown = cf_growth.advance(growth, part.summary)
-    while part.last_key < math.inf:
-        part = yield keys_above(part.last_key)
-        grown = cf_growth.insert_rows(grown, part.summary.others.points, only_near=True)
+def _smallest(sieve: Sieve, share: float, block: Block) -> tuple[Sample, _Held]:
+    points, keys = block.points, random_keys(block.points, SEED)
+    rows = np.flatnonzero((keys <= share) & (points.weights > 0))
+    return sieve(points, keys), _Held([in_key_order(points, keys, rows)], share)
+
+
+def _merge_smallest(room: int, parts: list[tuple[Sample, _Held]]) -> tuple[Sample, _Held]:
+    samples, held = zip(*parts, strict=True)
+    return merge_samples(samples, FIRST_WAVE), _merge_held(held, room)
+
+
+def _early_waves(growth: Growth, held: _Held) -> Growth:
+    """Those that the held rows cover. It empties `held`."""
+    while growth.reached < 1 and cf_growth.wave_end(growth) <= held.last_key:
+        parts = [cf_growth.summarize(piece.points, piece.keys, growth) for piece in held.pieces]
+        growth = cf_growth.advance(growth, cf_growth.merge_summaries(parts))
+    held.pieces.clear()
+    return growth
+
+
+def _add_wave(growth: Growth, room: int) -> Passes[Growth]:
+    grown, last_key = growth, 0.0
+    while last_key < math.inf:
+        step = partial(_summarize, growth, last_key, room)
+        near, others = yield Pass(step, partial(_merge_wave, room), "building the tree")
+        if not last_key:
+            grown = cf_growth.advance(growth, near)
+        grown, last_key = (
+            cf_growth.insert_rows(grown, join_samples(others.pieces).points, only_near=True),
+            others.last_key,
+        )
+        others.pieces.clear()
     return grown
 
 
-def _summarize(growth: cf_growth.Growth, above: float, room: int, block: Block) -> _Part:
-    keys = random_keys(block.points, cf_growth.SEED)
+def _summarize(growth: Growth, above: float, room: int, block: Block) -> tuple[Summary, _Held]:
+    keys = random_keys(block.points, SEED)
     keys[keys <= above] = 0  # as if of an earlier wave
-    return _trimmed(cf_growth.summarize(block.points, keys, growth), math.inf, room)
+    summary = cf_growth.summarize(block.points, keys, growth)
+    return summary._replace(others=_up_to(summary.others, 0.0)), _merge_held(
+        [_Held([summary.others], math.inf)], room
+    )
 
 
-def _merge(room: int, parts: list[_Part]) -> _Part:
-    summaries, last_keys = zip(*parts, strict=True)
-    return _trimmed(cf_growth.merge_summaries(summaries), min(last_keys), room)
+def _merge_wave(room: int, parts: list[tuple[Summary, _Held]]) -> tuple[Summary, _Held]:
+    near, others = zip(*parts, strict=True)
+    return cf_growth.merge_summaries(near), _merge_held(others, room)
 
 
-def _trimmed(summary: cf_growth.Summary, last_key: float, room: int) -> _Part:
-    keys, (values, weights, metric, _) = summary.others
-    if len(keys) > room:
-        last_key = min(last_key, keys[room - 1])
-    if len(rows := np.flatnonzero(keys <= last_key)) < len(keys):
-        summary = summary._replace(others=Sample(keys[rows], Points.of(values[rows], weights[rows], metric)))
-    return _Part(summary, last_key)
+def _merge_held(parts: Sequence[_Held], room: int) -> _Held:
+    last_key = min(part.last_key for part in parts)
+    pieces = [_up_to(piece, last_key) for part in parts for piece in part.pieces]
+    if sum(len(piece.keys) for piece in pieces) <= room:
+        return _Held(pieces, last_key)
+    rows, kept = join_samples(pieces), 3 * room // 4
+    last_key = float(rows.keys[kept - 1]) if len(rows.keys) > kept else last_key
+    return _Held([_up_to(rows, last_key)], last_key)
+
+
+def _up_to(sample: Sample, key: float) -> Sample:
+    """A copy if any rows go, so that their memory goes too."""
+    if not len(sample.keys) or sample.keys[-1] <= key:
+        return sample
+    rows, (values, weights, metric, _) = np.flatnonzero(sample.keys <= key), sample.points
+    return Sample(sample.keys[rows], Points.of(values[rows], weights[rows], metric))

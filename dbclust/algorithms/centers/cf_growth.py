@@ -24,12 +24,11 @@ from dbclust.algorithms.centers.cf_tree import (
     joining_limits,
 )
 from dbclust.algorithms.centers.groups import (
-    join_groups,
     rows_per_task,
 )
 from dbclust.algorithms.centers.sampling import (
     Sample,
-    in_key_order,
+    join_samples,
     random_keys,
     smallest_keys,
 )
@@ -133,9 +132,7 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
     places = [numbers.take(part.slots) for part in parts]
     sums = merge_sums([part.sums for part in parts], places)
     squares = merge_sums([part.squares for part in parts], places)
-    keys = np.concatenate([part.others.keys for part in parts])
-    others = in_key_order(join_groups([part.others.points for part in parts]), keys, np.arange(len(keys)))
-    return Summary(slots, sums, squares, others)
+    return Summary(slots, sums, squares, join_samples([part.others for part in parts]))
 
 
 def advance(growth: Growth, summary: Summary) -> Growth:

@@ -54,7 +54,7 @@ def fit_isodata(
     init: str | Floats = "k-means++",
     seed: int = 0,
 ) -> Fit:
-    sample = representatives(points, sample_size(k), k, seed)
+    sample = representatives(points, sample_size(k), k, seed, grows=True)
     centers = explore(sample, k, min_size, max_std, min_distance, max_merges, max_iter, init, seed)
     fit = without_empty(points, lloyd(points, centers, max_iter, TOL))
     while True:
@@ -90,7 +90,9 @@ def explore(
     rows, has_enough = Centers(sample.values, sample.bounds), sizes_of(sample.bounds) >= k
     if not has_enough.any():
         return rows
-    sample = select_groups(sample, has_enough)
+    whole = sample = select_groups(sample, has_enough)
+    if sizes_of(whole.bounds).max() > sample_size(k):
+        sample = representatives(whole, sample_size(k), k, seed + 1)
     limits = np.empty((len(sample.bounds) - 1, 2))
     if None in (max_std, min_distance):
         limits = _default_limits(sample, k, seed)
@@ -122,7 +124,12 @@ def explore(
             unchanged[moving] = (unchanged[moving] + 1) * _are_equal(before, after)
             centers = replace_groups(centers, moving, after)
             report(1)
-    return replace_groups(rows, has_enough, at_least(centers, fewest))
+    centers = at_least(centers, fewest)
+    # The last splits leave the centres far from rest, and rounds on a grown sample save most of those on all rows.
+    if (sampled := sizes_of(whole.bounds) > sample_size(k)).any():
+        rested = lloyd(select_groups(whole, sampled), of_groups(centers, sampled), MAX_ITER, TOL / 4).centers
+        centers = replace_groups(centers, sampled, rested)
+    return replace_groups(rows, has_enough, centers)
 
 
 def _are_equal(before: Centers, after: Centers) -> Flags:

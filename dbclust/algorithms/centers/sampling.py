@@ -33,6 +33,7 @@ from dbclust.algorithms.subsets import subset
 _BUCKETS = 1 << 14
 _MOST_GUIDE_CENTERS = 32
 _GUIDE_ROWS = 2048
+_MOST_GROWN_VALUES = 1 << 20
 
 
 class Sample(NamedTuple):
@@ -109,6 +110,12 @@ def in_key_order(block: Points, keys: Floats, rows: NDArray[np.intp]) -> Sample:
     return Sample(merged.values[:, 0].copy(), Points.of(merged.values[:, 1:], merged.weights, block.metric))
 
 
+def join_samples(parts: Sequence[Sample]) -> Sample:
+    """All their rows, with equal ones merged."""
+    keys = np.concatenate([part.keys for part in parts])
+    return in_key_order(join_groups([part.points for part in parts]), keys, np.arange(len(keys)))
+
+
 def _head(points: Points, count: int) -> Points:
     return Points.of(points.values[:count], points.weights[:count], points.metric)
 
@@ -120,6 +127,25 @@ def merge_samples(parts: Sequence[Sample], size: int) -> Sample:
     parts = [Sample(part.keys[:n], _head(part.points, n)) for part, n in zip(parts, counts, strict=True)]
     keys = np.concatenate([part.keys for part in parts])
     return smallest_keys(join_groups([part.points for part in parts]), keys, size)
+
+
+class Sieve:
+    """`smallest_keys`, less the rows that the blocks seen so far rule out of the merged sample.
+
+    What it remembers saves work and changes no result, so it may be copied, shared by threads or forgotten.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._lowest: Floats = np.empty(0)
+
+    def __call__(self, points: Points, keys: Floats) -> Sample:
+        if len(lowest := self._lowest) > self._size:
+            rows = np.flatnonzero(keys <= lowest[-1])
+            points, keys = Points.of(points.values[rows], points.weights[rows], points.metric), keys[rows]
+        sample = smallest_keys(points, keys, self._size)
+        self._lowest = np.union1d(self._lowest, sample.keys)[: self._size + 1]
+        return sample
 
 
 def _buckets(keys: Floats) -> NDArray[np.int64]:
@@ -143,6 +169,13 @@ def whole_table(surveyed: Survey, size: int) -> Points | None:
     """All the distinct rows in value order, if they are few enough that no second pass is needed."""
     points = surveyed.sample.points
     return distinct_points(points).points if len(points.values) <= size else None
+
+
+def grown_size(surveyed: Survey) -> int:
+    """A sample size that follows the table's: a sixteenth of its distinct rows, within about 10 MB."""
+    keys, points = surveyed.sample
+    most = _MOST_GROWN_VALUES // (points.values.shape[1] + 2)
+    return max(len(keys) - 1, int(min(len(keys) / keys[-1] / 16, most)))
 
 
 def guide_from(surveyed: Survey, k: int, seed: int) -> Guide:
@@ -183,12 +216,17 @@ def reweigh(sample: Sample, guide: Guide, seed: int) -> Points:
     return distinct_points(points._replace(weights=np.ceil(weights / grid) * grid)).points
 
 
-def representatives(points: Points, size: int, k: int, seed: int) -> Points:
-    """For each group, at most `size` distinct rows with weight, in value order: all of them if they fit."""
+def representatives(points: Points, size: int, k: int, seed: int, grows: bool = False) -> Points:
+    """For each group, `size` distinct rows with weight, in value order, or all of them if they are fewer.
+
+    If the sample `grows`, a large group gives its `grown_size` instead.
+    """
     large = sizes_of(points.bounds) > size
     if not large.any():
         return _distinct(points)
-    parts = [_sample_group(points.group(group), size, k, seed) for group in np.flatnonzero(large).tolist()]
+    parts = [
+        _sample_group(points.group(group), size, k, seed, grows) for group in np.flatnonzero(large).tolist()
+    ]
     if large.all():
         return join_groups(parts)
     joined = join_groups([*parts, _distinct(select_groups(points, ~large))])
@@ -203,10 +241,10 @@ def _distinct(points: Points) -> Points:
     return distinct_points(subset(points, points.weights > 0)[0]).points
 
 
-def _sample_group(points: Points, size: int, k: int, seed: int) -> Points:
+def _sample_group(points: Points, size: int, k: int, seed: int, grows: bool) -> Points:
     keys = random_keys(points, seed)
     surveyed = survey(points, keys, size)
     if (whole := whole_table(surveyed, size)) is not None:
         return whole
     guide = guide_from(surveyed, k, seed)
-    return reweigh(draw(points, keys, guide, size), guide, seed)
+    return reweigh(draw(points, keys, guide, grown_size(surveyed) if grows else size), guide, seed)
