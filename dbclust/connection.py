@@ -5,6 +5,7 @@ import os
 import threading
 from contextlib import suppress
 from functools import cache
+from string import Template
 from typing import Any
 
 import duckdb
@@ -17,7 +18,9 @@ from dbclust.planning.templates import identifier, literal, render
 
 _installing = threading.Lock()
 _registrations = itertools.count()
-_REGISTRATION = "$registration"
+# NULL where another engine holds the tables, as SQLite does for one of its files.
+_OWN_DATABASE = """SELECT min(database_name) FROM duckdb_databases()
+WHERE database_name = current_database() AND type = 'duckdb'"""
 
 
 def connect(
@@ -45,12 +48,13 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
             if not _has_udfs(cursor):
                 _create_udfs(cursor)
             _create_shared_macros(cursor)
+        macros = _macros(cursor, "TEMP", "temp.main")
     if not _has_udfs(connection):
         raise DbclustError(
             "register: this transaction began before dbclust was registered on its database, and cannot "
             "see the functions. Commit or roll back, then register again."
         )
-    connection.execute(_macros("TEMP", "temp.main")).fetchall()
+    connection.execute(macros).fetchall()
     return connection
 
 
@@ -87,17 +91,20 @@ def _create_shared_macros(cursor: duckdb.DuckDBPyConnection) -> None:
         cursor.execute("ATTACH ':memory:' AS dbclust (READ_WRITE, HIDDEN true)").fetchall()
     except duckdb.BinderException:
         return  # the name is taken: by an earlier call, or by a database that nothing of ours may go into
-    cursor.execute(_macros("", "dbclust.main")).fetchall()
+    cursor.execute(_macros(cursor, "", "dbclust.main")).fetchall()
 
 
-def _macros(scope: str, schema: str) -> str:
+def _macros(cursor: duckdb.DuckDBPyConnection, scope: str, schema: str) -> str:
     """Connection numbers repeat from one database to the next, so each set of macros has a number too."""
-    return _unnumbered_macros(scope, schema).replace(_REGISTRATION, str(next(_registrations)))
+    [(database,)] = cursor.execute(_OWN_DATABASE).fetchall()
+    return _open_macros(scope, schema).safe_substitute(
+        registration=next(_registrations), database=literal(database)
+    )
 
 
 @cache
-def _unnumbered_macros(scope: str, schema: str) -> str:
-    return ";\n".join(_macro(function, scope, schema) for function in all_functions().values())
+def _open_macros(scope: str, schema: str) -> Template:
+    return Template(";\n".join(_macro(function, scope, schema) for function in all_functions().values()))
 
 
 def _macro(function: Function, scope: str, schema: str) -> str:
@@ -105,7 +112,8 @@ def _macro(function: Function, scope: str, schema: str) -> str:
     return render(
         "macro",
         scope=scope,
-        registration=_REGISTRATION,
+        registration="$registration",
+        database="$database",
         name=f"{schema}.{function.name}",
         function=literal(function.name),
         # A required option defaults to NULL too, so that leaving it out gets our message rather than a signature.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
+from dbclust.algorithms.gathering import take_rows
 from dbclust.algorithms.numbering import number_by_size
 from dbclust.algorithms.points import NOISE, Clustering, Floats, Ints, Points
 from dbclust.algorithms.sorting import distinct_points
@@ -84,8 +85,8 @@ def _run(method: Method, points: Points, options: Mapping[str, Any]) -> Clusteri
         return run(points, **options)
     distinct = distinct_points(points)
     found = run(distinct.points, **options)
-    columns = {name: column[distinct.of_row] for name, column in found.columns.items()}
-    return Clustering(found.labels[distinct.of_row], columns, found.numbered)
+    columns = {name: take_rows(column, distinct.of_row) for name, column in found.columns.items()}
+    return Clustering(take_rows(found.labels, distinct.of_row), columns, found.numbered)
 
 
 def _numbered(found: Clustering, points: Points, members: Floats) -> Clustering:
@@ -136,12 +137,17 @@ def spread(call: Call, dataset: Dataset, found: Clustering) -> dict[str, NDArray
     columns = {"cluster": found.labels, **found.columns}
     if dataset.positions is None:
         return columns
-    left_out = np.ones(dataset.source_count, np.bool_)
-    left_out[dataset.positions] = False
-    for name, column in columns.items():
-        whole = np.zeros(dataset.source_count, column.dtype)
-        whole[dataset.positions] = column
-        columns[name] = np.ma.masked_array(whole, left_out.copy())
+    is_whole = len(dataset.positions) == dataset.source_count
+    left_out = np.full(dataset.source_count, not is_whole)
+    if not is_whole:
+        left_out[dataset.positions] = False
+
+    def place(column: NDArray[Any]) -> NDArray[Any]:
+        placed = np.zeros(dataset.source_count, column.dtype)
+        placed[dataset.positions] = column
+        return np.ma.masked_array(placed, left_out.copy())
+
+    columns = dict(zip(columns, runtime.run_each(place, list(columns.values())), strict=True))
     for name, value in noise_columns(call).items():
         columns[name][dataset.weightless] = value
     return columns

@@ -5,7 +5,8 @@ $numbered,
 -- Here it decides whether they fit the memory budget.
 opened AS MATERIALIZED (
     SELECT _dbclust_open(
-        $request, count(*), [$widths], $text_samples, current_connection_id(), current_query_id()
+        $request, count(*), $first_number, [$widths], $text_samples,
+        current_connection_id(), current_query_id()
     ) AS ticket
     FROM numbered
 ),

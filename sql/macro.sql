@@ -6,6 +6,7 @@ FROM query(_dbclust_bind(to_json({
     'arguments': {$arguments},
     'settings': {
         'registration': $registration,
+        'database': $database,
         'threads': current_setting('threads'),
         'memory_limit': current_setting('memory_limit'),
         'preserve_insertion_order': current_setting('preserve_insertion_order')

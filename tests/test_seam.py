@@ -126,6 +126,79 @@ def test_the_source_is_evaluated_once(con):
     assert call(con, "dbscan", "FROM counting", eps=1)["x"] == [6, 7, 8, 9, 10]
 
 
+@pytest.mark.parametrize("name", ["t", "temp", "Memory", "main", 'a"b.c'])
+@pytest.mark.parametrize("kind", ["TABLE", "TEMP TABLE", "VIEW"])
+@pytest.mark.parametrize("column", ["temp", "memory", "main", "t", "rowid"])
+def test_no_name_passes_a_view_off_as_a_table(con, name, kind, column):
+    name = '"' + name.replace('"', '""') + '"'
+    con.execute(f"CREATE SEQUENCE s; CREATE {kind} {name} AS SELECT nextval('s') AS {column} FROM range(3)")
+    assert call(con, "dbscan", name, eps=1, columns=column)[column] == [1, 2, 3]
+
+
+def test_a_stored_table_is_not_copied(con):
+    con.execute("CREATE SCHEMA shop; CREATE TABLE shop.sales AS FROM points; CREATE VIEW seen AS FROM points")
+    con.execute("CREATE TEMP TABLE brief AS FROM points")
+    for source in ("points", "memory.points", "shop.sales", "memory.shop.sales", "brief", "seen"):
+        [(_, plan)] = con.execute(f"EXPLAIN (FORMAT json) FROM dbscan('{source}', 1)").fetchall()
+        assert ('"numbered"' in plan) == (source == "seen")
+
+
+@pytest.fixture
+def islands(con):
+    """With gaps among the rowids. A row's cluster is `x // 10`."""
+    con.execute("""CREATE TABLE islands AS SELECT i AS id, i % 1000 AS shop,
+        10 * (i % 7 // 4) + i % 100 / 100 AS x FROM range(400000) AS numbers(i)""")
+    con.execute("DELETE FROM islands WHERE id % 11 = 0")
+    return con
+
+
+def test_rows_deleted_and_added_in_an_open_transaction(islands):
+    islands.execute("BEGIN; INSERT INTO islands FROM islands; DELETE FROM islands WHERE id % 13 = 0")
+    found = islands.sql(
+        "SELECT count(*), bool_and(cluster = floor(x / 10)) FROM dbscan('islands', 1, columns := 'x')"
+    )
+    assert found.fetchall() == islands.sql("SELECT count(*), true FROM islands").fetchall()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM islands USING {0} AS d WHERE islands.id = d.id AND d.cluster = 1",
+        "DELETE FROM islands WHERE id IN (SELECT id FROM {0} WHERE cluster = 1)",
+        "DELETE FROM islands WHERE id NOT IN (SELECT id FROM {0} WHERE cluster = 0)",
+        "MERGE INTO islands USING {0} AS d ON islands.id = d.id WHEN MATCHED AND d.cluster = 1 THEN DELETE",
+    ],
+)
+def test_deleting_from_the_table_that_is_clustered(islands, statement):
+    expected = islands.sql("SELECT count(*), sum(id) FROM islands WHERE x < 10").fetchall()
+    islands.execute(statement.format("dbscan('islands', 1, columns := 'x')"))
+    assert islands.sql("SELECT count(*), sum(id) FROM islands").fetchall() == expected
+
+
+def test_adding_to_the_table_that_is_clustered(islands):
+    [(count,)] = islands.sql("SELECT count(*) FROM islands").fetchall()
+    islands.execute("INSERT INTO islands SELECT -id, cluster, x FROM dbscan('islands', 1, columns := 'x')")
+    added = islands.sql("SELECT count(*), bool_and(shop = floor(x / 10)) FROM islands WHERE id < 0")
+    assert added.fetchall() == [(count, True)]
+
+
+def test_a_delete_that_runs_ahead_of_the_scan_fails_and_loses_nothing(islands):
+    # Left to itself, DuckDB reads the whole call before it deletes. This makes it do both at once.
+    islands.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+    before = islands.sql("SELECT count(*) FROM islands").fetchall()
+    with pytest.raises(duckdb.Error, match="store the labels first"):
+        islands.execute("""MERGE INTO islands USING dbscan('islands', 1, columns := 'x') AS d
+            ON islands.id = d.id + 200000 WHEN MATCHED AND d.cluster = 1 THEN DELETE""")
+    assert islands.sql("SELECT count(*) FROM islands").fetchall() == before
+
+
+@pytest.mark.parametrize("column", ["bool", "tinyint", "uint", "bigint", "ubigint", "small_enum", "varchar"])
+def test_the_extreme_keys_of_a_type_and_null_are_three_groups(con, column):
+    con.execute(f"CREATE TABLE keyed AS SELECT {column} AS g, x FROM test_all_types(), points")
+    found = call(con, "dbscan", "keyed", eps=0.5, min_pts=2, columns="x", partition_by="g")
+    assert found["cluster"] == [-1] * 12
+
+
 def test_odd_column_names_stay_names(con):
     names = [
         "Größe (cm)",

@@ -5,12 +5,18 @@ import threading
 from dbclust import interrupts
 from dbclust.planning import planner
 
-# The columns that `describe` has seen, until `plan`, the very next thing bound, takes them.
-_described = threading.local()
+# What `locate` and `describe` have seen, until `plan`, the very next thing bound, takes it.
+_located, _described = threading.local(), threading.local()
 
 
 def bind(call_json: str) -> str:
+    vars(_located).clear()
     return planner.bind_relations(call_json)
+
+
+def locate(rowid_types: list[str]) -> str:
+    _located.has_rowid = "BIGINT" in rowid_types
+    return "seen"
 
 
 def describe(option: str, structs: list[str], lists: list[str]) -> str:
@@ -23,7 +29,10 @@ def describe(option: str, structs: list[str], lists: list[str]) -> str:
 
 
 def plan(call_json: str) -> str:
-    return planner.write_plan(call_json, vars(_described), interruptible=interrupts.watch())
+    has_rowid = vars(_located).pop("has_rowid", False)
+    return planner.write_plan(
+        call_json, vars(_described), has_rowid=has_rowid, interruptible=interrupts.watch()
+    )
 
 
 def _field_name(struct: str, type_: str) -> str:

@@ -36,7 +36,7 @@ class Packer:
         for option, side in zip(selection.sides, columns[len(self._widths) :], strict=False):
             fields[f"side {option}"] = as_numpy(side)
         if selection.partition:
-            fields["group"] = as_numpy(columns[-1]).astype(self._number_type)
+            fields["group"] = as_numpy(columns[-1])
         records = pack(fields)
         self._layout = records.dtype
         blocks = min(count, -(-records.nbytes // self._block_bytes))

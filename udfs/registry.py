@@ -22,10 +22,11 @@ def all_udfs() -> dict[str, Udf]:
         "_dbclust_describe": Udf(
             binding.describe, ["VARCHAR", "VARCHAR[]", "VARCHAR[]"], "VARCHAR", arrow=False
         ),
+        "_dbclust_locate": Udf(binding.locate, ["VARCHAR[]"], "VARCHAR", arrow=False),
         "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False),
         "_dbclust_open": Udf(
             streaming.open_inbox,
-            ["VARCHAR", "BIGINT", "BIGINT[]", "VARCHAR[][]", "UBIGINT", "UBIGINT"],
+            ["VARCHAR", "BIGINT", "BIGINT", "BIGINT[]", "VARCHAR[][]", "UBIGINT", "UBIGINT"],
             "BIGINT",
         ),
         "_dbclust_receive": Udf(streaming.receive, None, "BLOB"),

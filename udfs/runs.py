@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.points import Ints, Labels
+from dbclust.algorithms.points import Labels
 from dbclust.answers import answer_types, to_arrow
 from dbclust.blocks import sizes
 from dbclust.blocks.endings import Ending
@@ -57,6 +57,7 @@ class Run:
         self._numbers: dict[int, Labels] | None = None
         self._rows_seen = self._answered = self._round = self._held = 0
         self.is_done = self._is_packed = False
+        self.first_number = 0
         self._begin("packing")
 
     @property
@@ -85,7 +86,8 @@ class Run:
             parts, self._waiting = self._waiting, []
         return self._packer.unpack(joined(parts))
 
-    def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
+    def receive(self, batch: Sequence[Any]) -> Any:
+        row_numbers, columns = as_numpy(batch[0]), batch[1:]
         with self._lock:
             if self._count_rows(len(row_numbers)):
                 self._is_packed = True

@@ -1,5 +1,6 @@
 """The UDFs of `sql/answer.sql`: open an inbox, stream the rows into it, run the function."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.algorithms.points import Ints
 from dbclust.answers import answer, answer_types, to_arrow
 from dbclust.blocks import sizes
 from dbclust.call import speaking_for
@@ -22,23 +22,45 @@ from dbclust.request import Request, read_request
 from . import inboxes, pieces
 from .jobs import start_job
 
+_BATCH_ROWS = 2048
+_VALUES_A_COPY = 1 << 16
+
 
 class _Whole:
     """The inbox of a table that fits the memory budget. `runs.Run` is that of a larger one."""
 
-    def __init__(self, request: Request, count: int, text_samples: list[list[str | None]]) -> None:
+    def __init__(
+        self, request: Request, count: int, width: int, text_samples: list[list[str | None]]
+    ) -> None:
         self._request = request
         self._collector = RowCollector(request.selection, count)
         self._text_samples = text_samples
+        self._missing = count
+        self._waiting: list[Sequence[Any]] = []
+        self._batches_a_copy = max(1, _VALUES_A_COPY // (_BATCH_ROWS * (width + 1)))
+        self._lock = threading.Lock()
         self.is_done = False
+        self.first_number = 0
 
     @property
     def is_filling(self) -> bool:
-        return self._collector.missing > 0
+        return self._missing > 0
 
-    def receive(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
-        is_last = self._collector.add(row_numbers, columns)
-        return pieces.empty_block(len(row_numbers)) if is_last else pieces.no_blocks(len(row_numbers))
+    def receive(self, columns: Sequence[Any]) -> Any:
+        """Narrow batches wait for more, since each step of a copy costs more than its few values do."""
+        size, batches = len(columns[0]), []
+        with self._lock:
+            self._waiting.append(columns)
+            self._missing -= size
+            is_last = not self._missing
+            if is_last or len(self._waiting) == self._batches_a_copy:
+                batches, self._waiting = self._waiting, []
+        if batches:
+            row_numbers, *others = (
+                batches[0] if len(batches) == 1 else map(pa.concat_arrays, zip(*batches, strict=True))
+            )
+            self._collector.add(as_numpy(row_numbers), others)
+        return pieces.empty_block(size) if is_last else pieces.no_blocks(size)
 
     def route(self, blocks: Any) -> Any:
         return pieces.empty_piece()
@@ -56,7 +78,13 @@ def return_type(function: Function) -> str:
 
 
 def open_inbox(
-    requests: Any, counts: Any, widths: Any, text_samples: Any, connections: Any, queries: Any
+    requests: Any,
+    counts: Any,
+    first_numbers: Any,
+    widths: Any,
+    text_samples: Any,
+    connections: Any,
+    queries: Any,
 ) -> Any:
     request, count = read_request(requests[0].as_py()), counts[0].as_py()
     connection = (request.settings["registration"], connections[0].as_py())
@@ -68,6 +96,7 @@ def open_inbox(
         samples = [sample or [] for sample in text_samples[0].as_py()]
         with runtime.running(job), speaking_for(name):
             inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
+        inbox.first_number = first_numbers[0].as_py()
         ticket = inboxes.add(inbox, name, job, statement)
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]
 
@@ -77,7 +106,7 @@ def _inbox_for(request: Request, count: int, widths: list[int], samples: list[li
         if part[0].kind in CATEGORIES:
             check_category_count(part[0], width)
     if count <= sizes.for_width(held_width(request.call.function, sum(widths))).most_rows:
-        return _Whole(request, count, samples)
+        return _Whole(request, count, sum(widths), samples)
     if not passes_of(request):
         raise sizes.too_large(request.call, count, sum(widths))
     return load(f"{__package__}.runs:Run")(request, count, widths, samples)  # imports Numba
@@ -85,9 +114,9 @@ def _inbox_for(request: Request, count: int, widths: list[int], samples: list[li
 
 def receive(*batch: Any) -> Any:
     """Takes a ticket, row numbers, and the columns that a `RowCollector` takes."""
-    tickets, row_numbers, *columns = (column.chunk(0) for column in batch)
+    tickets, *columns = [column.chunk(0) for column in batch]
     with inboxes.using(tickets) as inbox:
-        return inbox.receive(as_numpy(row_numbers), columns)
+        return inbox.receive(columns)
 
 
 def run_function(tickets: Any, arrived: Any) -> Any:
@@ -95,6 +124,7 @@ def run_function(tickets: Any, arrived: Any) -> Any:
         first, columns = inbox.answer(arrived.chunk(0))
     if inbox.is_done:
         inboxes.remove(tickets[0].as_py())
+    first += inbox.first_number
     numbers = np.arange(first, first + len(next(iter(columns.values()))))
     columns = to_arrow({"answer_no": numbers}, {"answer_no": "BIGINT"}) | columns
     return pieces.in_one_list(pa.StructArray.from_arrays(list(columns.values()), list(columns)), len(tickets))

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
 from dbclust.algorithms import metrics
 from dbclust.algorithms.columns import Survey, survey
+from dbclust.algorithms.gathering import order_by_group, take_rows
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.scaling import fit_scaling
 from dbclust.call import Call, show
@@ -15,7 +17,7 @@ from dbclust.errors import DataError
 from dbclust.features.choice import Selection, refuses_guesses
 from dbclust.features.doubts import find_doubts
 from dbclust.features.encoding import Encoding, encode
-from dbclust.features.rows import SourceRows
+from dbclust.features.rows import SourceRows, as_numpy
 from dbclust.features.space import Space
 
 # Squares of differences, times weights, added over rows and features, must stay within float64.
@@ -150,10 +152,13 @@ def gather(
     count = rows.count if positions is None else len(positions)
     bounds = np.array([0, count] if count else [0], np.int64)
     if rows.groups is not None and count:
-        positions, bounds = _sort_by_group(rows.groups, np.arange(count) if positions is None else positions)
+        positions, bounds = _sort_by_group(rows.groups, positions)
 
-    sides = {option: side if positions is None else side[positions] for option, side in rows.sides.items()}
-    raw = values if positions is None else values.take(positions, axis=0)
+    sides = {
+        option: side if positions is None else take_rows(side, positions)
+        for option, side in rows.sides.items()
+    }
+    raw = values if positions is None else take_rows(values, positions)
     weights = sides.pop("weight", None)
     if weights is None:
         weights = np.ones(count)
@@ -166,13 +171,17 @@ def gather(
     )
 
 
-def _sort_by_group(groups: Ints, positions: Ints) -> tuple[Ints, Ints]:
-    position_bits = len(groups).bit_length()
-    keys = groups[positions] << position_bits | positions
-    keys.sort()
-    positions = keys & ((1 << position_bits) - 1)
-    keys >>= position_bits
-    return positions, np.r_[0, np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)]
+def _sort_by_group(groups: Ints, positions: Ints | None) -> tuple[Ints, Ints]:
+    """By rising code. Codes that lie far apart give way to their ranks."""
+    codes = np.ascontiguousarray(groups) if positions is None else groups[positions]
+    low, high = int(codes.min()), int(codes.max())
+    if high - low < len(codes):
+        order, bounds = order_by_group(codes - low, high - low + 1)
+    else:
+        coded = pa.Array.from_buffers(pa.int64(), len(codes), [None, pa.py_buffer(codes)]).dictionary_encode()
+        ranks = as_numpy(coded.dictionary).argsort().argsort()
+        order, bounds = order_by_group(ranks.take(as_numpy(coded.indices)), len(ranks))
+    return order if positions is None else positions[order], bounds
 
 
 def weight_step(count: int, largest: float) -> float:

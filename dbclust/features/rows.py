@@ -27,7 +27,7 @@ class SourceRows:
 
     parts: for each of `Selection.parts`, a matrix, or an Arrow array of text.
     sides: by option.
-    groups: numbers from 0 up that are equal within a group, or None without `partition_by`.
+    groups: codes that are equal within a group, or None without `partition_by`.
     text_samples: values of each of `Selection.sampled_text`.
     """
 
@@ -69,8 +69,6 @@ class RowCollector:
     def __init__(self, selection: Selection, count: int) -> None:
         self._selection = selection
         self._count = count
-        self.missing = count
-        self._lock = threading.Lock()
         self._stores = [
             _TextStore() if part[0].kind in CATEGORIES else _MatrixStore(part[0], count)
             for part in selection.parts
@@ -78,20 +76,16 @@ class RowCollector:
         self._sides = {option: np.empty(count) for option in selection.sides}
         self._groups = np.empty(count, np.int64) if selection.partition else None
 
-    def add(self, positions: Ints, columns: Sequence[Any]) -> bool:
-        """Whether this batch was the last."""
+    def add(self, positions: Ints, columns: Sequence[Any]) -> None:
         first, size = int(positions[0]), len(positions)
         is_run = positions[-1] - first == size - 1 and bool((positions[1:] > positions[:-1]).all())
         places = slice(first, first + size) if is_run else positions
-        with self._lock:
-            for store, column in zip(self._stores, columns, strict=False):
-                store.add(places, column)
-            for side, column in zip(self._sides.values(), columns[len(self._stores) :], strict=False):
-                side[places] = as_numpy(column)
-            if self._groups is not None:
-                self._groups[places] = as_numpy(columns[-1])
-            self.missing -= size
-            return self.missing == 0
+        for store, column in zip(self._stores, columns, strict=False):
+            store.add(places, column)
+        for side, column in zip(self._sides.values(), columns[len(self._stores) :], strict=False):
+            side[places] = as_numpy(column)
+        if self._groups is not None:
+            self._groups[places] = as_numpy(columns[-1])
 
     def rows(self, text_samples: Sequence[Sequence[str | None]] = ()) -> SourceRows:
         parts = [store.whole() for store in self._stores]
@@ -106,6 +100,7 @@ class _MatrixStore:
         self._count = count
         self._matrix: Floats | None = None
         self._gaps: list[slice | Ints] = []
+        self._lock = threading.Lock()
 
     def add(self, places: slice | Ints, batch: Any) -> None:
         if isinstance(batch, pa.StructArray):
@@ -121,10 +116,11 @@ class _MatrixStore:
             matrix[places] = block
 
     def _allocated(self, width: int) -> Floats:
-        if self._matrix is None:
-            require_room(self._count, width)
-            self._matrix = np.empty((self._count, width))
-        return self._matrix
+        with self._lock:
+            if self._matrix is None:
+                require_room(self._count, width)
+                self._matrix = np.empty((self._count, width))
+            return self._matrix
 
     def whole(self) -> Floats:
         if self._matrix is None:
@@ -181,14 +177,11 @@ def _lengths(lists: Any) -> Any:
 
 class _TextStore:
     def __init__(self) -> None:
-        self._positions: list[Ints] = []
-        self._batches: list[Any] = []
+        self._batches: list[tuple[Ints, Any]] = []
 
     def add(self, places: slice | Ints, text: Any) -> None:
-        self._positions.append(np.r_[places])
-        self._batches.append(text.cast(pa.large_string()))
+        self._batches.append((np.r_[places], text.cast(pa.large_string())))
 
     def whole(self) -> Any:
-        return pa.concat_arrays(self._batches).take(
-            np.argsort(np.concatenate(self._positions), kind="stable")
-        )
+        positions, texts = zip(*self._batches, strict=True)
+        return pa.concat_arrays(texts).take(np.argsort(np.concatenate(positions), kind="stable"))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbclust.call import show
-from dbclust.declarations import Output, load
+from dbclust.declarations import Method, Output, load
 from dbclust.features.choice import SideColumn
 from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, SourceColumn
 from dbclust.planning import blocks
@@ -12,8 +12,10 @@ from dbclust.planning.sources import relation_sql, thorough_csv_sql
 from dbclust.planning.templates import literal, render
 from dbclust.request import Request
 
+_SMALL_INTEGERS = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER")
 # Types whose every value is a DOUBLE too, so that they can be ordered as they are.
-EXACT_AS_DOUBLE = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER", "FLOAT", "DOUBLE")
+EXACT_AS_DOUBLE = (*_SMALL_INTEGERS, "FLOAT", "DOUBLE")
+_EXACT_AS_BIGINT = (*_SMALL_INTEGERS, "BIGINT", "BOOLEAN")
 
 # A struct costs DuckDB nothing to build and Python a copy for each field; a list is the other way round.
 _MOST_IN_A_STRUCT = 4
@@ -26,7 +28,14 @@ def alias(column: SourceColumn) -> str:
 
 def numbered_step(request: Request) -> str:
     aliases = ", ".join(map(alias, request.schemas["source"].columns))
+    if is_stored_table(request):
+        return render("numbered_table", table=relation_sql(request.call["source"]), aliases=aliases)
     return render("numbered", source=_source_sql(request), aliases=aliases)
+
+
+def is_stored_table(request: Request) -> bool:
+    """Whether the source is in DuckDB's own storage. A column called rowid would have fooled the probe."""
+    return request.settings["has_rowid"] and request.schemas["source"].get("rowid") is None
 
 
 def _source_sql(request: Request) -> str:
@@ -35,13 +44,13 @@ def _source_sql(request: Request) -> str:
     measured = (*selection.features, *(side.column for side in selection.sides.values()))
     if any(column.kind == "integer" for column in measured) and (reader := thorough_csv_sql(source)):
         return reader
-    # DuckDB numbers a table's rows on all threads only if it is named right here. Anything else is read
-    # through the CTE, since binding it again may mean sniffing a file again.
+    # DuckDB numbers the rows of an attached table on all threads only if it is named right here. Anything
+    # else is read through the CTE, since binding it again may mean sniffing a file again.
     return relation_sql(source) if source.isidentifier() else relation_name("source")
 
 
-def answer_steps(request: Request) -> str:
-    """The CTEs `numbered` and `answer`, and those between."""
+def answer_steps(request: Request, first_number: str = "0") -> str:
+    """The CTEs `numbered` and `answer`, and those between. `first_number` is the first `answer_no`."""
     inputs, joins = udf_inputs(request)
     request_text = literal(request.text)
     if "init" in request.schemas:
@@ -54,6 +63,7 @@ def answer_steps(request: Request) -> str:
         numbered=",\n".join(steps.values()),
         rows=list(steps)[-1],
         request=request_text,
+        first_number=first_number,
         text_samples=text_samples(request),
         ticket="ticket" if joins else "first_value(ticket) OVER ()",
         widths=blocks.widths(request, alias),
@@ -73,10 +83,23 @@ def udf_inputs(request: Request) -> tuple[list[str], str]:
             expression = f"{option}_codes.code::DOUBLE"
             joins.append(_join_codes(f"{option}_codes", [side.column], _code(side)))
         inputs.append(expression)
-    if selection.partition:
+    if key := own_group_code(request):
+        inputs.append(key)
+    elif selection.partition:
         inputs.append("group_codes.code")
         joins.append(_join_codes("group_codes", selection.partition, "min(row_no)"))
     return inputs, "\n".join(joins)
+
+
+def own_group_code(request: Request) -> str | None:
+    """A lone whole-number key can be its group's code, unless the plan must find the group's row by it."""
+    partition = request.selection.partition
+    if len(partition) != 1 or not isinstance(request.call.function, Method) or "init" in request.schemas:
+        return None
+    column, name = partition[0], alias(partition[0])
+    if column.kind == "enum":
+        return f"coalesce(enum_code({name})::BIGINT, -1)"
+    return render("own_code", key=name) if column.type in _EXACT_AS_BIGINT else None
 
 
 def text_samples(request: Request) -> str:

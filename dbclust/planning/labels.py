@@ -2,17 +2,20 @@
 
 from dbclust.declarations import Method
 from dbclust.features.names import kept_names
-from dbclust.planning.inputs import alias, answer_steps, output_value
+from dbclust.planning.inputs import alias, answer_steps, is_stored_table, output_value
 from dbclust.planning.templates import identifier, render
 from dbclust.request import Request
 
 
 def plan(request: Request) -> str:
-    keeps_order = request.settings["preserve_insertion_order"]
+    is_stored = is_stored_table(request)
+    keeps_order = is_stored or request.settings["preserve_insertion_order"]
     return render(
         "labels",
-        steps=answer_steps(request),
+        steps=answer_steps(request, "max(row_id) + 1 - count(*)" if is_stored else "0"),
         columns=result_columns(request),
+        row_key="row_id" if is_stored else "row_no",
+        lines_up_with="<=" if is_stored else "=",
         ordering="" if keeps_order else "ORDER BY row_no ASC",
     )
 

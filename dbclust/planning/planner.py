@@ -11,8 +11,8 @@ from functools import lru_cache
 from dbclust.call import speaking_for
 from dbclust.declarations import load
 from dbclust.options import Relation
-from dbclust.planning.sources import relation_sql
-from dbclust.planning.templates import literal, render
+from dbclust.planning.sources import may_be_table, name_parts, relation_sql
+from dbclust.planning.templates import identifier, literal, render
 from dbclust.request import read_request
 
 
@@ -23,7 +23,11 @@ def relation_name(option: str) -> str:
 
 @lru_cache(maxsize=64)
 def bind_relations(call_json: str) -> str:
-    relations = read_request(call_json).call.given_as(Relation)
+    request = read_request(call_json)
+    relations = request.call.given_as(Relation)
+    probes = [render("probe", option=literal(option), relation=relation_name(option)) for option in relations]
+    if may_be_table(source := relations.get("source", "")):
+        probes = _storage_probe(source, request.settings["database"]) + probes
     return render(
         "bind",
         relations=", ".join(
@@ -32,16 +36,28 @@ def bind_relations(call_json: str) -> str:
         ),
         # Binding one relation may plan a nested call, so all are bound before the first is described.
         bound=", ".join(f"(FROM {relation_name(option)}) AS {option}_bound" for option in relations),
-        probes=", ".join(
-            render("probe", option=literal(option), relation=relation_name(option)) for option in relations
-        ),
+        probes=", ".join(probes),
         call=literal(call_json),
     )
 
 
-def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], interruptible: bool) -> str:
+def _storage_probe(source: str, database: str | None) -> list[str]:
+    """None for a table that is named like a database or schema, which would make the probe ambiguous."""
+    *qualifiers, table = name_parts(source)
+    schema = qualifiers[-1] if qualifiers and qualifiers[-1] != database else "main"
+    places = {"temp": "main"} | ({database: schema} if database else {})
+    if table.lower() in (name.lower() for place in places.items() for name in place):
+        return []
+    paths = [[identifier(part) for part in (*place, table)] for place in places.items()]
+    rowid_types = ", ".join(f"typeof({'.'.join(path)}.rowid)" for path in paths)
+    stand_ins = ", ".join(f"(SELECT {{{c}: {{rowid: ''}}}} AS {b}) AS {a}" for a, b, c in paths)
+    return [render("probe_storage", table=relation_sql(source), rowid_types=rowid_types, stand_ins=stand_ins)]
+
+
+def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], **seen: bool) -> str:
+    """`seen` are further settings, which only binding has shown."""
     fields = json.loads(call_json)
-    fields["settings"]["interruptible"] = interruptible
+    fields["settings"] |= seen
     return _write_plan(json.dumps(fields | {"schemas": schemas}))
 
 

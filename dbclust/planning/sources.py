@@ -15,6 +15,12 @@ _QUERY = re.compile(
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
 _CALL = re.compile(r"\s*(?:(read_\w+)\s*\(|(?:dbclust\.)?(\w+)\(.*\)\s*$)", re.IGNORECASE | re.DOTALL)
+_FILE_ENDING = re.compile(r"\.([ct]sv|txt|parquet|(nd)?jsonl?|xlsx|gz|zst|arrows?)$", re.IGNORECASE)
+
+
+def may_be_table(source: str) -> bool:
+    """Whether it is worth asking. A wrong guess costs only time."""
+    return bool(source) and not is_query(source) and not _FILE_ENDING.search(source)
 
 
 def is_query(source: str) -> bool:
