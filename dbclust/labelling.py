@@ -16,6 +16,7 @@ from dbclust.declarations import Method, load
 from dbclust.errors import ArgumentError
 from dbclust.features.dataset import Dataset, prepare
 from dbclust.features.encoding import Encoding
+from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
 from dbclust.features.space import Space
 from dbclust.request import Request
@@ -37,6 +38,7 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
     assert isinstance(method, Method)
     if not dataset.group_count:
         return Clustering(np.empty(0, np.int32), {output.name: np.empty(0) for output in method.outputs})
+    check_resolution(call, dataset)
     members = tie_breakers(dataset.raw, dataset.sides)
     if method.takes_dataset:
         return _numbered(load(method.run)(call, dataset), points, members)

@@ -164,3 +164,31 @@ def test_half_precision_embeddings(con):
     for data in (matrix, pa.table({"v": list(matrix)}), pa.table({"v": arrays})):
         result = dbclust.cluster(data, "kmeans", k=2, connection=con)
         assert result.select("cluster, cluster_distance").fetchall() == [(0, 0.25), (0, 0.25), (1, 0)]
+
+
+TOO_CLOSE = "SELECT unnest([0, 1e-200, 3e-200, 1, 2]) AS x"
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("kmeans", {"k": 4}),
+        ("agnes", {"k": 4}),
+        ("agnes", {"cut": 0}),
+        ("hdbscan", {"min_cluster_size": 2}),
+        ("dendrogram", {}),
+        ("cluster_model", {"method": "kmedoids", "k": 4}),
+    ],
+)
+def test_a_result_that_turns_on_distances_too_small_to_square_is_refused(con, function, options):
+    with pytest.raises(duckdb.Error, match="rows differ only in values under 1e-137"):
+        call(con, function, TOO_CLOSE, **options)
+    assert call(con, function, f"SELECT round(x, 100) AS x FROM ({TOO_CLOSE})", **options)
+
+
+def test_distances_too_small_to_square_do_no_harm_beside_larger_ones(con):
+    assert call(con, "kmeans", TOO_CLOSE, k=3)["cluster"] == [0, 0, 0, 1, 2]
+    assert call(con, "dbscan", TOO_CLOSE, eps=0.5, min_pts=2)["cluster"] == [0, 0, 0, -1, -1]
+    assert call(con, "agnes", TOO_CLOSE, k=4, metric="manhattan")["cluster"] == [0, 0, 1, 2, 3]
+    with pytest.raises(duckdb.Error, match="rows differ only in"):
+        call(con, "kmeans", f"SELECT x, x < 1 AS g FROM ({TOO_CLOSE})", k=2, partition_by="g")
