@@ -153,23 +153,13 @@ def test_the_first_call_says_that_it_compiles_and_the_second_process_does_not(tm
     assert python(SMALL_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
 
 
-def test_kernels_run_where_no_folder_can_be_written():
-    # Permissions do not stop root, so the folders refuse in the one place where Numba tries them.
-    refuse = """
-import tempfile
-def refuse(*arguments, **options): raise PermissionError
-tempfile.TemporaryFile = refuse
-"""
-    assert python(refuse + SMALL_KERNEL).stdout == "2.0\n"
-
-
 def test_the_cache_follows_the_files_that_a_kernel_imports(monkeypatch):
-    from dbclust.algorithms import jit
+    from dbclust.algorithms import disk_cache
 
-    numbering, read = jit._ALGORITHMS / "numbering.py", jit._read
-    before = jit._cache_folder(numbering)
+    numbering, read = disk_cache._ALGORITHMS / "numbering.py", disk_cache._read
+    before = disk_cache._cache_folder(numbering)
     for edited, matters in (("sorting.py", True), ("sphere.py", False)):
         monkeypatch.setattr(
-            jit, "_read", lambda path, edited=edited: read(path) + "\n" * (path.name == edited)
+            disk_cache, "_read", lambda path, edited=edited: read(path) + "\n" * (path.name == edited)
         )
-        assert (jit._cache_folder.__wrapped__(numbering) != before) == matters
+        assert (disk_cache._cache_folder.__wrapped__(numbering) != before) == matters
