@@ -286,3 +286,8 @@ def test_after_warmup_a_new_process_compiles_nothing():
     assert sorted(report.splitlines()) == [f"{name} is ready" for name in names]
     flags = ["--scale", "robust", "--metric", "chebyshev", "--partition-by", "name"]
     assert subprocess.run([*COMMAND, *DBSCAN, *flags], check=True, capture_output=True).stderr == b""
+
+
+def test_a_read_only_folder_is_refused_before_the_work(monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # no permission stops root
+    assert "cannot write out.csv: its folder is read-only" in run(*DBSCAN, "-o", "out.csv", code=1).stderr

@@ -55,13 +55,14 @@ def test_default_features_leave_out_what_is_spoken_for(con):
     [
         (f"{PLAIN}, i || ',5' AS price", "'price' is text, but holds numbers such as '99,5'"),
         (f"{PLAIN}, if(i < 3, 'unknown', '$1,' || (200 + i)) AS price", "'price' is text"),
+        (f"{PLAIN}, if(i = 3, 'n/a', i || '.5') AS price", "'price' is text, .* beside 'n/a'. TRY_CAST"),
         ("[sin(i), cos(i)] AS v, i / 7 AS x", "'v' is an embedding beside other numeric columns"),
         ("'POINT(1 2)'::GEOMETRY AS g, i / 7 AS x", "'g' is a geometry beside"),
         (
             "sin(i) AS pickup_latitude, cos(i) AS lng",
             "latitude and longitude are in 'pickup_latitude' and 'lng'",
         ),
-        ("i AS id, 'a' AS note", "no column is a feature"),
+        ("i AS id, 'a' AS note", r"no column is a feature.*columns := \['note'\]"),
         (f"{PLAIN}, (i * 37) % 100 + 1 AS n", "'n' numbers the rows"),
         (f"{PLAIN}, i * 7 AS customerid", "'customerid' is unique and named like a key"),
         (f"{PLAIN}, (i % 9)::DOUBLE AS user_id", "'user_id' is named like a key"),
@@ -118,6 +119,12 @@ def test_a_lone_label_column_under_any_name_is_no_silent_feature(con, earlier, t
         with pytest.raises(duckdb.Error, match=r"'mine' looks like the labels.*exclude := \['mine'\]"):
             labels(con, source, 0.2)
         assert labels(con, source, 0.2, exclude="mine") == labels(con, "t", 0.2)
+
+
+def test_a_file_that_is_read_as_one_column_is_explained(con, tmp_path):
+    (tmp_path / "ragged.csv").write_text("x,y\n1,2\n   \n3,4\n")
+    with pytest.raises(duckdb.Error, match="some line has too few fields or too many"):
+        labels(con, str(tmp_path / "ragged.csv"), 1)
 
 
 def test_named_columns_of_other_types(con):

@@ -12,6 +12,7 @@ import duckdb
 
 from dbclust.call import show
 from dbclust.errors import DataError
+from dbclust.features.schema import PLAIN_NUMBER
 from dbclust.planning.templates import identifier, literal
 
 # Each is named for the option of read_csv that it sets.
@@ -35,7 +36,6 @@ COMPRESSED = (".gz", ".zst")
 _SNIFFED_ROWS = 20_480
 _GLANCE = 1 << 16  # bytes
 _TOTAL = re.compile(r'["\s,;|]*((grand |sub)?totals?|sum|summe|gesamt):?"?[,;|\t]', re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FLAGS_FOR_NUMBERS = {
     r"-?\d{1,3}(,\d{3})+(\.\d+)?": "Add --thousands ',' or --decimal ',' to say which the comma marks.",
     r"-?\d+,\d+": "Add --decimal ','.",
@@ -138,7 +138,7 @@ def _faults_in_column(name: str, cells: dict[int, str], flags: Mapping[str, Any]
     if flags["decimal_separator"] or flags["thousands"]:
         return
     filled = {number: cell for number, cell in cells.items() if cell and cell not in flags["nullstr"]}
-    odd = {number: cell for number, cell in filled.items() if not _NUMBER.fullmatch(cell)}
+    odd = {number: cell for number, cell in filled.items() if not PLAIN_NUMBER.fullmatch(cell)}
     for number, cell in list(odd.items())[:1]:
         where = f"Line {number} has {show(cell)} in {show(name)}."
         yield from (

@@ -53,6 +53,8 @@ class Destination:
                 raise ArgumentError(
                     f"cannot write {path}: there is no folder {path.parent}. Create it first."
                 )
+            if not _is_stream(path) and not os.access(path.resolve().parent, os.W_OK):
+                raise PermissionError(f"cannot write {path}: its folder is read-only. Choose another folder.")
             if db is not None and path.resolve() == db.resolve():
                 raise ArgumentError(f"{path} is the database. Write the result to another file.")
         if plot is not None and plot.suffix.lower() not in _PICTURES:
@@ -98,10 +100,15 @@ def _run_once(
     return connection.table("__dbclust_kept")
 
 
+def _is_stream(path: Path) -> bool:
+    """Such as a named pipe, or /dev/stdout."""
+    return path.exists() and not path.is_file()
+
+
 @contextmanager
 def _replacing(path: Path | None) -> Iterator[Path]:
     """A draft that takes the file's place if the block succeeds. None stands for standard output."""
-    is_stream = path is None or (path.exists() and not path.is_file())
+    is_stream = path is None or _is_stream(path)
     target = Path("result") if path is None else path.resolve()
     # Beside the target, since only a rename within one file system is atomic.
     with tempfile.TemporaryDirectory(prefix=".dbclust-", dir=None if is_stream else target.parent) as folder:

@@ -1,5 +1,6 @@
 """Which columns are the features, as far as names and types can tell. `doubts` goes on from the rows."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -185,15 +186,22 @@ def _might_be_numbers(column: SourceColumn) -> bool:
 
 def _no_feature(schema: Schema, left_out: Mapping[SourceColumn, str]) -> Doubt:
     listed = ", ".join(f"{show(c.name)} {c.type} ({left_out[c]})" for c in schema.columns[:12])
-    usable = [c for c in schema.columns if c.kind not in ("other", "text")] or schema.columns
     message = f"no column is a feature by default; the source has {listed}."
+    if len(schema.columns) == 1 and re.search(r"[,;|\t]", schema.columns[0].name):
+        advice = (
+            "If that is a file's whole header, some line has too few fields or too many: mend or delete it."
+        )
+        return Doubt(None, f"{message} {advice}")
     if any(column.kind == "text" for column in schema.columns):
         message += (
             " If numbers or lists were read as text, cast them in a query as the source; for a file with "
             "decimal commas, that is FROM read_csv(path, decimal_separator := ','). Text named in columns "
             "is read as categories."
         )
-    return Doubt(None, f"{message} Name the features, as in {columns_option(usable[-1:])}.")
+    # The example gets pasted, so it is a key only where there is nothing else.
+    usable = [column for column in schema.columns if column.kind != "other"] or schema.columns
+    example = min(reversed(usable), key=lambda column: (names.is_key(column.name), column.kind == "text"))
+    return Doubt(None, f"{message} Name the features, as in {columns_option([example])}.")
 
 
 def _other_runs(call: Call, schema: Schema, features: list[SourceColumn]) -> list[Doubt]:

@@ -12,7 +12,7 @@ from dbclust.call import Call, show
 from dbclust.features import names, stray_labels
 from dbclust.features.choice import Doubt, Selection, columns_option, exclude_option
 from dbclust.features.encoding import Encoding
-from dbclust.features.schema import NUMBERS, SourceColumn
+from dbclust.features.schema import NUMBERS, PLAIN_NUMBER, SourceColumn
 
 _FEWEST_ROWS = 20
 _MOST_MISSING = 0.2
@@ -144,11 +144,10 @@ def doubts_from(
         )
 
     for column, sample in zip(selection.sampled_text, text_samples, strict=False):
-        if example := _number_as_text(sample):
+        if fault := _numbers_as_text(sample):
             message = (
-                f"{show(column.name)} is text, but holds numbers such as {show(example)}. Cast it in a query as "
-                "the source (for a file with decimal commas: FROM read_csv(path, decimal_separator := ',')), or "
-                f"add {exclude_option(call, [column])} to leave it out."
+                f"{show(column.name)} is text, but holds {fault}, or add {exclude_option(call, [column])} to leave "
+                "it out."
             )
             yield Doubt(column, message)
     if counted.rows < _FEWEST_ROWS:
@@ -172,13 +171,23 @@ def doubts_from(
         yield from _drowning_feature(selection, counted.spread, np.count_nonzero(counted.high > counted.low))
 
 
-def _number_as_text(sample: Sequence[str | None]) -> str | None:
-    """An example, if nearly all of the sample is numbers."""
-    texts = [text.strip() for text in sample if text is not None and text.strip().lower() not in _BLANKS]
+def _numbers_as_text(sample: Sequence[str | None]) -> str | None:
+    """If nearly all of the sample is numbers: an example, what keeps it text, and how to read it."""
+    filled = [text.strip() for text in sample if text is not None]
+    texts = [text for text in filled if text.lower() not in _BLANKS]
     numbers = [
         text for text in texts if _NUMBER_AS_TEXT.fullmatch(text) and not _DATE_OR_ADDRESS.fullmatch(text)
     ]
-    return max(numbers, key=lambda text: (len(text), text)) if len(numbers) >= 0.95 * len(texts) > 0 else None
+    if not len(numbers) >= 0.95 * len(texts) > 0:
+        return None
+    found = f"numbers such as {show(max(numbers, key=lambda text: (len(text), text)))}"
+    others = set(filled) - {"", *numbers}
+    if others and all(map(PLAIN_NUMBER.fullmatch, numbers)):
+        return f"{found}, beside {show(min(others))}. TRY_CAST it in a query as the source, which makes that NULL"
+    return (
+        f"{found}. Cast it in a query as the source (for a file with decimal commas: "
+        "FROM read_csv(path, decimal_separator := ','))"
+    )
 
 
 def _sign_of_a_key(counted: Tally, column: SourceColumn, is_unique: bool) -> str | None:

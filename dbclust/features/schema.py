@@ -25,6 +25,8 @@ _KINDS = {
 NUMBERS = ("integer", "real")
 SEQUENCES = ("vector", "point")
 CATEGORIES = ("text", "enum")
+# Text that casts to a number as it stands.
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 class SourceColumn(NamedTuple):
