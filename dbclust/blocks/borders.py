@@ -14,6 +14,7 @@ from dbclust import runtime
 from dbclust.algorithms.centers import lloyd
 from dbclust.algorithms.centers.groups import Centers, join_groups
 from dbclust.algorithms.centers.nearest import nearest_leads
+from dbclust.algorithms.centers.refills import FarRows
 from dbclust.algorithms.centers.sums import Sums, merge_sums, sum_by_label
 from dbclust.algorithms.points import Floats, Points
 from dbclust.blocks.passes import Block, Group, Pass, Passes
@@ -82,7 +83,7 @@ def _rounds_on_border(
         sums = split.inner if held is None else merge_sums([split.inner, held.sum_up(state.centers)])
         if not sums.weights.all():
             return state, sums.weights
-        state = lloyd.advance(state, lloyd.Summary(sums, start[:0], np.empty(0)), metric, tol)
+        state = lloyd.advance(state, lloyd.Summary(sums, FarRows.none(start.shape[1])), metric, tol)
         longest_two = np.sort(np.linalg.norm(state.centers - start, axis=1))[-2:].sum()
         if (
             state.rounds_left == lloyd.FINISHED

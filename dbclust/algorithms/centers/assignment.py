@@ -166,7 +166,7 @@ def _search_nearby(layout: Layout, values: Floats, row: int, center: int) -> tup
     count = layout.near.shape[1] // WIDTH
     squares = panel_squares(values, row, layout.near_panels, center * count)
     own = math.sqrt(lane(squares, 0)) * (1 + MARGIN)
-    ranking, seen = start_ranking(squares), 1
+    ranking, seen = start_ranking(squares), plain_int(1)
     if layout.reach[center, count * WIDTH] < 1.5 * own:
         return center, own, 0.0
     while seen < count and layout.reach[center, seen * WIDTH] < 2.5 * own:

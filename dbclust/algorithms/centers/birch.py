@@ -89,6 +89,6 @@ def _cluster_entries(entries: Points, k: int | None, min_size: float) -> Centers
         entries = subset(entries, heavy_enough(entries.weights, entries.bounds, min_size, k or 1))[0]
     if k is None:
         return Centers(entries.values, entries.bounds)
-    sample = representatives(entries, max(_SEARCHED_ENTRIES, 48 * k), k, SEED)
+    sample = representatives(entries, max(_SEARCHED_ENTRIES, 48 * k), k, SEED, grows=True)
     start = first_centers(sample, k, "k-means++", 1, MAX_ITER, TOL, SEED)
     return lloyd(entries, start, MAX_ITER, TOL).centers

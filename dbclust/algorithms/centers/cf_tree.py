@@ -12,15 +12,18 @@ from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.panels import (
     panel_count,
+    put_in_panel,
+    quick_square,
     scan_panels,
 )
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
+from dbclust.algorithms.metrics import EUCLIDEAN
 from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Floats, Ints
 
 NONE = -1
 
+_WIDEST_PANELS = 16  # a change to a mean touches a cache line of its panel for each feature
 ROOT, _NODES, _ENTRIES, HEIGHT = range(4)
 
 
@@ -48,7 +51,8 @@ class Rule(NamedTuple):
 class Tree(NamedTuple):
     """Node i has the first `sizes[i]` slots from `i * room`. A leaf's slots, the *entries*, have no child.
 
-    panels: the means again, for the search. parents: the slot above each node. counts: see `ROOT` and so on.
+    panels: the means again, for the search, unless they are wide.
+    parents: the slot above each node. counts: see `ROOT` and so on.
     """
 
     slots: Features
@@ -67,7 +71,7 @@ class Tree(NamedTuple):
         count = nodes * room
         runtime.require_memory(count * (2 * width + 3) * 8, "BIRCH's tree", "raise threshold or leave it out")
         slots = Features(np.zeros(count), np.zeros((count, width)), np.zeros(count))
-        panels = np.full((count // WIDTH, width, WIDTH), np.inf)
+        panels = np.full((count // WIDTH * (width <= _WIDEST_PANELS), width, WIDTH), np.inf)
         links = np.full(count, NONE), np.zeros(nodes, np.int64), np.full(nodes, NONE)
         return cls(slots, panels, *links, np.array([0, 1, 0, 1]), room, branching, leaf_size)
 
@@ -110,8 +114,14 @@ def _find_entry(tree: Tree, values: Floats, row: int) -> tuple[int, float]:
     # With few features, looking at unused slots costs less than a loop whose length varies.
     fewest = min(4, panel_count(min(tree.branching, tree.leaf_size))) if values.shape[1] <= 4 else 1
     for _level in range(tree.counts[HEIGHT]):
-        first, panels = node * (tree.room // WIDTH), max(fewest, panel_count(tree.sizes[node]))
-        place, reduced, _ = scan_panels(plain_int(EUCLIDEAN), values, row, tree.panels, first, panels)
+        if len(tree.panels):
+            first, panels = node * (tree.room // WIDTH), max(fewest, panel_count(tree.sizes[node]))
+            place, reduced, _ = scan_panels(plain_int(EUCLIDEAN), values, row, tree.panels, first, panels)
+        else:
+            place, reduced = 0, np.inf
+            for other in range(tree.sizes[node]):
+                square = quick_square(values, row, tree.slots.means, node * tree.room + other)
+                place, reduced = other if square < reduced else place, min(square, reduced)
         slot = node * tree.room + place
         node = tree.children[slot]
     return slot, reduced
@@ -137,12 +147,12 @@ def _absorb(tree: Tree, slot: int, new: Features, row: int) -> None:
     """Add a feature to one slot, which may be unused."""
     slots = tree.slots
     total = slots.weights[slot] + new.weights[row]
-    share, reduced = new.weights[row] / total, 0.0
-    mean, other, column = slots.means[slot], new.means[row], tree.panels[slot // WIDTH, :, slot % WIDTH]
+    share, reduced = new.weights[row] / total, quick_square(new.means, row, slots.means, slot)
+    mean, other = slots.means[slot], new.means[row]
     for feature in range(len(mean)):
-        difference = other[feature] - mean[feature]
-        mean[feature] = column[feature] = mean[feature] + share * difference
-        reduced += difference * difference
+        mean[feature] += share * (other[feature] - mean[feature])
+    if len(tree.panels):
+        put_in_panel(tree.panels, slot, slots.means, slot)
     slots.deviations[slot] = _joint_deviations(slots, slot, new, row, reduced)
     slots.weights[slot] = total
 
@@ -187,14 +197,14 @@ def _next_slot(tree: Tree, node: int) -> int:
 @kernel(_nrt=False)
 def _split(tree: Tree, node: int) -> int:
     """Share a node's slots with a new node, around two that are far apart. Returns the parent of both."""
-    first, means, metric = node * tree.room, tree.slots.means, plain_int(EUCLIDEAN)
+    first, means = node * tree.room, tree.slots.means
     size, sibling = tree.sizes[node], tree.counts[_NODES]
     tree.counts[_NODES] += 1
     staying, leaving = first, first
     for _ in range(2):
         staying, farthest = leaving, -1.0
         for slot in range(first, first + size):
-            reduced = reduced_distance(metric, means, staying, means, slot)
+            reduced = quick_square(means, staying, means, slot)
             if reduced > farthest and slot != staying:
                 leaving, farthest = slot, reduced
     # The seed that leaves goes first, so the other slots can be compared with it where it is.
@@ -203,8 +213,8 @@ def _split(tree: Tree, node: int) -> int:
     tree.sizes[node] = 0
     for slot in range(first, first + size):
         if slot != leaving:
-            to_seed = reduced_distance(metric, means, slot, means, seed)
-            leaves = to_seed < reduced_distance(metric, means, slot, means, staying)
+            to_seed = quick_square(means, slot, means, seed)
+            leaves = to_seed < quick_square(means, slot, means, staying)
             target = _next_slot(tree, sibling if leaves else node)
             if target != slot:
                 _move(tree, slot, target)
@@ -239,7 +249,8 @@ def _clear(tree: Tree, slot: int) -> None:
     tree.slots.weights[slot], tree.slots.deviations[slot], tree.children[slot] = 0.0, 0.0, NONE
     for feature in range(tree.panels.shape[1]):
         tree.slots.means[slot, feature] = 0.0
-        tree.panels[slot // WIDTH, feature, slot % WIDTH] = np.inf
+        if len(tree.panels):
+            tree.panels[slot // WIDTH, feature, slot % WIDTH] = np.inf
 
 
 @kernel(_nrt=False)
@@ -252,6 +263,6 @@ def joining_limits(tree: Tree, entries: Ints, typical_weight: float, limits: Flo
         limits[place] = np.inf
         for other in range(node * tree.room, node * tree.room + tree.sizes[node]):
             if other != slot:
-                reduced = reduced_distance(plain_int(EUCLIDEAN), slots.means, slot, slots.means, other)
+                reduced = quick_square(slots.means, slot, slots.means, other)
                 radius, gap = _radius_and_gap(slots, slot, slots, other, reduced, typical_weight)
                 limits[place] = min(limits[place], max(radius, gap / 4))

@@ -8,6 +8,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.center_sets import heavy_enough, keep_centers, nearest_fit, places_of
 from dbclust.algorithms.centers.groups import Centers, bounds_of, onto_sphere, sizes_of
+from dbclust.algorithms.centers.panels import quick_square
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.subsets import places_in_group
@@ -87,13 +88,18 @@ def _add_moments(
 ) -> None:
     """Each cluster's mean offset from its centre, mean squared offset, and mean distance."""
     for row in range(len(values)):
-        cluster, share, square = places[row], shares[row], 0.0
-        for feature in range(values.shape[1]):
-            offset = values[row, feature] - centers[cluster, feature]
-            offsets[cluster, feature] += share * offset
-            squares[cluster, feature] += share * (offset * offset)
-            square += offset * offset
-        distances[cluster] += share * math.sqrt(square)
+        cluster, share = places[row], shares[row]
+        own, center, offset_sums, square_sums = (
+            values[row],
+            centers[cluster],
+            offsets[cluster],
+            squares[cluster],
+        )
+        for feature in range(len(own)):
+            offset = own[feature] - center[feature]
+            offset_sums[feature] += share * offset
+            square_sums[feature] += share * (offset * offset)
+        distances[cluster] += share * math.sqrt(quick_square(values, row, centers, cluster))
 
 
 def split(clusters: Clusters, k: int, min_size: float, max_std: Floats) -> Centers:

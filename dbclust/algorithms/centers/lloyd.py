@@ -27,13 +27,13 @@ from dbclust.algorithms.centers.groups import (
     run_groups,
     sizes_of,
 )
+from dbclust.algorithms.centers.refills import FarRows, choose_farthest, far_rows, merge_far_rows
 from dbclust.algorithms.centers.screen import Screen, rows_per_screen
 from dbclust.algorithms.centers.sums import Sums, merge_sums, span_of, write_means
 from dbclust.algorithms.centers.wide import WideSearch, is_wide
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.points import Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import compare_rows, distinct_points
 
 FINISHED = -1
 
@@ -51,15 +51,10 @@ class State(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """What a round needs of some rows.
-
-    far_rows: for each cluster that is empty among them, one of the distinct rows farthest from their centres.
-    far_distances: those rows' reduced distances, largest first.
-    """
+    """What a round needs of some rows. There is a far row for each cluster that is empty among them."""
 
     sums: Sums
-    far_rows: Floats
-    far_distances: Floats
+    far: FarRows
 
 
 class Fit(NamedTuple):
@@ -76,8 +71,9 @@ def summarize(block: Points, centers: Floats) -> Summary:
 
 def merge_summaries(parts: Sequence[Summary]) -> Summary:
     sums = merge_sums([part.sums for part in parts])
-    rows = np.concatenate([part.far_rows for part in parts])
-    return _with_far_rows(sums, rows, np.concatenate([part.far_distances for part in parts]))
+    return Summary(
+        sums, merge_far_rows([part.far for part in parts], int(np.count_nonzero(sums.weights == 0)))
+    )
 
 
 def advance(state: State, summary: Summary, metric: int, tol: float) -> State:
@@ -181,34 +177,20 @@ class HeldRows:
 
     def summarize(self, centers: Floats) -> Summary:
         rows, sums = self.rows, self.sum_up(centers)
-        if sums.weights.all():
-            return Summary(sums, centers[:0], np.empty(0))
+        if not (empty := int(np.count_nonzero(sums.weights == 0))):
+            return Summary(sums, FarRows.none(centers.shape[1]))
 
-        def far_rows(start: int, stop: int) -> tuple[Floats, Floats]:
-            values, weights, labels = (
-                rows.values[start:stop],
-                rows.weights[start:stop],
-                rows.labels[start:stop],
-            )
-            distances, chosen = np.empty(len(values)), np.empty(np.count_nonzero(sums.weights == 0), np.int64)
-            _write_distances(values, weights, labels, centers, distances)
-            chosen = chosen[: _choose_farthest(values, distances, chosen)]
-            return values[chosen], distances[chosen]
+        def search(start: int, stop: int) -> FarRows:
+            part = slice(start, stop)
+            return far_rows(rows.values[part], rows.weights[part], rows.labels[part], centers, empty)
 
-        found = runtime.run_chunks(far_rows, len(self.rows.values), chunk=self.chunk)
-        return _with_far_rows(sums, *map(np.concatenate, zip(*found, strict=True)))
-
-
-def _with_far_rows(sums: Sums, rows: Floats, distances: Floats) -> Summary:
-    chosen = np.empty(0, np.int64)
-    if len(rows):
-        in_order = distinct_points(Points.of(np.column_stack([-distances, rows]))).first_row
-        chosen = in_order[: np.count_nonzero(sums.weights == 0)]
-    return Summary(sums, rows[chosen], distances[chosen])
+        return Summary(
+            sums, merge_far_rows(runtime.run_chunks(search, len(rows.values), chunk=self.chunk), empty)
+        )
 
 
 def _advance(state: State, summary: Summary, metric: int, tol: float, layout: Layout) -> State:
-    centers, far = state.centers.copy(), summary.far_rows
+    centers, far = state.centers.copy(), summary.far.values
     arguments = (summary.sums, far, np.arange(len(far)), layout.reach, metric, state.rounds_left, tol)
     return State(centers, _move(state.centers, centers, *arguments))
 
@@ -242,40 +224,6 @@ def _move(
     if progress == 0 and not refilled:
         return FINISHED
     return 0 if progress <= tol * total and not refilled else max(0, rounds_left - 1)
-
-
-@kernel(_nrt=False)
-def _write_distances(
-    values: Floats, weights: Floats, labels: Labels, centers: Floats, distances: Floats
-) -> None:
-    for row in range(len(values)):
-        reduced = reduced_distance(plain_int(EUCLIDEAN), values, row, centers, plain_int(labels[row]))
-        distances[row] = reduced if weights[row] > 0 else 0.0
-
-
-@kernel(_nrt=False)
-def _choose_farthest(values: Floats, distances: Floats, chosen: Ints) -> int:
-    """Fill `chosen` with distinct rows by falling distance, then by value. Returns how many there were."""
-    for place in range(len(chosen)):
-        best = plain_int(-1)
-        for row in range(len(values)):
-            if (
-                distances[row] > 0
-                and (best < 0 or _precedes(values, distances, row, best))
-                and (place == 0 or _precedes(values, distances, chosen[place - 1], row))
-            ):
-                best = row
-        if best < 0:
-            return place
-        chosen[place] = best
-    return len(chosen)
-
-
-@inner_kernel
-def _precedes(values: Floats, distances: Floats, row: int, other: int) -> bool:
-    if distances[row] != distances[other]:
-        return bool(distances[row] > distances[other])
-    return compare_rows(values, row, other) < 0
 
 
 class _Room(NamedTuple):
@@ -325,10 +273,10 @@ def _run_groups(
                 empty += sums.weights[center] == 0
             values = rows.values[start:stop]
             if empty:
-                _write_distances(
-                    values, rows.weights[start:stop], rows.labels[start:stop], centers, room.distances
+                weights, labels = rows.weights[start:stop], rows.labels[start:stop]
+                empty = choose_farthest(
+                    values, weights, labels, centers, room.distances, room.far_rows[:empty]
                 )
-                empty = _choose_farthest(values, room.distances, room.far_rows[:empty])
             _copy(centers, previous)
             far = room.far_rows[:empty]
             rounds_left = _move(

@@ -75,7 +75,7 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 @kernel(_nrt=False)
 def _hash_rows(start: int, stop: int, values: Floats, salts: NDArray[np.uint64], keys: Floats) -> None:
-    for row in range(start, stop):
+    for row in range(np.uint64(start), np.uint64(stop)):
         total = np.uint64(0)
         for feature in range(values.shape[1]):
             total += _mix(np.float64(values[row, feature] + 0.0).view(np.uint64) ^ salts[feature])
@@ -103,8 +103,14 @@ def in_key_order(block: Points, keys: Floats, rows: NDArray[np.intp]) -> Sample:
     """Those rows, with equal ones merged."""
     rows = rows[np.argsort(keys[rows])]
     ordered = keys[rows]
-    if (ordered[1:] != ordered[:-1]).all():
-        return Sample(ordered, Points.of(block.values.take(rows, axis=0), block.weights[rows], block.metric))
+    is_new = np.diff(ordered, prepend=-1.0) != 0
+    firsts, repeats = np.flatnonzero(is_new), np.flatnonzero(~is_new)
+    if np.array_equal(block.values.take(rows[repeats], axis=0), block.values.take(rows[repeats - 1], axis=0)):
+        weights = np.add.reduceat(block.weights[rows], firsts) if len(repeats) else block.weights[rows]
+        return Sample(
+            ordered[firsts], Points.of(block.values.take(rows[firsts], axis=0), weights, block.metric)
+        )
+    # Different rows share a key, so their values must order them.
     keyed = np.column_stack([ordered, block.values.take(rows, axis=0)])
     merged = distinct_points(Points.of(keyed, block.weights[rows])).points
     return Sample(merged.values[:, 0].copy(), Points.of(merged.values[:, 1:], merged.weights, block.metric))

@@ -165,8 +165,8 @@ def screen_rows(screen: Screen, values: Floats, centers: Floats, count: int) -> 
         write(screen.upper, first, upper)
         write(screen.lower, first, lower)
         unsettled = ~(upper < lower) & ((1 << min(count - first, SPAN)) - 1)
-        while 4 * min(count_lanes(unsettled), WIDTH) > width + 4:
-            unsettled = _settle_eight(screen, values, centers, first, unsettled)
+        if 4 * min(count_lanes(unsettled), WIDTH) > width + 4:
+            unsettled = _settle_in_lanes(screen, values, centers, first, unsettled)
         while unsettled:
             _settle(screen, values, centers, first + lowest_lane(unsettled))
             unsettled &= unsettled - 1
@@ -236,13 +236,13 @@ def _rank(screen: Screen, ranking: Ranking, scores: SingleLanes, center: int) ->
     return min(scores, least), min(max(scores, least), second), labels
 
 
-@kernel(_nrt=False)
+@inner_kernel
 def _settle(screen: Screen, values: Floats, centers: Floats, place: int) -> None:
     """Measure, in float64, the centres that the bounds leave to one row."""
     row, slot = screen.listed[place], np.uint64(place % SPAN)
     length, upper = np.float64(screen.lengths[slot]), np.float64(screen.upper[place])
     limit = upper * (1 + 4 * ROUNDING) - length
-    best, least, second, least_score = -1, np.inf, np.inf, np.inf
+    best, least, second, least_score = plain_int(-1), np.inf, np.inf, np.inf
     for center in range(len(centers)):
         score = np.float64(screen.scores[center, slot])
         if score > limit:
@@ -259,23 +259,23 @@ def _settle(screen: Screen, values: Floats, centers: Floats, place: int) -> None
 
 
 @inner_kernel
-def _settle_eight(screen: Screen, values: Floats, centers: Floats, first: int, unsettled: int) -> int:
-    """Where clusters are tiny beside their spacing, the bounds settle little. Returns the rows still left."""
-    left, count = unsettled, min(count_lanes(unsettled), WIDTH)
-    for slot in range(count):
-        put_in_panel(screen.panel, slot, values, screen.listed[first + lowest_lane(left)])
-        left &= left - 1
-    ranking = start_ranking(spread(np.inf))
-    for center in range(len(centers)):
-        ranking = rank(ranking, panel_squares(centers, center, screen.panel, plain_int(0)), center)
-    for slot in range(count):
-        place, least, second = first + lowest_lane(unsettled), lane(ranking[0], slot), lane(ranking[1], slot)
-        if least < second:
-            _note(screen, place, int(lane(ranking[2], slot)), least, second)
-        else:
-            _settle(screen, values, centers, place)
-        unsettled &= unsettled - 1
-    return left
+def _settle_in_lanes(screen: Screen, values: Floats, centers: Floats, first: int, unsettled: int) -> int:
+    """Where clusters are tiny beside their spacing, the bounds settle little. Returns the rows with ties."""
+    tied = 0
+    while unsettled:
+        waiting, count = unsettled, min(count_lanes(unsettled), WIDTH)
+        for slot in range(count):
+            put_in_panel(screen.panel, slot, values, screen.listed[first + lowest_lane(waiting)])
+            waiting &= waiting - 1
+        ranking = start_ranking(spread(np.inf))
+        for center in range(len(centers)):
+            ranking = rank(ranking, panel_squares(centers, center, screen.panel, plain_int(0)), center)
+        for slot in range(count):
+            own, least, second = lowest_lane(unsettled), lane(ranking[0], slot), lane(ranking[1], slot)
+            _note(screen, first + own, int(lane(ranking[2], slot)), least, second)
+            tied |= (least == second) << own
+            unsettled &= unsettled - 1
+    return tied
 
 
 @inner_kernel

@@ -1,6 +1,7 @@
 """First centres, drawn from distinct rows in value order. Every group uses the same random numbers."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dbclust.algorithms.centers.groups import (
     TASK_WORK,
@@ -15,11 +16,13 @@ from dbclust.algorithms.centers.panels import panel_distances, put_in_panel
 from dbclust.algorithms.centers.sums import means_of, sum_by_label
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import is_squared
-from dbclust.algorithms.neighbors.lanes import WIDTH, lowest_lane, spread, store
+from dbclust.algorithms.neighbors.lanes import WIDTH, lane, lowest_lane, spread
 from dbclust.algorithms.points import Floats, Ints, Points
 from dbclust.algorithms.subsets import group_starts
 
 Random = np.random.Generator
+
+_FEW_FEATURES = 6
 
 
 def random_rows(points: Points, k: int, random: Random) -> Floats:
@@ -81,7 +84,12 @@ def add_centers(points: Points, centers: Floats, nearest: Nearest, extra: int, r
     step = max(1, 8 * TASK_WORK // int(work.max()))
 
     def add(first: int, last: int, placed: int, wanted: int) -> None:
-        room = np.empty((1, width, WIDTH)), np.empty((largest, WIDTH)), np.empty(k + extra)
+        room = (
+            np.empty((1, width, WIDTH)),
+            np.empty(largest),
+            np.empty(largest, np.uint8),
+            np.empty(k + extra),
+        )
         _add_centers(first, last, points, grown, placed, wanted, nearest, draws, *room)
 
     for placed in range(k, k + extra, step):
@@ -101,7 +109,8 @@ def _add_centers(
     nearest: Nearest,
     draws: Floats,
     panel: Floats,
-    trials: Floats,
+    chances: Floats,
+    wins: NDArray[np.uint8],
     safe: Floats,
 ) -> None:
     metric, only = points.metric, plain_int(0)
@@ -111,38 +120,47 @@ def _add_centers(
         values, weights = points.values[start:stop], points.weights[start:stop]
         labels, distances = nearest.labels[start:stop], nearest.first[start:stop]
         for center in range(placed, wanted):
-            _draw_candidates(values, weights, distances, draws[center], center == 0, panel)
+            _draw_candidates(values, weights, distances, draws[center], center == 0, chances, panel)
             # No candidate can win a row that is under half way to it from the row's own centre.
             safe[0] = 0.0
             for other in range(center):
                 safe[other] = smallest(panel_distances(metric, centers[group], other, panel, only)) * halving
             errors = spread(0.0)
             for row in range(len(values)):
-                trial = spread(distances[row])
-                if distances[row] > safe[labels[row]]:
-                    trial = min(trial, panel_distances(metric, values, row, panel, only))
-                store(trials, (row, 0), trial)
+                trial = held = spread(distances[row])
+                # With few features, a distance costs less than a wrong guess at this branch.
+                if values.shape[1] <= _FEW_FEATURES or distances[row] > safe[np.uint64(labels[row])]:
+                    trial = min(held, panel_distances(metric, values, row, panel, only))
+                wins[row] = trial < held
                 errors = errors + trial * spread(weights[row])
             best = lowest_lane(errors == spread(smallest(errors))) % WIDTH
             for feature in range(values.shape[1]):
                 centers[group, center, feature] = panel[0, feature, best]
             for row in range(len(values)):
-                labels[row] = center if trials[row, best] < distances[row] else labels[row]
-                distances[row] = trials[row, best]
+                if wins[row] >> best & 1:
+                    labels[row], distances[row] = (
+                        center,
+                        lane(panel_distances(metric, values, row, panel, only), best),
+                    )
 
 
 @inner_kernel
 def _draw_candidates(
-    values: Floats, weights: Floats, distances: Floats, draws: Floats, is_first: bool, panel: Floats
+    values: Floats,
+    weights: Floats,
+    distances: Floats,
+    draws: Floats,
+    is_first: bool,
+    chances: Floats,
+    panel: Floats,
 ) -> None:
-    """A row's chance is its weight times its distance. `draws` rise. The first centre gets one draw."""
+    """A row's chance is its weight times its distance. The first centre gets one draw."""
     total = 0.0
     for row in range(len(values)):
-        total += weights[row] * (1.0 if is_first else distances[row])
-    row, passed = -1, 0.0
+        total = chances[row] = total + weights[row] * (1.0 if is_first else distances[row])
     for slot in range(WIDTH):
-        target = total * (draws[0] * 2**20 % 1 if is_first else draws[slot])
-        while passed <= target and row + 1 < len(values):
-            row += 1
-            passed += weights[row] * (1.0 if is_first else distances[row])
-        put_in_panel(panel, slot, values, row)
+        target, low, count = total * (draws[0] * 2**20 % 1 if is_first else draws[slot]), 0, len(values)
+        while count > 1:
+            half = count // 2
+            low, count = low + half * (chances[np.uint64(low + half - 1)] <= target), count - half
+        put_in_panel(panel, slot, values, low)

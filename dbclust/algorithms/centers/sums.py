@@ -7,7 +7,7 @@ blocks, a whole weight equals that many copies, and a row that leaves a cluster 
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.lane_math import add_whole, rounding_error
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import on_sphere
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
+from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, load, spread
 from dbclust.algorithms.points import Floats, Ints, Labels
 
 _DIGIT = (1 << 32) - 1
@@ -71,7 +71,8 @@ def _exponent_range(start: int, stop: int, bits: Ints) -> tuple[int, int]:
 
 
 @inner_kernel
-def _add(sums: Sums, cluster: int, feature: int, term: float) -> None:
+def _add(digits: Any, origin: int, width: int, term: float) -> None:
+    """The term's digit for exponent fields from 32p on is `digits[origin + p * width]`."""
     bits = np.float64(term).view(np.int64)
     exponent = (bits >> 52) & 2047
     if exponent >= _LEAST_EXPONENT:
@@ -79,14 +80,11 @@ def _add(sums: Sums, cluster: int, feature: int, term: float) -> None:
         whole = (((bits & _FRACTION) | (_FRACTION + 1)) ^ sign) - sign
         shift = exponent & 31
         upper = whole >> (32 - shift)
-        digits, place = (
-            sums.digits[np.uint64(cluster), :, np.uint64(feature)],
-            int(exponent >> 5) - sums.lowest,
-        )
+        place = origin + int(exponent >> 5) * width
         # A rounding error has few bits, and its zeros may reach below the lowest place.
         digits[np.uint64(max(place, 0))] += (whole << shift) & _DIGIT
-        digits[np.uint64(max(place + 1, 0))] += upper & _DIGIT
-        digits[np.uint64(place + 2)] += upper >> 32
+        digits[np.uint64(max(place + width, 0))] += upper & _DIGIT
+        digits[np.uint64(place + 2 * width)] += upper >> 32
 
 
 @inner_kernel
@@ -110,17 +108,19 @@ def add_row(sums: Sums, cluster: int, values: Floats, row: int, weight: float) -
     _, places, width = sums.digits.shape
     sums.weights[np.uint64(cluster)] += weight
     is_ordinary = places <= _MOST_PLACES_IN_LANES and _LEAST_EXPONENT < 32 * sums.lowest < 1800
-    in_lanes = width // WIDTH * WIDTH if is_ordinary else 0
-    for feature in range(0, in_lanes, WIDTH):
-        lanes = load(values, (row, feature))
-        _add_lanes(sums, cluster, feature, spread(weight) * lanes)
-        if abs(weight) != 1:
-            _add_lanes(sums, cluster, feature, rounding_error(spread(weight), lanes))
-    for feature in range(in_lanes, width):
-        value = values[np.uint64(row), np.uint64(feature)]
-        _add(sums, cluster, feature, weight * value)
-        if abs(weight) != 1:
-            _add(sums, cluster, feature, rounding_error(weight, value))
+    if is_ordinary and width >= WIDTH:
+        for first in range(0, width, WIDTH):
+            feature = min(first, width - WIDTH)  # the last lanes overlap those before
+            lanes = choose(-1 << (first - feature), load(values, (row, feature)), spread(0.0))
+            _add_lanes(sums, cluster, feature, spread(weight) * lanes)
+            if abs(weight) != 1:
+                _add_lanes(sums, cluster, feature, rounding_error(spread(weight), lanes))
+        return
+    digits, origin = sums.digits.flat, (cluster * places - sums.lowest) * width
+    for feature in range(width):
+        _add(digits, origin + feature, width, weight * values[np.uint64(row), np.uint64(feature)])
+    for feature in range(width if abs(weight) != 1 else 0):
+        _add(digits, origin + feature, width, rounding_error(weight, values[row, feature]))
 
 
 @kernel(_nrt=False)
