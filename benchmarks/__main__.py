@@ -6,7 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 import click
 
 from benchmarks.data import SHAPES
-from benchmarks.measure import HEADER, measure
+from benchmarks.measure import measure
+from benchmarks.results import COLUMNS, Result, ratios_by_shape, table_head
 from benchmarks.workload import all_workloads
 
 
@@ -15,20 +16,36 @@ from benchmarks.workload import all_workloads
 @click.option("--size", default=1.0, help="Multiply the rows by this.")
 @click.option("--shape", "shapes", type=click.Choice(SHAPES), multiple=True, default=["blobs"])
 @click.option("--turns", default=5, help="Timed runs of each side.")
+@click.option("--peer-seconds", default=10.0, help="A peer stops once it has used this much time.")
 @click.option("--peers/--no-peers", default=True)
 @click.option("--list", "only_list", is_flag=True, help="Name the workloads and stop.")
-def main(names: list[str], size: float, shapes: list[str], turns: int, peers: bool, only_list: bool) -> None:
+def main(
+    names: list[str],
+    size: float,
+    shapes: list[str],
+    turns: int,
+    peer_seconds: float,
+    peers: bool,
+    only_list: bool,
+) -> None:
     """Run the workloads whose names start with any of NAMES, or all, and print a Markdown table."""
     chosen = [name for name in all_workloads() if not names or name.startswith(tuple(names))]
     if only_list or not chosen:
         print("\n".join(chosen or all_workloads()))
         return
+    results: dict[str, list[Result]] = {shape: [] for shape in shapes}
     for shape in shapes:
-        print(f"\n{shape}\n\n{HEADER}", flush=True)
+        print(f"\n{shape}\n\n{table_head(COLUMNS)}", flush=True)
         for name in chosen:
             # A new process each, so that one's memory and threads do not touch the next.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                print(process.submit(measure, name, size, shape, turns, peers).result(), flush=True)
+                result = process.submit(measure, name, size, shape, turns, peer_seconds * peers).result()
+            results[shape].append(result)
+            print(result.row(), flush=True)
+    if len(shapes) > 1:
+        print(f"\n{ratios_by_shape(results)}")
+    if not all(result.passed for own in results.values() for result in own):
+        raise click.ClickException("an answer failed its check: see the notes")
 
 
 if __name__ == "__main__":

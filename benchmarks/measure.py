@@ -15,12 +15,11 @@ import pyarrow as pa
 
 import dbclust
 from benchmarks import data
+from benchmarks.results import Result
 from benchmarks.workload import Peer, PeerAbsent, all_workloads
 from dbclust import labelling
 from dbclust.call import show
 
-# Once a peer has used this much time, it takes no further turn.
-PEER_SECONDS = 10
 FIRST_ROWS = 1000
 
 
@@ -100,8 +99,8 @@ def run_peer(con: duckdb.DuckDBPyConnection, peer: Peer, timings: Timings, limit
     timings.add(fetched - started + fit + time.perf_counter() - fitted, fit)
 
 
-def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) -> str:
-    """A row of the results table."""
+def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float) -> Result:
+    """Once a peer has used `peer_seconds`, it takes no further turn."""
     workload = all_workloads()[name]
     source = workload.data(int(workload.rows * size), shape)
     arguments = workload.arguments(source)
@@ -118,7 +117,7 @@ def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) ->
     ours = Timings()
     memory = peak_growth(lambda: run_ours(con, call, ours))
 
-    peers = {peer: Timings() for peer in workload.peers(arguments) if with_peers}
+    peers = {peer: Timings() for peer in workload.peers(arguments) if peer_seconds}
     notes = []
     for turn in range(turns + 1):
         if turn:
@@ -127,7 +126,7 @@ def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) ->
             try:
                 if not turn:
                     run_peer(con, peer, Timings(), FIRST_ROWS)  # it may compile on its first call
-                if sum(timings.whole) < PEER_SECONDS:
+                if sum(timings.whole) < peer_seconds:
                     run_peer(con, peer, timings)
             except (PeerAbsent, ImportError):
                 notes.append(f"{peer.name} is absent")
@@ -135,27 +134,20 @@ def measure(name: str, size: float, shape: str, turns: int, with_peers: bool) ->
 
     fastest = min(peers, key=lambda peer: peers[peer].medians(), default=None)
     peer_labels = peers[fastest].labels if fastest else None
-    notes.insert(0, workload.check(con.table("ours").to_arrow_table(), arguments, peer_labels) or "")
-    whole, fit = ours.medians()
-    comparison = ["", "", "", ""]
-    if fastest:
-        peer_whole, peer_fit = peers[fastest].medians()
-        comparison = [
-            fastest.name,
-            f"{peer_whole:.3g}",
-            f"{peer_whole / whole:.1f}×",
-            f"{peer_fit / fit:.1f}×",
-        ]
-    cells = [workload.name, f"{len(source):,}", f"{whole:.3g}", f"{fit:.3g}", *comparison]
-    return (
-        "| "
-        + " | ".join([*cells, f"{workload.target:g}×", f"{memory / 1e6:.0f}", "; ".join(filter(None, notes))])
-        + " |"
+    try:
+        notes.insert(0, workload.check(con.table("ours").to_arrow_table(), arguments, peer_labels) or "")
+        passed = True
+    except AssertionError as error:
+        notes.insert(0, f"CHECK FAILED {error}")
+        passed = False
+    theirs = (fastest.name, *peers[fastest].medians()) if fastest else ()
+    return Result(
+        name,
+        len(source),
+        workload.target,
+        memory,
+        passed,
+        "; ".join(filter(None, notes)),
+        *ours.medians(),
+        *theirs,
     )
-
-
-HEADER = (
-    "| workload | rows | ours, s | our fit, s | fastest peer | its s | ratio | fit ratio | target | peak MB | notes |\n"
-    + "|---" * 11
-    + "|"
-)
