@@ -50,7 +50,7 @@ def through_command(
 
     def run() -> None:
         with redirect_stderr(io.StringIO()):
-            command_line(list(map(str, words)), standalone_mode=False)
+            command_line.main(list(map(str, words)), standalone_mode=False)
 
     return run
 
