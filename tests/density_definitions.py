@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbclust.algorithms import metrics
+from dbclust.algorithms.neighbors import products, wide
 from dbclust.algorithms.points import Points
 from dbclust.algorithms.sorting import distinct_points
 from tests.helpers import blobs
@@ -45,6 +46,25 @@ def awkward_points(seed, most=300, weighted=True):
         values /= np.linalg.norm(values, axis=1, keepdims=True)
     weights = random.integers(1, 5, count) if weighted and seed % 4 == 0 else None
     return distinct_points(Points.of(values, weights, metric)).points
+
+
+def wide_points(seed):
+    """Distinct points of 48 features: blobs far from zero, bits full of ties, or very heavy tails."""
+    random = np.random.default_rng(seed)
+    centers = random.integers(0, 2, (8, 48))[random.integers(0, 8, 300)]
+    values = [
+        centers + 0.1 * random.normal(size=centers.shape) + 1e9,
+        centers ^ (random.random(centers.shape) < 0.05),
+        random.standard_cauchy(centers.shape) ** 5,
+    ][seed % 3]
+    return distinct_points(Points.of(values)).points
+
+
+def use_small_blocks(monkeypatch):
+    """Send even a few wide points to the matrix products."""
+    monkeypatch.setattr(wide, "_LEAST_ROWS", 1)
+    monkeypatch.setattr(products, "_BLOCK", 40)
+    monkeypatch.setattr(products, "_ROWS_A_PIVOT", 30)
 
 
 def in_groups(groups):

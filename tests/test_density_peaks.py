@@ -4,16 +4,19 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from dbclust import runtime
-from dbclust.algorithms.density_peaks import CENTER, CORE, HALO, density_peaks
-from dbclust.algorithms.local_density import default_radius
+from dbclust.algorithms.peaks.method import CENTER, CORE, HALO, density_peaks
+from dbclust.algorithms.peaks.radius import default_radii
 from dbclust.algorithms.points import Points
 from dbclust.errors import TooLargeError
 from tests.density_definitions import (
     awkward_points,
     check_groups_are_apart,
     check_weightless_rows_have_no_pull,
+    in_groups,
     partition,
     true_matrix,
+    use_small_blocks,
+    wide_points,
 )
 from tests.helpers import blobs, call, distance_matrix, run_on
 
@@ -68,6 +71,20 @@ def test_it_equals_the_definition(seed, kernel):
     assert np.array_equal(found.columns["role"], roles)
 
 
+@pytest.mark.parametrize("seed", range(9))
+def test_products_give_what_the_tree_does(seed, monkeypatch):
+    points = wide_points(seed)
+    points.weights[::9] = seed % 2
+    points = in_groups([points, wide_points(seed + 3)])
+    options = {"k": 30, "kernel": ("gaussian", "cutoff")[seed // 6], "neighbor_share": 0.1}
+    on_tree = density_peaks(points, **options)
+    use_small_blocks(monkeypatch)
+    monkeypatch.delattr("dbclust.algorithms.peaks.method.densest_foreign")
+    found = density_peaks(points, **options)
+    assert np.array_equal(found.labels, on_tree.labels)
+    assert all(np.array_equal(found.columns[name], column) for name, column in on_tree.columns.items())
+
+
 @pytest.mark.parametrize("dc", [20_000, 600_000])
 def test_haversine_density_is_measured_along_the_arc(con, dc):
     places = blobs(300, spread=0.3) * dc / 60_000 + [30, 100]
@@ -94,7 +111,7 @@ def test_the_default_dc_is_capped_on_a_large_table(con):
 
 
 def test_copies_alone_do_not_shrink_dc_to_nothing():
-    assert default_radius(Points.of([[0], [1], [5]], [100, 100, 100]), None) == 1
+    assert default_radii(Points.of([[0], [1], [5]], [100, 100, 100]), None) == 1
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 from dbclust import runtime
-from dbclust.algorithms.hdbscan import hdbscan
+from dbclust.algorithms.hdbscan.method import hdbscan
 from dbclust.algorithms.points import Points
 from dbclust.errors import TooLargeError
 from tests.density_definitions import (

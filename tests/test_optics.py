@@ -6,9 +6,9 @@ from sklearn.cluster import cluster_optics_xi
 from sklearn.metrics import adjusted_rand_score
 
 from dbclust import runtime
-from dbclust.algorithms.optics import optics
+from dbclust.algorithms.optics.method import optics
+from dbclust.algorithms.optics.reachability import cluster_ordering
 from dbclust.algorithms.points import Points
-from dbclust.algorithms.reachability import cluster_ordering
 from dbclust.errors import TooLargeError
 from tests.density_definitions import (
     awkward_points,

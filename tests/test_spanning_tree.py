@@ -2,11 +2,16 @@ import numpy as np
 import pytest
 
 from dbclust import runtime
-from dbclust.algorithms.neighbors import products, wide
 from dbclust.algorithms.points import Points
-from dbclust.algorithms.sorting import distinct_points
 from dbclust.algorithms.spanning_tree import neighborhoods, reachability_forest, spanning_tree
-from tests.density_definitions import awkward_points, core_distances, in_groups, reduced_matrix
+from tests.density_definitions import (
+    awkward_points,
+    core_distances,
+    in_groups,
+    reduced_matrix,
+    use_small_blocks,
+    wide_points,
+)
 
 
 def kruskal(lengths, core, limit=np.inf):
@@ -51,17 +56,8 @@ def test_core_distances_and_a_limit(seed):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_products_give_the_same_edges(seed, monkeypatch):
-    monkeypatch.setattr(wide, "_LEAST_ROWS", 1)
-    monkeypatch.setattr(products, "_BLOCK", 40)
-    monkeypatch.setattr(products, "_ROWS_A_PIVOT", 30)
-    random = np.random.default_rng(seed)
-    centers = random.integers(0, 2, (8, 48))[random.integers(0, 8, 300)]
-    values = [
-        centers + 0.1 * random.normal(size=centers.shape) + 1e9,
-        centers ^ (random.random(centers.shape) < 0.05),
-        random.standard_cauchy(centers.shape) ** 5,
-    ][seed % 3]
-    points = distinct_points(Points.of(values)).points
+    use_small_blocks(monkeypatch)
+    points = wide_points(seed)
     assert check_forest(points, (1, 5, 25, 130)[seed % 4], seed >= 12).wide
     twice = spanning_tree(in_groups([points, points]))
     assert sorted(twice.heights) == sorted([*spanning_tree(points).heights] * 2)

@@ -52,7 +52,7 @@ FUNCTION = Method(
             ("center", "core", "halo"),
         ),
     ),
-    run="dbclust.algorithms.density_peaks:density_peaks",
+    run="dbclust.algorithms.peaks.method:density_peaks",
     check=_check,
     grouped=True,
     row_bytes=220,

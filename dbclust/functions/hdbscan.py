@@ -13,7 +13,7 @@ FUNCTION = Method(
         ),
     ),
     outputs=(Output("strength", "DOUBLE", "From 0 for noise to 1 in the densest part of a cluster."),),
-    run="dbclust.algorithms.hdbscan:hdbscan",
+    run="dbclust.algorithms.hdbscan.method:hdbscan",
     grouped=True,
     row_bytes=300,
     example={"min_cluster_size": 10},

@@ -40,7 +40,7 @@ FUNCTION = Method(
         Output("reachability", "DOUBLE", "The least radius at which an earlier row reaches it, or NULL."),
         Output("core_distance", "DOUBLE", "The least radius at which it is a core row, or NULL."),
     ),
-    run="dbclust.algorithms.optics:optics",
+    run="dbclust.algorithms.optics.method:optics",
     check=_check,
     distinct=False,
     grouped=True,

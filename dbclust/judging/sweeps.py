@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.density_peaks import peak_partitions
 from dbclust.algorithms.hierarchy.clusters import linkage_edges, with_weight
 from dbclust.algorithms.merge_tree import components
 from dbclust.algorithms.ordered.partition import partitions_up_to
+from dbclust.algorithms.peaks.method import peak_partitions
 from dbclust.algorithms.points import Labels, Points
 from dbclust.algorithms.sorting import distinct_points
 from dbclust.call import check_call

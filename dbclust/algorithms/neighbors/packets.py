@@ -62,8 +62,8 @@ def measure_leaf(tree: Tree, columns: Floats, packet: int, leaf: int, limits: La
     """
     start, stop = tree.start[np.uint64(leaf)], tree.stop[np.uint64(leaf)]
     if len(columns) == 2 and is_squared(tree.metric):
-        return _to_points(EUCLIDEAN, 2, tree.columns, start, stop, columns, packet, limits, out)
-    return _to_points(tree.metric, len(columns), tree.columns, start, stop, columns, packet, limits, out)
+        return _to_points(EUCLIDEAN, 2, tree.values, start, stop, columns, packet, limits, out)
+    return _to_points(tree.metric, len(columns), tree.values, start, stop, columns, packet, limits, out)
 
 
 @inner_kernel
@@ -75,13 +75,14 @@ def _to_points(
     near = 0
     for place in range(0, stop - start, 4):
         a = b = c = d = spread(0.0)
-        first = np.uint64(start + place)
+        i, j = np.uint64(start + place), np.uint64(min(start + place + 1, stop - 1))
+        k, m = np.uint64(min(start + place + 2, stop - 1)), np.uint64(min(start + place + 3, stop - 1))
         for feature in range(width):
             queries = load(columns, (feature, packet))
-            a = accumulate(metric, a, queries - spread(points[feature, first]))
-            b = accumulate(metric, b, queries - spread(points[feature, first + np.uint64(1)]))
-            c = accumulate(metric, c, queries - spread(points[feature, first + np.uint64(2)]))
-            d = accumulate(metric, d, queries - spread(points[feature, first + np.uint64(3)]))
+            a = accumulate(metric, a, queries - spread(points[i, feature]))
+            b = accumulate(metric, b, queries - spread(points[j, feature]))
+            c = accumulate(metric, c, queries - spread(points[k, feature]))
+            d = accumulate(metric, d, queries - spread(points[m, feature]))
         store(out, (place, 0), a)
         store(out, (place + 1, 0), b)
         store(out, (place + 2, 0), c)

@@ -13,6 +13,7 @@ from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, group_at, lane_distances
 from dbclust.algorithms.points import Flags, Floats, Ints
+from dbclust.algorithms.quickselect import select
 
 
 def shell_core_distances(tree: Tree, min_weight: float, limit: float = math.inf) -> Floats:
@@ -84,7 +85,7 @@ def _search_shell(
                 missing -= lane(inside, place)
             if missing <= 0:
                 return -1.0
-            enough, held = _select(shell, held, missing)
+            enough, held = select(shell, held, missing)
             found, room = min(found, enough), max(room, 2 * held)
             if size == 0:
                 return found
@@ -111,32 +112,3 @@ def _search_shell(
                 shell[held, 0], shell[held, 1] = lane(reduced, place), weights[first + place]
                 held += 1
                 between &= between - 1
-
-
-@inner_kernel
-def _select(shell: Floats, count: int, needed: float) -> tuple[float, int]:
-    """Quickselect by weight: the least distance that gathers `needed`, and how many nearer ones now lead."""
-    low, high, one = np.uint64(0), np.uint64(count), np.uint64(1)
-    while low < high:
-        pivot, middle, below, equal = shell[(low + high) >> one, 0], low, 0.0, 0.0
-        for place in range(low, high):
-            distance, weight = shell[place, 0], shell[place, 1]
-            shell[place, 0], shell[place, 1] = shell[middle, 0], shell[middle, 1]
-            shell[middle, 0], shell[middle, 1] = distance, weight
-            middle += np.uint64(distance < pivot)
-            below, equal = below + weight * (distance < pivot), equal + weight * (distance == pivot)
-        if below >= needed:
-            high = middle
-        elif below + equal >= needed:
-            return pivot, int(np.int64(middle))
-        elif middle > low:
-            low, needed = middle, needed - below
-        else:  # the pivot is the least, so pass over all that equal it
-            needed -= equal
-            for place in range(low, high):
-                if shell[place, 0] == pivot:
-                    weight = shell[place, 1]
-                    shell[place, 0], shell[place, 1] = shell[low, 0], shell[low, 1]
-                    shell[low, 0], shell[low, 1] = pivot, weight
-                    low += one
-    return np.inf, count

@@ -5,18 +5,19 @@ are still named by their positions in the tree, and the answers are exactly the 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import is_squared, reduced_distance
+from dbclust.algorithms.neighbors.lanes import SINGLES, lowest_lane, singles_below
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.products import Blocks, Singles, build_blocks
 from dbclust.algorithms.neighbors.tree import Tree
-from dbclust.algorithms.points import Flags, Ints, Points
+from dbclust.algorithms.points import Flags, Floats, Ints, Points
 
 _LEAST_WIDTH = 48
 _LEAST_ROWS = 1_000  # in the mean group
@@ -33,23 +34,30 @@ class Floors(NamedTuple):
 
 class WideGroup(NamedTuple):
     blocks: Blocks
-    positions: Ints  # in the tree, for each of the blocks' own
+    members: list[Ints]  # each block's points, by position in the tree
 
-    def members(self, block: int) -> Ints:
-        return self.positions[self.blocks.positions(block)]
-
-    def by_gap(self, block: int) -> list[tuple[int, float]]:
-        """All blocks, nearest first, each with a floor under its reduced distances to this one."""
+    def by_gap(self, block: int, most: float) -> list[tuple[int, float]]:
+        """The blocks that may be within a reduced distance, nearest first, each with a floor under theirs."""
         centres, radii = self.blocks.centres, self.blocks.radii
         apart = np.linalg.norm(centres - centres[block], axis=1)
         gaps = np.maximum(apart * (1 - 1e-9) - (radii + radii[block]) * (1 + 1e-9), 0) ** 2
-        return [(other, gaps[other]) for other in np.argsort(apart).tolist()]
+        order = np.argsort(apart)
+        order = order[~(gaps[order] > most)]
+        return list(zip(order.tolist(), gaps[order].tolist(), strict=True))
 
     def floors(self, block: int, asking: Flags, other: int) -> Iterator[Floors]:
         """From the flagged members of a block, if there are any, to all of another."""
         blocks = self.blocks
-        for tile in blocks.tiles(block, blocks.positions(block)[asking], blocks.positions(other)):
-            yield Floors(self.positions[tile.left], self.positions[tile.right], tile.slack, blocks.limit)
+        if len(left := np.flatnonzero(asking)):
+            for tile in blocks.tiles(block, left + blocks.bounds[block], blocks.positions(other)):
+                yield Floors(self.members[block][left], self.members[other], tile.slack, blocks.limit)
+
+
+@inner_kernel
+def within(floors: Floors, a: int, first: int, limit: float) -> int:
+    """The mask of the SINGLES points from `right[first]` on that may be within a reduced distance of `left[a]`."""
+    lanes = singles_below(floors.slack, (a, first), limit / floors.unit * (1 + 2.0**-22) + 2.0**-22)
+    return int(lanes & (1 << min(SINGLES, len(floors.right) - first)) - 1)
 
 
 def is_wide(points: Points) -> bool:
@@ -70,43 +78,68 @@ def wide_groups(tree: Tree) -> list[WideGroup]:
         # Floors are in units far below the usual distance, so that their margin hides no near pair.
         usual = np.median(np.square(sample - sample[len(sample) // 2]).sum(axis=1))
         blocks = build_blocks(Points.of(values, metric=tree.metric), max(1e-8 * float(usual), 1e-300))
-        groups.append(WideGroup(blocks, blocks.rows + start))
+        groups.append(WideGroup(blocks, np.split(blocks.rows + start, blocks.bounds[1:-1])))
     return groups
+
+
+def search_blocks(groups: list[WideGroup], limits: Floats, step: Callable[[Floors], None], name: str) -> None:
+    """Give `step` floors that cover each point's neighbours within its entry of `limits`, which it may lower."""
+
+    def search(group: WideGroup, block: int) -> None:
+        members = group.members[block]
+        for other, gap in group.by_gap(block, limits[members].max()):
+            for floors in group.floors(block, limits[members] >= gap, other):
+                step(floors)
+
+    for group in groups:
+        group.blocks.sweep(partial(search, group), name)
 
 
 def wide_k_nearest(tree: Tree, groups: list[WideGroup], k: int, limit: float = math.inf) -> Neighbors:
     """`k_nearest` among the tree's own points."""
     found = Neighbors(np.full((len(tree.rows), k), -1), np.full((len(tree.rows), k), float(limit)))
-
-    def search(group: WideGroup, block: int) -> None:
-        members = group.members(block)
-        for other, gap in group.by_gap(block):
-            for floors in group.floors(block, found.reduced[members, -1] >= gap, other):
-                _keep_nearest(floors, tree, found)
-
-    for group in groups:
-        group.blocks.sweep(partial(search, group), "finding neighbours")
+    search_blocks(groups, found.reduced[:, -1], partial(_keep_nearest, tree, found), "finding neighbours")
     found.reduced[found.positions < 0] = np.inf
     return found
 
 
-@kernel(_nrt=False)
-def _keep_nearest(floors: Floors, tree: Tree, found: Neighbors) -> None:
-    positions, reduced, last = found.positions, found.reduced, found.reduced.shape[1] - 1
+@kernel
+def _keep_nearest(tree: Tree, found: Neighbors, floors: Floors) -> None:
+    """A tile's lowest floors are measured first, which leaves few of the rest in the running."""
+    last = found.reduced.shape[1] - 1
+    places, slacks = np.empty(last + 2, np.int64), np.empty(last + 2, np.float32)
     for a in range(len(floors.left)):
-        i = floors.left[a]
-        most_slack = reduced[i, last] / floors.unit
-        for b in range(len(floors.right)):
-            if floors.slack[a, b] > most_slack:
-                continue
-            j, rank = floors.right[b], last
-            distance = reduced_distance(tree.metric, tree.values, i, tree.values, j)
-            while rank >= 0 and distance <= reduced[i, rank]:
-                held = positions[i, rank]
-                if distance == reduced[i, rank] and held >= 0 and tree.rows[held] < tree.rows[j]:
-                    break
-                if rank < last:
-                    positions[i, rank + 1], reduced[i, rank + 1] = held, reduced[i, rank]
-                positions[i, rank], reduced[i, rank] = j, distance
-                rank -= 1
-            most_slack = reduced[i, last] / floors.unit
+        i, count, limit = floors.left[a], 0, found.reduced[floors.left[a], last]
+        for first in range(0, len(floors.right), SINGLES):
+            lanes = within(floors, a, first, limit)
+            while lanes:
+                b, rank = first + lowest_lane(lanes), count
+                lanes &= lanes - 1
+                while rank and floors.slack[a, b] < slacks[rank - 1]:
+                    places[rank], slacks[rank], rank = places[rank - 1], slacks[rank - 1], rank - 1
+                places[rank], slacks[rank], count = b, floors.slack[a, b], min(count + 1, last + 1)
+            limit = min(limit, slacks[last] * floors.unit) if count > last else limit
+        for rank in range(count):
+            if slacks[rank] * floors.unit <= found.reduced[i, last]:
+                _insert(tree, found, i, floors.right[places[rank]])
+            floors.slack[a, places[rank]] = np.inf
+        for first in range(0, len(floors.right) if count > last else 0, SINGLES):
+            lanes = within(floors, a, first, found.reduced[i, last])
+            while lanes:
+                _insert(tree, found, i, floors.right[first + lowest_lane(lanes)])
+                lanes &= lanes - 1
+
+
+@kernel(_nrt=False)
+def _insert(tree: Tree, found: Neighbors, i: int, j: int) -> None:
+    positions, reduced = found.positions, found.reduced
+    rank = last = reduced.shape[1] - 1
+    distance = reduced_distance(tree.metric, tree.values, i, tree.values, j)
+    while rank >= 0 and distance <= reduced[i, rank]:
+        held = positions[i, rank]
+        if distance == reduced[i, rank] and held >= 0 and tree.rows[held] < tree.rows[j]:
+            break
+        if rank < last:
+            positions[i, rank + 1], reduced[i, rank + 1] = held, reduced[i, rank]
+        positions[i, rank], reduced[i, rank] = j, distance
+        rank -= 1

@@ -23,8 +23,8 @@ from dbclust.algorithms.neighbors.tree import (
     group_at,
     lane_distances,
 )
+from dbclust.algorithms.optics.seed_walk import Graph, walk
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.seed_walk import Graph, walk
 from dbclust.algorithms.spanning_tree import forest_bytes, list_length, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import group_starts, subset
 

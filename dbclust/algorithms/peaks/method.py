@@ -1,20 +1,23 @@
 """Density peaks (Rodriguez and Laio, 2014): centres are dense, and far from any denser point."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms import jit
-from dbclust.algorithms.decision_graph import Marks, find_denser, find_foreign
-from dbclust.algorithms.local_density import add_densities, default_radius
 from dbclust.algorithms.metrics import reduced_radius, true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import Tree, build_tree
+from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups
+from dbclust.algorithms.peaks.density import densities
+from dbclust.algorithms.peaks.graph import densest_foreign, farthest, nearest_denser
+from dbclust.algorithms.peaks.radius import default_radii
+from dbclust.algorithms.peaks.wide import wide_denser, wide_foreign
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.sorting import value_order
-from dbclust.algorithms.subsets import group_starts, subset, within_groups
+from dbclust.algorithms.subsets import places_in_group, subset, within_groups
 
 CENTER, CORE, HALO = range(3)
 
@@ -27,12 +30,6 @@ class _Queries(NamedTuple):
     def of(cls, points: Points, rows: Ints) -> "_Queries":
         tree = build_tree(points)
         return cls(tree, rows[tree.rows])
-
-    def run(self, search: Callable[..., None], tree: Tree, *arguments: Any, name: str) -> None:
-        """A wide `dc` has every leaf meet every point of its group, so the chunks are sized for that."""
-        largest = int((tree.stop[tree.roots] - tree.start[tree.roots]).max())
-        chunk = max(1, min(64, 2**28 // (largest * (8 + tree.values.shape[1]))))
-        runtime.run_chunks(search, len(self.tree.leaves), tree, *arguments, chunk=chunk, name=name)
 
 
 class _Graph(NamedTuple):
@@ -49,11 +46,13 @@ class _Graph(NamedTuple):
     rows: Ints
     bounds: Ints
     own: _Queries
+    wide: list[WideGroup]  # empty unless products take the tree's place
     limits: Floats
 
-    def leading(self, k: int | None) -> Ints:
-        rows = self.rows
-        return rows[_leading(self.rho[rows], self.delta[rows], self.ranks[rows], self.bounds, k)]
+    def by_promise(self) -> Ints:
+        """Each group's rows from the largest ρ·δ down. The densest leads in both ρ and δ, so it is first."""
+        rho, delta, ranks = (column[self.rows] for column in (self.rho, self.delta, self.ranks))
+        return self.rows[value_order(np.column_stack((-rho * delta, -delta, ranks)), self.bounds)]
 
     def clusters_around(self, centers: Ints) -> Ints:
         by_rank = np.full(len(self.ranks), NOISE)
@@ -75,14 +74,15 @@ def density_peaks(
     graph = _decision_graph(points, dc, neighbor_share, kernel)
     rho, delta = graph.rho, graph.delta
     if min_rho is None and min_delta is None:
-        centers = graph.leading(k)
+        order, places = graph.by_promise(), places_in_group(graph.bounds)
+        centers = order[places < (k or _before_steepest_drop((rho * delta)[order], graph.bounds))]
     else:
         dense = rho > (-1 if min_rho is None else min_rho)
         centers = np.flatnonzero(
             dense & (delta > (-1 if min_delta is None else min_delta)) & (points.weights > 0)
         )
     clusters = graph.clusters_around(centers)
-    roles = np.where(_in_halo(graph.own, graph.limits, clusters, rho), np.int8(HALO), np.int8(CORE))
+    roles = np.where(_in_halo(graph, clusters), np.int8(HALO), np.int8(CORE))
     roles[centers] = CENTER
     return Clustering(within_groups(clusters, points.bounds), {"rho": rho, "delta": delta, "role": roles})
 
@@ -92,75 +92,67 @@ def peak_partitions(
 ) -> Iterator[Labels]:
     """The labels for each k, from one decision graph."""
     graph = _decision_graph(points, dc, neighbor_share, kernel)
+    order, places = graph.by_promise(), places_in_group(graph.bounds)
     for k in ks:
-        yield within_groups(graph.clusters_around(graph.leading(k)), points.bounds)
+        yield within_groups(graph.clusters_around(order[places < k]), points.bounds)
 
 
 def _decision_graph(points: Points, dc: float | None, neighbor_share: float | None, kernel: str) -> _Graph:
     count, width = points.values.shape
     runtime.require_memory(
-        count * (28 * width + 200),
+        count * ((40 if is_wide(points) else 28) * width + 200),
         f"density_peaks on {count:,} distinct rows",
         "use dbscan or partition_by, or cluster a sample",
     )
     weighted, rows = subset(points, points.weights > 0)
-    radii = [dc or default_radius(weighted.group(g), neighbor_share) for g in range(len(points.bounds) - 1)]
-    limits = np.array([reduced_radius(points.metric, radius) for radius in radii])
+    radii = np.full(len(points.bounds) - 1, float(dc)) if dc else default_radii(weighted, neighbor_share)
+    distinct_radii, of_group = np.unique(radii, return_inverse=True)
+    limits = np.array([reduced_radius(points.metric, radius) for radius in distinct_radii.tolist()])[of_group]
     own = _Queries.of(weighted, rows)
+    wide = wide_groups(own.tree) if is_wide(weighted) else []
     weightless, extra = subset(points, points.weights == 0)
     asking = [own, _Queries.of(weightless, extra)] if len(extra) else [own]
 
-    gaussian = kernel == "gaussian"
-    rho = _densities(points, asking, gaussian, np.array(radii) if gaussian else limits)
+    rho, gaussian = (
+        np.maximum(points.weights - 1, 0),
+        kernel == "gaussian",
+    )  # a row's copies count, but not itself
+    for queries in asking:
+        rho[queries.rows] += densities(own.tree, queries.tree, gaussian, radii if gaussian else limits)
     by_density = value_order(-rho[:, None], points.bounds)
     ranks = np.empty(count, np.int64)
     ranks[by_density] = np.arange(count)
-    parents, delta = _nearest_denser(asking, ranks)
+    parents, delta = _nearest_denser(asking, wide, ranks)
     if len(extra):  # a weightless row may be denser than the centre beside it, so it follows the nearest row
         ranks[extra] = ranks[rows[nearest_rows(own.tree, weightless)[0]]]
-    return _Graph(rho, delta, ranks, parents[by_density], rows, weighted.bounds, own, limits)
+    return _Graph(rho, delta, ranks, parents[by_density], rows, weighted.bounds, own, wide, limits)
 
 
-def _densities(points: Points, asking: list[_Queries], gaussian: bool, radii: Floats) -> Floats:
-    rho = np.empty(len(points.values))
-    for queries in asking:
-        found = np.maximum(queries.tree.weights - 1, 0)  # a row's copies count, but not the row itself
-        arguments = (queries.tree, gaussian, radii, found)
-        queries.run(add_densities, asking[0].tree, *arguments, name="measuring density")
-        rho[queries.rows] = found
-    return rho
-
-
-def _nearest_denser(asking: list[_Queries], ranks: Ints) -> tuple[Ints, Floats]:
+def _nearest_denser(asking: list[_Queries], wide: list[WideGroup], ranks: Ints) -> tuple[Ints, Floats]:
     """By row, the rank of the nearest denser point, and δ."""
-    tree = asking[0].tree
-    marks = [Marks.on(queries.tree, ranks[queries.rows]) for queries in asking]
-    parents, reduced = np.empty(len(ranks), np.int64), np.empty(len(ranks))
-    for queries, own in zip(asking, marks, strict=True):
-        found = np.empty(len(queries.rows), np.int64), np.empty(len(queries.rows))
-        arguments = (queries.tree, marks[0], own.values, *found)
-        queries.run(find_denser, tree, *arguments, name="finding denser rows")
-        parents[queries.rows], reduced[queries.rows] = found
-    return parents, true_distances(tree.metric, reduced)
+    tree, own_ranks = asking[0].tree, ranks[asking[0].rows]
+    parents, delta = np.empty(len(ranks), np.int64), np.empty(len(ranks))
+    for queries in asking:
+        if wide and queries.tree is tree:
+            found, reduced = wide_denser(tree, wide, own_ranks)
+        else:
+            found, reduced = nearest_denser(tree, own_ranks, queries.tree, ranks[queries.rows])
+        densest = np.flatnonzero(found < 0)
+        reduced[densest] = farthest(tree, queries.tree, densest)
+        parents[queries.rows], delta[queries.rows] = found, true_distances(tree.metric, reduced)
+    return parents, delta
 
 
-def _leading(rho: Floats, delta: Floats, ranks: Ints, bounds: Ints, k: int | None) -> Ints:
-    """Each group's `k` largest ρ·δ, or those before the steepest drop among its first √n.
-
-    The densest point leads in both ρ and δ, so it is always one of them.
-    """
-    gamma = rho * delta
-    order = value_order(np.column_stack((-gamma, -delta, ranks)), bounds)
-    places, sizes = np.arange(len(order)) - group_starts(bounds), np.diff(bounds)
-    if k is not None:
-        return order[places < k]
+def _before_steepest_drop(gamma: Floats, bounds: Ints) -> Ints:
+    """For each of the sorted ρ·δ, how many of its group come before the steepest drop among the first √n."""
+    places, sizes = places_in_group(bounds), np.diff(bounds)
     candidates = np.flatnonzero(places < np.repeat(np.ceil(np.sqrt(sizes)), sizes))
     groups = np.searchsorted(bounds, candidates, side="right") - 1
     following = np.minimum(candidates + 1, bounds[groups + 1] - 1)
     with np.errstate(all="ignore"):
-        ratios = np.fmax(gamma[order[candidates]] / gamma[order[following]], 1)
+        ratios = np.fmax(gamma[candidates] / gamma[following], 1)
     steepest = np.lexsort((-ratios, groups))[places[candidates] == 0]
-    return order[places <= np.repeat(places[candidates[steepest]], sizes)]
+    return np.repeat(places[candidates[steepest]] + 1, sizes)
 
 
 @jit.kernel
@@ -171,13 +163,15 @@ def _follow(parents: Ints, clusters: Ints) -> None:
             clusters[rank] = clusters[parents[rank]]
 
 
-def _in_halo(own: _Queries, limits: Floats, clusters: Ints, rho: Floats) -> Flags:
+def _in_halo(graph: _Graph, clusters: Ints) -> Flags:
     """A cluster's border density is the highest mean ρ of a pair within `dc` that it shares with another."""
-    labels, densities = clusters[own.rows], rho[own.rows]
-    foreign = np.empty(len(labels))
-    marks = Marks.on(own.tree, labels), Marks.on(own.tree, densities)
-    own.run(find_foreign, own.tree, limits, *marks, foreign, name="finding borders")
+    (tree, rows), rho = graph.own, graph.rho
+    labels, own_rho = clusters[rows], rho[rows]
+    if graph.wide:
+        foreign = wide_foreign(tree, graph.wide, graph.limits, labels, own_rho)
+    else:
+        foreign = densest_foreign(tree, graph.limits, labels, own_rho)
     border = np.zeros(len(rho) + 1)
-    np.maximum.at(border, labels, (densities + foreign) / 2)
+    np.maximum.at(border, labels, (own_rho + foreign) / 2)
     border[NOISE] = np.inf
     return rho < border[clusters]

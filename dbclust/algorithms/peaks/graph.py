@@ -1,12 +1,13 @@
 """The searches behind density peaks: each point's nearest denser point, and its densest foreign neighbour.
 
-The kernels take a run of leaves. Everything is by position, and distances are reduced.
+Everything is by position, and distances are reduced.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
 from dbclust.algorithms.neighbors.lanes import (
@@ -24,7 +25,7 @@ from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, 
 from dbclust.algorithms.points import Floats, Ints
 
 
-class Marks(NamedTuple):
+class _Marks(NamedTuple):
     """A number for each of a tree's points, padded for loading into lanes, and their range in each node."""
 
     values: Floats
@@ -32,26 +33,73 @@ class Marks(NamedTuple):
     most: Floats
 
     @classmethod
-    def on(cls, tree: Tree, values: Floats | Ints) -> "Marks":
-        padded = np.concatenate((values, np.zeros(WIDTH)), dtype=np.float64)
+    def on(cls, tree: Tree, values: Floats | Ints) -> "_Marks":
+        padded = _padded(values)
         return cls(padded, least_in_nodes(tree, padded), -least_in_nodes(tree, -padded))
 
 
+def _padded(values: Floats | Ints) -> Floats:
+    return np.concatenate((values, np.zeros(WIDTH)), dtype=np.float64)
+
+
+def nearest_denser(tree: Tree, ranks: Ints, queries: Tree, query_ranks: Ints) -> tuple[Ints, Floats]:
+    """The rank of each query's nearest point of lower rank, the lowest if several, and the distance to it.
+
+    Where there is none, they are -1 and infinity.
+    """
+    found = np.empty(len(query_ranks), np.int64), np.empty(len(query_ranks))
+    arguments = (tree, queries, _Marks.on(tree, ranks), _padded(query_ranks), *found)
+    chunk = _leaves_a_call(tree)
+    runtime.run_chunks(_find_denser, len(queries.leaves), *arguments, chunk=chunk, name="finding denser rows")
+    return found
+
+
+def densest_foreign(tree: Tree, limits: Floats, labels: Ints, rho: Floats) -> Floats:
+    """For each point, the highest ρ in another cluster within its group's limit, or minus infinity."""
+    densest = np.empty(len(labels))
+    arguments = (tree, limits, _Marks.on(tree, labels), _Marks.on(tree, rho), densest)
+    chunk = _leaves_a_call(tree)
+    runtime.run_chunks(_find_foreign, len(tree.leaves), *arguments, chunk=chunk, name="finding borders")
+    return densest
+
+
+def farthest(tree: Tree, queries: Tree, positions: Ints) -> Floats:
+    """For some of the queries, the distance to the farthest point of the group."""
+    reduced = np.empty(len(positions))
+    chunk = _leaves_a_call(tree)
+    runtime.run_chunks(_find_farthest, len(positions), tree, queries, positions, reduced, chunk=8 * chunk)
+    return reduced
+
+
+def _leaves_a_call(tree: Tree) -> int:
+    """A leaf may meet every point of its group."""
+    largest = int((tree.stop - tree.start)[tree.roots].max())
+    return max(1, min(256, 2**28 // (largest * (8 + tree.values.shape[1]))))
+
+
+@kernel(_nrt=False)
+def _find_farthest(
+    start: int, stop: int, tree: Tree, queries: Tree, positions: Ints, reduced: Floats
+) -> None:
+    for index in range(start, stop):
+        i, most = positions[index], 0.0
+        root = tree.roots[group_at(queries, i)]
+        for j in range(tree.start[root], tree.stop[root]):
+            most = max(most, reduced_distance(tree.metric, queries.values, i, tree.values, j))
+        reduced[index] = most
+
+
 @kernel
-def find_denser(
+def _find_denser(
     first: int,
     last: int,
     tree: Tree,
     queries: Tree,
-    ranks: Marks,
+    ranks: _Marks,
     query_ranks: Floats,
     parents: Ints,
     delta: Floats,
 ) -> None:
-    """The rank of each query's nearest point of lower rank, the lowest if several, and the distance to it.
-
-    Where there is none, they are -1 and the distance to the farthest point.
-    """
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
     for index in range(first, last):
         leaf = queries.leaves[index]
@@ -78,19 +126,12 @@ def find_denser(
                         nearest, parent = choose(better, reduced, nearest), choose(better, rank, parent)
             for i in range(packet, packet + count_lanes(used)):
                 parents[i], delta[i] = int(lane(parent, i - packet)), lane(nearest, i - packet)
-                if parents[i] < 0:
-                    delta[i] = 0.0
-                    for j in range(tree.start[root], tree.stop[root]):
-                        delta[i] = max(
-                            delta[i], reduced_distance(tree.metric, queries.values, i, tree.values, j)
-                        )
 
 
 @kernel
-def find_foreign(
-    first: int, last: int, tree: Tree, limits: Floats, labels: Marks, rho: Marks, densest: Floats
+def _find_foreign(
+    first: int, last: int, tree: Tree, limits: Floats, labels: _Marks, rho: _Marks, densest: Floats
 ) -> None:
-    """For each point, the highest ρ in another cluster within its group's limit, or minus infinity."""
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
     for index in range(first, last):
         leaf = tree.leaves[index]

@@ -6,10 +6,10 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.metrics import reduced_radius, true_distances
+from dbclust.algorithms.optics.reachability import Ordering, cluster_ordering
+from dbclust.algorithms.optics.steep_areas import Plot, steep_clusters
 from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.reachability import Ordering, cluster_ordering
 from dbclust.algorithms.sorting import distinct_points, value_order
-from dbclust.algorithms.steep_areas import Plot, steep_clusters
 from dbclust.algorithms.subsets import group_starts, within_groups
 
 DEFAULT_XI = 0.05

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.condensed_tree import CondensedTree, condense, most_stable
+from dbclust.algorithms.hdbscan.condensed_tree import CondensedTree, condense, most_stable
 from dbclust.algorithms.merge_tree import by_height, merges_of
 from dbclust.algorithms.metrics import true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows

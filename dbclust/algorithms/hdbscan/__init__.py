@@ -1,0 +1,1 @@
+"""HDBSCAN: `method` runs it, and `condensed_tree` picks the clusters."""

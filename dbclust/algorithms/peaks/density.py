@@ -1,0 +1,198 @@
+"""The local density ρ of Rodriguez and Laio (2014)."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from dbclust import runtime
+from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.literals import ZERO
+from dbclust.algorithms.metrics import (
+    COSINE,
+    EARTH_RADIUS,
+    EUCLIDEAN,
+    HAVERSINE,
+    true_distance,
+)
+from dbclust.algorithms.neighbors.lanes import (
+    WIDTH,
+    Lanes,
+    choose,
+    first_lanes,
+    lane,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
+from dbclust.algorithms.neighbors.packets import measure_leaf
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    SPAN,
+    STACK_SIZE,
+    Tree,
+    box_distance,
+    group_at,
+    lane_box_distances,
+)
+from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.subsets import places_in_group
+
+_PACKETS = 8  # in a crew, which walks the tree together so that each leaf is fetched once for all
+CREW = _PACKETS * WIDTH
+
+# A Gaussian term is 2 ** -halvings. One that is 53 halvings below the largest is lost in rounding.
+_LOST, _UNDERFLOW = 53.0, 1021.0
+
+# An arc's square as a series in its chord's square, which holds to rounding up to _SHORT_CHORD.
+_ARC_SERIES = tuple(2 / (m * m * math.comb(2 * m, m)) for m in range(10, 0, -1))
+_SHORT_CHORD = 0.1
+
+
+def densities(tree: Tree, queries: Tree, gaussian: bool, radii: Floats) -> Floats:
+    """By position, what the tree's other points add to each query's ρ.
+
+    radii: each group's `dc`, which is a reduced distance unless `gaussian`.
+    """
+    crew_counts = -((queries.start - queries.stop)[queries.roots] // CREW)
+    crews = np.repeat(queries.start[queries.roots], crew_counts)
+    crews += CREW * places_in_group(np.append(0, np.cumsum(crew_counts)))
+    largest = int((tree.stop - tree.start)[tree.roots].max())  # a wide dc has each query meet all its group
+    chunk, rho = max(1, min(16, 2**25 // (largest * (8 + tree.values.shape[1])))), np.empty(len(queries.rows))
+    arguments = (tree, queries, crews, gaussian, radii, rho)
+    runtime.run_chunks(_measure_crews, len(crews), *arguments, chunk=chunk, name="measuring density")
+    return rho
+
+
+class _Crew(NamedTuple):
+    columns: Floats  # (packets, d, WIDTH)
+    totals: Floats  # (packets, WIDTH)
+    reach: Floats  # the same: in halvings if Gaussian, else a reduced distance; negative in an unused lane
+    distances: Floats  # (SPAN, WIDTH) from one packet to one leaf
+    spare: Floats
+    stack: Ints  # nodes, and the mask of the packets that may reach each
+
+
+@kernel
+def _measure_crews(
+    first: int, last: int, tree: Tree, queries: Tree, crews: Ints, gaussian: bool, radii: Floats, rho: Floats
+) -> None:
+    columns = np.zeros((_PACKETS, tree.values.shape[1], WIDTH))
+    totals, reach = np.empty((_PACKETS, WIDTH)), np.empty((_PACKETS, WIDTH))
+    stack = np.empty((STACK_SIZE, 2), np.int64)
+    crew = _Crew(columns, totals, reach, np.empty((SPAN, WIDTH)), np.empty(WIDTH), stack)
+    for index in range(first, last):
+        start = crews[index]
+        group = group_at(queries, start)
+        count, radius = min(CREW, queries.stop[queries.roots[group]] - start), radii[group]
+        packets = (count + WIDTH - 1) // WIDTH
+        for packet in range(packets):
+            for feature in range(tree.values.shape[1]):
+                store(columns, (packet, feature, 0), load(queries.columns, (feature, start + packet * WIDTH)))
+            used = first_lanes(count - packet * WIDTH)
+            store(totals, (packet, 0), spread(0.0))
+            store(reach, (packet, 0), choose(used, spread(_UNDERFLOW if gaussian else radius), spread(-1.0)))
+        stack[0, 0], stack[0, 1] = tree.roots[group], (1 << packets) - 1
+        _walk(tree, crew, queries.values, start + count // 2, gaussian, math.log2(math.e) / radius / radius)
+        for query in range(count):
+            rho[start + query] = totals[query // WIDTH, query % WIDTH]
+
+
+@inner_kernel
+def _walk(tree: Tree, crew: _Crew, values: Floats, guide: int, gaussian: bool, scale: float) -> None:
+    """Nearest to `values[guide]` first, since a large term puts the small ones out of reach."""
+    stack, size = crew.stack, 1
+    while size:
+        size -= 1
+        node, packets, wanting = stack[size, 0], stack[size, 1], 0
+        while packets:
+            packet = lowest_lane(packets)
+            packets &= packets - 1
+            gap = lane_box_distances(tree, node, crew.columns[packet], ZERO)
+            gap = _squared(tree.metric, gap, crew.spare) * spread(scale) if gaussian else gap
+            if gap <= load(crew.reach, (packet, 0)):
+                wanting |= 1 << packet
+                if tree.right[node] == LEAF:
+                    _add_leaf(tree, crew, packet, node, gaussian, scale)
+        if wanting and tree.right[node] != LEAF:
+            near, far = node + 1, tree.right[node]
+            if box_distance(tree, far, values, guide) < box_distance(tree, near, values, guide):
+                near, far = far, near
+            stack[size, 0], stack[size, 1], stack[size + 1, 0], stack[size + 1, 1] = (
+                far,
+                wanting,
+                near,
+                wanting,
+            )
+            size += 2
+
+
+@inner_kernel
+def _add_leaf(tree: Tree, crew: _Crew, packet: int, leaf: int, gaussian: bool, scale: float) -> None:
+    total, reach, zero = load(crew.totals, (packet, 0)), load(crew.reach, (packet, 0)), spread(0.0)
+    measure_leaf(tree, crew.columns[packet], ZERO, leaf, zero, crew.distances)
+    for place in range(tree.stop[leaf] - tree.start[leaf]):
+        reduced = load(crew.distances, (place, 0))
+        other, weight = zero < reduced, spread(tree.weights[np.uint64(tree.start[leaf] + place)])
+        if gaussian:
+            halvings = _squared(tree.metric, reduced, crew.spare) * spread(scale)
+            term = weight * _half_to_the(halvings)
+            total = total + choose(other & (halvings <= spread(_UNDERFLOW)), term, zero)
+            reach = choose(other, min(reach, halvings + spread(_LOST)), reach)
+        else:
+            total = total + choose(other & (reduced <= reach), weight, zero)
+    store(crew.totals, (packet, 0), total)
+    store(crew.reach, (packet, 0), reach)
+
+
+@inner_kernel
+def _squared(metric: int, reduced: Lanes, spare: Floats) -> Lanes:
+    """The squares of the true distances."""
+    if metric == EUCLIDEAN:
+        return reduced
+    if metric != HAVERSINE:
+        return reduced * reduced * spread(0.25 if metric == COSINE else 1.0)
+    if spread(_SHORT_CHORD) < reduced:
+        for query in range(WIDTH):
+            spare[query] = true_distance(metric, lane(reduced, query)) ** 2
+        return load(spare, 0)
+    series = spread(0.0)
+    for coefficient in _ARC_SERIES:
+        series = (series + spread(coefficient)) * reduced
+    return series * spread(EARTH_RADIUS**2)
+
+
+def _emit_half_to_the(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    """2 ** -x for x from 0 to _UNDERFLOW: the whole part goes into the exponent's bits, the rest is a series.
+
+    The C library's `exp` takes one number at a time, at ten times the cost.
+    """
+    (x,) = arguments
+    vector, integers = x.type, ir.VectorType(ir.IntType(64), WIDTH)
+    multiply_add = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{WIDTH}f64"
+    )
+    rounder = vector(
+        [2.0**52 + 1023] * WIDTH
+    )  # adding it rounds, and leaves a biased exponent in the low bits
+    whole = builder.fsub(rounder, x)
+    rest = builder.fsub(builder.fsub(rounder, whole), x)
+    # The even and odd terms are summed apart, so that neither waits for the other.
+    square, halves = builder.fmul(rest, rest), []
+    for degree in (12, 11):
+        half, *coefficients = (
+            vector([math.log(2) ** m / math.factorial(m)] * WIDTH) for m in range(degree, -1, -2)
+        )
+        for coefficient in coefficients:
+            half = builder.call(multiply_add, [half, square, coefficient])
+        halves.append(half)
+    series = builder.call(multiply_add, [halves[1], rest, halves[0]])
+    power = builder.shl(builder.bitcast(whole, integers), integers([52] * WIDTH))
+    return builder.fmul(series, builder.bitcast(power, vector))
+
+
+_half_to_the = intrinsic(lambda _, lanes: (lanes(lanes), _emit_half_to_the))
