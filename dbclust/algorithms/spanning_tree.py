@@ -72,9 +72,11 @@ def list_length(points: Points, min_pts: int) -> tuple[int, bool]:
     """How many nearest neighbours to list, the point included, and whether they surely weigh `min_pts`.
 
     A few always repay their cost, by settling the early rounds. Past a few dozen, other searches are quicker.
+    Those also serve where the lists would take much of the memory.
     """
-    width = points.values.shape[1]
-    shortest, longest = (16, 128) if is_wide(points) else (5, 24) if width <= 3 else (8, 64)
+    count, width = points.values.shape
+    shortest, longest = (16, 128) if is_wide(points) else (5, 48) if width <= 3 else (8, 64)
+    longest = max(shortest, min(longest, runtime.current_job().memory_budget // (64 * count + 1)))
     needed = min_pts / float(points.weights.min(initial=np.inf, where=points.weights > 0))
     return (max(shortest, math.ceil(needed)), True) if needed <= longest else (shortest, False)
 

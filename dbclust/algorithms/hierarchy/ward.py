@@ -9,13 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.centers.lane_math import sum_of
 from dbclust.algorithms.hierarchy.distance_rows import WIDE
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, build_tree, lane_distances
+from dbclust.algorithms.neighbors.space import span_distances
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    SPAN,
+    STACK_SIZE,
+    Tree,
+    box_distance,
+    build_tree,
+)
 from dbclust.algorithms.origin import nearest_to_zero
 from dbclust.algorithms.points import Floats, Ints, Points
 
@@ -43,6 +52,8 @@ class _Clusters(NamedTuple):
     is_linked: Ints  # by name: whether it is in the chain
     chain: Ints
     counts: Ints  # links in the chain, merges made
+    stack: Ints  # a search's nodes
+    gaps: Floats  # and the floors under their distances
 
 
 def ward_edges(points: Points) -> Edges:
@@ -67,12 +78,14 @@ def _tree_edges(points: Points) -> Edges:
         is_linked=np.zeros(count, np.int64),
         chain=np.zeros(count, np.int64),
         counts=np.zeros(2, np.int64),
+        stack=np.empty(STACK_SIZE, np.int64),
+        gaps=np.empty(STACK_SIZE),
     )
     _link_nodes(tree, clusters)
-    edges, stack = Edges.empty(count - 1), np.empty(STACK_SIZE, np.int64)
+    edges = Edges.empty(count - 1)
     with runtime.stage("merging", count - 1) as advance:
         while (made := int(clusters.counts[_MADE])) < count - 1:
-            _follow_chain(tree, clusters, edges, stack, _WORK_A_CALL // (width + 8))
+            _follow_chain(tree, clusters, edges, _WORK_A_CALL // (width + 8))
             advance(int(clusters.counts[_MADE]) - made)
     return edges
 
@@ -92,14 +105,14 @@ def _link_nodes(tree: Tree, clusters: _Clusters) -> None:
 
 
 @kernel(_nrt=False)
-def _follow_chain(tree: Tree, clusters: _Clusters, edges: Edges, stack: Ints, work: int) -> None:
+def _follow_chain(tree: Tree, clusters: _Clusters, edges: Edges, work: int) -> None:
     """Step to the nearest cluster until two are each other's nearest, and merge those."""
     chain, counts, costs = clusters.chain, clusters.counts, clusters.costs
     while work > 0 and counts[_MADE] < len(edges.first):
         depth = max(counts[_DEPTH], 1)
         previous, top = chain[max(depth - 2, 0)], chain[depth - 1]
         clusters.is_linked[top] = 1
-        nearest, cost, seen = _nearest(tree, clusters, top, previous, stack)
+        nearest, cost, seen = _nearest(tree, clusters, top, previous)
         work -= seen
         if nearest != previous:
             chain[depth], counts[_DEPTH] = nearest, depth + 1
@@ -131,9 +144,9 @@ def _start_at_next(clusters: _Clusters) -> None:
 
 
 @inner_kernel
-def _nearest(tree: Tree, clusters: _Clusters, top: int, previous: int, stack: Ints) -> tuple[int, float, int]:
+def _nearest(tree: Tree, clusters: _Clusters, top: int, previous: int) -> tuple[int, float, int]:
     """The cheapest cluster to merge with, its cost and the work done. Ties go to `previous`, then by name."""
-    own = clusters.position[top]
+    own, stack, gaps = clusters.position[top], clusters.stack, clusters.gaps
     lightness = clusters.lightness[own]
     nearest, best, seen = previous, np.inf, 0
     if previous != top:
@@ -142,40 +155,59 @@ def _nearest(tree: Tree, clusters: _Clusters, top: int, previous: int, stack: In
         best /= lightness + clusters.lightness[other]
     # From its own leaf up, so that near clusters come first.
     reached = stack[0] = clusters.leaf[own]
-    size = 1
+    size, gaps[0] = 1, 0.0
     while size or reached:
         if size:
             size -= 1
-            node = stack[size]
+            node, gap = stack[size], gaps[size]
         else:
             above = clusters.parent[reached]
             node, reached = tree.right[above] if reached == above + 1 else above + 1, above
+            gap = _box_floor(tree, node, own)
         seen += 8
         if clusters.lightest[node] == 0:  # empty, which the bound misses while `best` is infinite
             continue
-        if box_distance(tree, node, tree.values, own) > best * (lightness + clusters.lightest[node]) * _SAFE:
+        limit = best * _SAFE * (lightness + clusters.lightest[node])
+        if gap > limit:
             continue
         if tree.right[node] != LEAF:
-            near, far = node + 1, tree.right[node]
-            if box_distance(tree, far, tree.values, own) < box_distance(tree, near, tree.values, own):
-                near, far = far, near
-            stack[size], stack[size + 1] = far, near
+            to_left, to_right = _box_floor(tree, node + 1, own), _box_floor(tree, tree.right[node], own)
+            flip = to_right < to_left
+            stack[size + flip], gaps[size + flip] = tree.right[node], to_right
+            stack[size + 1 - flip], gaps[size + 1 - flip] = node + 1, to_left
             size += 2
             continue
         seen += tree.stop[node] - tree.start[node]
-        for first in range(tree.start[node], tree.stop[node], WIDTH):
-            squared = lane_distances(EUCLIDEAN, tree.columns, first, tree.values, own)
-            divisors = load(clusters.lightness, first) + spread(lightness)
-            hopeful = (squared <= spread(best * _SAFE) * divisors) & first_lanes(tree.stop[node] - first)
-            while hopeful:
-                index = lowest_lane(hopeful)
-                hopeful &= hopeful - 1
-                cost, name = lane(squared, index) / lane(divisors, index), tree.rows[first + index]
-                wins = cost < best or (cost == best and nearest != previous and name < nearest)
-                # An earlier link could win only by rounding, and would close the chain in a circle.
-                if wins and not clusters.is_linked[name]:
-                    nearest, best = name, cost
+        for span in range(tree.start[node], tree.stop[node], SPAN):
+            a, b, c, d = span_distances(tree.columns, own, span, EUCLIDEAN, spread(limit))
+            for first in range(span, min(span + SPAN, tree.stop[node]), WIDTH):
+                squared, a, b, c = a, b, c, d
+                divisors = load(clusters.lightness, first) + spread(lightness)
+                hopeful = (squared <= spread(best * _SAFE) * divisors) & first_lanes(tree.stop[node] - first)
+                while hopeful:
+                    index = lowest_lane(hopeful)
+                    hopeful &= hopeful - 1
+                    cost, name = lane(squared, index) / lane(divisors, index), tree.rows[first + index]
+                    wins = cost < best or (cost == best and nearest != previous and name < nearest)
+                    # An earlier link could win only by rounding, and would close the chain in a circle.
+                    if wins and not clusters.is_linked[name]:
+                        nearest, best = name, cost
     return nearest, best, seen
+
+
+@inner_kernel
+def _box_floor(tree: Tree, node: int, own: int) -> float:
+    """No more than `box_distance`, and from eight features up much quicker: they are summed in lanes."""
+    width = tree.values.shape[1]
+    if width < WIDTH:
+        return box_distance(tree, node, tree.values, own)
+    squares = zero = spread(0.0)
+    for step in range(0, width, WIDTH):
+        first = min(step, width - WIDTH)
+        values = load(tree.values, (own, first))
+        gaps = max(max(load(tree.low, (node, first)) - values, values - load(tree.high, (node, first))), zero)
+        squares = squares + choose(first_lanes(step - first), zero, gaps * gaps)
+    return float(sum_of(squares) * (1 - width * 2.0**-51))
 
 
 @inner_kernel

@@ -71,16 +71,20 @@ def span_near(space: Space, i: int, first: int, end: int, limit: float) -> int:
             near |= _within_few(space, i, first + 2 * WIDTH, limit) << 2 * WIDTH
             near |= _within_few(space, i, first + 3 * WIDTH, limit) << 3 * WIDTH
     else:
-        near = _span_within(space.columns, i, first, space.metric, limit)
+        limits = spread(limit)
+        a, b, c, d = span_distances(space.columns, i, first, space.metric, limits)
+        near = (
+            (a <= limits) | (b <= limits) << WIDTH | (c <= limits) << 2 * WIDTH | (d <= limits) << 3 * WIDTH
+        )
         for shift in range(0, SPAN if len(space.times) else 0, WIDTH):
             near &= ~((0xFF ^ _in_time(space, i, first + shift)) << shift)
     return near & (1 << min(end - first, SPAN)) - 1
 
 
 @inner_kernel
-def _span_within(columns: Floats, i: int, first: int, metric: int, limit: float) -> int:
+def span_distances(columns: Floats, i: int, first: int, metric: int, limits: Lanes) -> tuple[Lanes, ...]:
+    """From position i to the SPAN from `first` on. It may stop short once all are past the limit."""
     a = b = c = d = spread(0.0)  # four sums at once keep the processor's adders busy
-    limits = spread(limit)
     for feature in range(len(columns)):
         value = spread(columns[feature, np.uint64(i)])
         a = accumulate(metric, a, load(columns, (feature, first)) - value)
@@ -88,10 +92,8 @@ def _span_within(columns: Floats, i: int, first: int, metric: int, limit: float)
         c = accumulate(metric, c, load(columns, (feature, first + 2 * WIDTH)) - value)
         d = accumulate(metric, d, load(columns, (feature, first + 3 * WIDTH)) - value)
         if feature & 15 == 15 and not min(min(a, b), min(c, d)) <= limits:
-            return 0
-    return int(
-        (a <= limits) | (b <= limits) << WIDTH | (c <= limits) << 2 * WIDTH | (d <= limits) << 3 * WIDTH
-    )
+            break
+    return a, b, c, d
 
 
 @inner_kernel
