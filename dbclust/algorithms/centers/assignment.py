@@ -94,16 +94,16 @@ def arrange(layout: Layout, previous: Floats, centers: Floats) -> None:
     """Make the layout ready for `centers`, which have just moved from `previous`."""
 
     def arrange_chunk(start: int, stop: int) -> None:
-        compare_centers(start, stop, layout._replace(scratch=np.empty_like(layout.scratch)), centers)
+        _compare_centers(start, stop, layout._replace(scratch=np.empty_like(layout.scratch)), centers)
 
-    note_moves(layout, previous, centers)
+    _note_moves(layout, previous, centers)
     runtime.run_chunks(
         arrange_chunk, len(centers), chunk=rows_per_task(len(centers) * (centers.shape[1] + 16))
     )
 
 
 @kernel(_nrt=False)
-def note_moves(layout: Layout, previous: Floats, centers: Floats) -> None:
+def _note_moves(layout: Layout, previous: Floats, centers: Floats) -> None:
     fill_panels(layout.panels, centers)
     for center in range(len(centers)):
         layout.moves[center] = math.sqrt(
@@ -112,7 +112,7 @@ def note_moves(layout: Layout, previous: Floats, centers: Floats) -> None:
 
 
 @kernel(_nrt=False)
-def compare_centers(start: int, stop: int, layout: Layout, centers: Floats) -> None:
+def _compare_centers(start: int, stop: int, layout: Layout, centers: Floats) -> None:
     for center in range(start, stop):
         for panel in range(panel_count(len(centers))):
             store(layout.scratch, panel * WIDTH, panel_squares(centers, center, layout.panels, panel))
@@ -185,7 +185,7 @@ def _list_doubtful(start: int, stop: int, rows: Rows, losses: Floats, doubtful: 
             doubtful[place] = start + place
         return stop - start
     leads, places, flat_losses = rows.leads[start:stop], rows.places[start:stop], losses.flat
-    for place in range(len(leads)):
+    for place in range(len(leads) if len(losses) else 0):
         leads[place] -= flat_losses[np.uint64(places[place])]
     count = 0
     for first in range(start, stop, 64):
@@ -206,51 +206,46 @@ def _note_lead(rows: Rows, layout: Layout, row: int, center: int, upper: float, 
     rows.places[np.uint64(row)] = center * layout.loss.shape[1] + _level(layout, lower * lower)
 
 
-@inner_kernel
-def _settle_nearby(rows: Rows, layout: Layout, screen: Screen, sums: Sums, count: int) -> int:
-    """Of the rows listed, leave those whose nearest centre may not be around their own. Returns how many."""
-    left = 0
-    for place in range(count):
-        row = screen.listed[place]
-        prefetch(rows.values, (screen.listed[min(place + 16, count - 1)], 0))
-        old = plain_int(rows.labels[row])
-        new, upper, lower = _search_nearby(layout, rows.values, row, old) if old >= 0 else (old, 0.0, 0.0)
-        if lower > upper:
-            _note_lead(rows, layout, row, new, upper, lower)
-            if new != old:
-                screen.labels[place] = new
-                move_rows(
-                    rows.values,
-                    rows.weights,
-                    screen.listed[place : place + 1],
-                    screen.labels[place:],
-                    rows.labels,
-                    sums,
-                )
-        else:
-            screen.listed[left] = row
-            left += 1
-    return left
-
-
-@kernel(_nrt=False)
 def reassign(
     start: int, stop: int, rows: Rows, centers: Floats, layout: Layout, sums: Sums, screen: Screen
 ) -> None:
     """Bring these rows' labels and sums up to date."""
+    if len(layout.near_panels):
+        _settle_nearby(start, stop, rows, layout, sums, screen)
+        layout = layout._replace(loss=layout.loss[:0])  # the leads have paid for this move
+    _screen_doubtful(start, stop, rows, centers, layout, sums, screen)
+
+
+@kernel(_nrt=False)
+def _settle_nearby(start: int, stop: int, rows: Rows, layout: Layout, sums: Sums, screen: Screen) -> None:
+    """A row whose nearest centre may not be around its own is left without a lead."""
+    for first in range(start, stop, BATCH):
+        changed, count = 0, _list_doubtful(first, min(first + BATCH, stop), rows, layout.loss, screen.listed)
+        for place in range(count):
+            row = screen.listed[place]
+            old = plain_int(rows.labels[row])
+            if old >= 0:
+                new, upper, lower = _search_nearby(layout, rows.values, row, old)
+                _note_lead(rows, layout, row, new, upper, lower)
+                screen.listed[changed], screen.labels[changed] = row, new
+                changed += new != old
+        move_rows(rows.values, rows.weights, screen.listed[:changed], screen.labels, rows.labels, sums)
+
+
+@kernel(_nrt=False)
+def _screen_doubtful(
+    start: int, stop: int, rows: Rows, centers: Floats, layout: Layout, sums: Sums, screen: Screen
+) -> None:
     aim(screen, rows.values, start, stop, centers)
     take_centers(screen, centers)
     listed, found, unit = screen.listed, screen.labels, 1 / screen.scale[0]
     has_bounds = len(rows.leads) > 0
-    has_neighbors = len(layout.near_panels) > 0 and len(centers) >= layout.near.shape[1]
     while start < stop:
         count = 0
         while start < stop and count < BATCH // 2:
             end = min(start + BATCH - count, stop)
             count += _list_doubtful(start, end, rows, layout.loss, listed[count:])
             start = end
-        if has_neighbors:
-            count = _settle_nearby(rows, layout, screen, sums, count)
         for place in range(count if has_bounds else 0):
             screen.previous[place] = rows.labels[np.uint64(listed[place])]
         for row in range(start - count, start if not has_bounds else 0, 16):

@@ -68,7 +68,15 @@ def _descend(
             start, stop, node = runs.bounds[run], runs.bounds[run + 1], runs.nodes[run]
             first, rows = node * tree.room, runs.rows[start:stop]
             means = tree.slots.means[first : first + tree.sizes[node]]
-            _choose_slots(screen, values, rows, means, choices)
+            aim(screen, means, plain_int(0), len(means), means)
+            take_centers(screen, means)
+            for done in range(0, len(rows), BATCH):
+                batch, chosen = rows[done : done + BATCH], choices[done:]
+                for place in range(len(batch)):
+                    screen.listed[place] = batch[place]
+                screen_rows(screen, values, means, len(batch))
+                for place in range(len(batch)):
+                    chosen[place] = screen.labels[place]
             if level < tree.counts[HEIGHT] - 1:
                 made = _pass_down(
                     rows, choices, tree.children[first : first + len(means)], tallies, start, below, made
@@ -77,19 +85,6 @@ def _descend(
                 made = _arrive(values, rows, choices, means, first, limit, tallies, found, made)
         runs, below, run_count = below, runs, made
     return run_count
-
-
-@inner_kernel
-def _choose_slots(screen: Screen, values: Floats, rows: Ints, means: Floats, choices: Labels) -> None:
-    aim(screen, means, plain_int(0), len(means), means)
-    take_centers(screen, means)
-    for first in range(0, len(rows), BATCH):
-        batch, chosen = rows[first : first + BATCH], choices[first:]
-        for place in range(len(batch)):
-            screen.listed[place] = batch[place]
-        screen_rows(screen, values, means, len(batch))
-        for place in range(len(batch)):
-            chosen[place] = screen.labels[place]
 
 
 @inner_kernel

@@ -16,8 +16,6 @@ from dbclust.algorithms.centers.assignment import (
     Layout,
     Rows,
     arrange,
-    compare_centers,
-    note_moves,
     reassign,
 )
 from dbclust.algorithms.centers.groups import (
@@ -27,12 +25,15 @@ from dbclust.algorithms.centers.groups import (
     run_groups,
     sizes_of,
 )
+from dbclust.algorithms.centers.nearest import nearest_centers, nearest_of
+from dbclust.algorithms.centers.panels import fill_panels
 from dbclust.algorithms.centers.refills import FarRows, choose_farthest, far_rows, merge_far_rows
 from dbclust.algorithms.centers.screen import Screen, rows_per_screen
-from dbclust.algorithms.centers.sums import Sums, merge_sums, span_of, write_means
+from dbclust.algorithms.centers.sums import Span, Sums, merge_sums, move_rows, span_of, write_means
 from dbclust.algorithms.centers.wide import WideSearch, is_wide
-from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
+from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Flags, Floats, Ints, Labels, Points
 
 FINISHED = -1
@@ -76,11 +77,15 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
     )
 
 
-def advance(state: State, summary: Summary, metric: int, tol: float) -> State:
-    """The next state, from the summary of all rows under `state.centers`."""
-    layout = Layout.empty(len(state.centers), state.centers.shape[1])
-    arrange(layout, state.centers, state.centers)
-    return _advance(state, summary, metric, tol, layout)
+def advance(state: State, summary: Summary, metric: int, tol: float, gaps: Floats | None = None) -> State:
+    """The next state, from the summary of all rows under `state.centers`. `gaps` are to each one's neighbour."""
+    old, far = state.centers, summary.far.values
+    if gaps is None:
+        gaps = np.sqrt(nearest_centers(Points.of(old), Centers.of(old)).second) if tol else np.zeros(len(old))
+    new = old.copy()
+    return State(
+        new, _move(old, new, summary.sums, far, np.arange(len(far)), gaps, metric, state.rounds_left, tol)
+    )
 
 
 def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
@@ -92,21 +97,15 @@ def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
     if len(ks) == 1 and not small[0]:
         centers, labels, weights = _run_block(points, State(start.values, max_iter), tol)
         return Fit(Centers.of(centers), labels, weights)
-    rows = Rows.unassigned(points, _bounds_pay(int(ks.max()), width))
-    fit = Fit(start._replace(values=start.values.copy()), rows.labels, np.zeros(len(start.values)))
+    labels = np.full(len(points.values), -1, np.int32)
+    fit = Fit(start._replace(values=start.values.copy()), labels, np.zeros(len(start.values)))
     if small.any():
-        k, span = int(ks[small].max()), span_of(points.values, points.weights)
+        k, rows, span = int(ks[small].max()), int(sizes[small].max()), span_of(points.values, points.weights)
 
         def run_small(first: int, last: int) -> None:
-            room = _Room(
-                Layout.empty(k, width),
-                span.zeros(k, width),
-                np.empty((k, width)),
-                Screen.empty(k, width),
-                np.empty(k, np.int64),
-                np.empty(int(sizes[first:last].max(where=small[first:last], initial=0))),
+            _run_groups(
+                first, last, points, fit, small, done, _Room.empty(rows, k, width, span), max_iter, tol
             )
-            _run_groups(first, last, points, rows, fit, small, done, room, max_iter, tol)
 
         run_groups(run_small, work * small * 8)
 
@@ -126,7 +125,7 @@ def _run_block(points: Points, state: State, tol: float) -> tuple[Floats, Labels
     with runtime.stage("moving centres", state.rounds_left) as report:
         while state.rounds_left != FINISHED:
             summary = block.summarize(state.centers)
-            state = _advance(state, summary, points.metric, tol, block.layout)
+            state = advance(state, summary, points.metric, tol, block.gaps)
             report(state.rounds_left > 0)
     return state.centers, block.rows.labels, summary.sums.weights
 
@@ -146,7 +145,8 @@ class HeldRows:
         self.rows = Rows.unassigned(points, keep_bounds)
         self.centers = centers
         self.wide = WideSearch(points, self.rows.labels, centers) if wide else None
-        self.layout = Layout.empty(k, width)
+        self.layout = Layout.empty(0, width)
+        self.gaps: Floats | None = None
         if keep_bounds:
             middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
             self.layout = Layout.empty(k, width, NEAR_PANELS if k > _MOST_TO_SCREEN else 0, middle)
@@ -155,7 +155,9 @@ class HeldRows:
         self.rooms: list[tuple[Sums, Screen]] = []
 
     def sum_up(self, centers: Floats) -> Sums:
-        arrange(self.layout, self.centers, centers)
+        if len(self.rows.leads):
+            arrange(self.layout, self.centers, centers)
+            self.gaps = self.layout.reach[:, 1].copy()
         if self.wide:
             self.wide.move_to(self.centers, centers)
         self.centers = centers
@@ -189,12 +191,6 @@ class HeldRows:
         )
 
 
-def _advance(state: State, summary: Summary, metric: int, tol: float, layout: Layout) -> State:
-    centers, far = state.centers.copy(), summary.far.values
-    arguments = (summary.sums, far, np.arange(len(far)), layout.reach, metric, state.rounds_left, tol)
-    return State(centers, _move(state.centers, centers, *arguments))
-
-
 @kernel(_nrt=False)
 def _move(
     old: Floats,
@@ -202,7 +198,7 @@ def _move(
     sums: Sums,
     values: Floats,
     far: Ints,
-    reach: Floats,
+    gaps: Floats,
     metric: int,
     rounds_left: int,
     tol: float,
@@ -214,7 +210,7 @@ def _move(
     for center in range(len(new)):
         if sums.weights[center] > 0:
             move = math.sqrt(reduced_distance(plain_int(EUCLIDEAN), old, center, new, center))
-            progress += sums.weights[center] * move / max(move, reach[center, 1]) if move else 0.0
+            progress += sums.weights[center] * move / max(move, gaps[center]) if move else 0.0
             progress += 1e-300 if move else 0.0  # a lone centre has no neighbour to measure by
             total += sums.weights[center]
         elif refilled < len(far):
@@ -227,14 +223,26 @@ def _move(
 
 
 class _Room(NamedTuple):
-    """Working space that one small group after another uses."""
+    """Working space that one small group after another uses. The last three have a place for each row."""
 
-    layout: Layout
     sums: Sums
+    panels: Floats
     previous: Floats
-    screen: Screen
-    far_rows: Ints
+    gaps: Floats
+    listed: Ints
+    targets: Labels
     distances: Floats
+
+    @classmethod
+    def empty(cls, rows: int, k: int, width: int, span: Span) -> "_Room":
+        by_center = np.empty((-(-k // WIDTH), width, WIDTH)), np.empty((k, width)), np.empty(k)
+        return cls(
+            span.zeros(k, width),
+            *by_center,
+            np.empty(max(rows, k), np.int64),
+            np.empty(rows, np.int32),
+            np.empty(rows),
+        )
 
 
 @kernel(_nrt=False)
@@ -242,7 +250,6 @@ def _run_groups(
     first: int,
     last: int,
     points: Points,
-    rows: Rows,
     fit: Fit,
     small: Flags,
     done: Flags,
@@ -250,45 +257,43 @@ def _run_groups(
     max_iter: int,
     tol: float,
 ) -> None:
-    layout, sums = room.layout, room.sums
-    digits = sums.digits.flat
+    """With so little work in a round, bounds would save less than they cost."""
+    sums, digits, metric = room.sums, room.sums.digits.flat, plain_int(EUCLIDEAN)
     for group in range(first, last):
         if not small[group]:
             continue
         start, stop, offset = points.bounds[group], points.bounds[group + 1], fit.centers.bounds[group]
+        values, weights, labels = (
+            points.values[start:stop],
+            points.weights[start:stop],
+            fit.labels[start:stop],
+        )
         centers = fit.centers.values[offset : fit.centers.bounds[group + 1]]
         previous, rounds_left = room.previous[: len(centers)], max_iter
         for place in range(len(centers) * sums.digits.shape[1] * sums.digits.shape[2]):
             digits[place] = 0
         for center in range(len(centers)):
             sums.weights[center] = 0
-        _copy(centers, previous)
         for _ in range(_MOST_ROUNDS_IN_A_CALL):
-            note_moves(layout, previous, centers)
-            compare_centers(plain_int(0), len(centers), layout, centers)
-            reassign(start, stop, rows, centers, layout, sums, room.screen)
-            empty = 0
+            fill_panels(room.panels, centers)
+            changed = empty = 0
+            for row in range(len(values)):
+                label = nearest_of(metric, values, row, room.panels, centers)[0]
+                room.listed[np.uint64(changed)], room.targets[np.uint64(changed)] = row, label
+                changed += label != labels[row]
+            move_rows(values, weights, room.listed[:changed], room.targets, labels, sums)
             for center in range(len(centers)):
                 fit.weights[offset + center] = sums.weights[center]
                 empty += sums.weights[center] == 0
-            values = rows.values[start:stop]
+                room.gaps[center] = math.sqrt(nearest_of(metric, centers, center, room.panels, centers)[2])
+                for feature in range(centers.shape[1]):
+                    previous[center, feature] = centers[center, feature]
             if empty:
-                weights, labels = rows.weights[start:stop], rows.labels[start:stop]
-                empty = choose_farthest(
-                    values, weights, labels, centers, room.distances, room.far_rows[:empty]
-                )
-            _copy(centers, previous)
-            far = room.far_rows[:empty]
+                empty = choose_farthest(values, weights, labels, centers, room.distances, room.listed[:empty])
+            far = room.listed[:empty]
             rounds_left = _move(
-                previous, centers, sums, values, far, layout.reach, points.metric, rounds_left, tol
+                previous, centers, sums, values, far, room.gaps, points.metric, rounds_left, tol
             )
             if rounds_left == FINISHED:
                 done[group] = True
                 break
-
-
-@inner_kernel
-def _copy(source: Floats, target: Floats) -> None:
-    for row in range(len(source)):
-        for feature in range(source.shape[1]):
-            target[row, feature] = source[row, feature]

@@ -16,7 +16,7 @@ from dbclust.algorithms.centers.screen import (
     take_centers,
     take_roots,
 )
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, is_squared, reduced_distance, true_distance
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
@@ -118,16 +118,17 @@ def nearest_centers(points: Points, centers: Centers) -> Nearest:
     return nearest
 
 
-@kernel(_nrt=False)
-def settle_tie(metric: int, values: Floats, row: int, centers: Floats, reduced: float) -> int:
-    """The smallest of the centres at that reduced distance."""
-    winner = -1
-    for center in range(len(centers)):
-        if reduced_distance(metric, values, row, centers, center) == reduced and (
-            winner < 0 or compare_rows(centers, center, winner) < 0
-        ):
-            winner = center
-    return winner
+@inner_kernel
+def nearest_of(
+    metric: int, values: Floats, row: int, panels: Floats, centers: Floats
+) -> tuple[int, float, float]:
+    """As in `Nearest`, for one row. `panels` hold the `centers`."""
+    label, first, second = scan_panels(metric, values, row, panels, plain_int(0), panel_count(len(centers)))
+    for center in range(len(centers) if first == second else 0):
+        if reduced_distance(metric, values, row, centers, center) == first:
+            order = compare_rows(centers, center, label)
+            label = center if order < 0 or (order == 0 and center < label) else label
+    return label, first, second
 
 
 @kernel(_nrt=False)
@@ -146,12 +147,7 @@ def _scan_rows(start: int, stop: int, points: Points, centers: Centers, panels: 
         own = centers.values[centers.bounds[group] : centers.bounds[group + 1]]
         fill_panels(panels, own)
         for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
-            label, first, second = scan_panels(
-                metric, values, row, panels, plain_int(0), panel_count(len(own))
-            )
-            if first == second:
-                label = settle_tie(metric, values, row, own, first)
-            out.labels[row], out.first[row], out.second[row] = label, first, second
+            out.labels[row], out.first[row], out.second[row] = nearest_of(metric, values, row, panels, own)
 
 
 @kernel(_nrt=False)
