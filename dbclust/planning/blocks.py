@@ -39,7 +39,7 @@ def widths(request: Request, alias: Callable[[SourceColumn], str]) -> str:
         if column.kind in CATEGORIES:
             counts.append(f"count(DISTINCT encode({name}::VARCHAR))")
         elif column.kind == "vector":
-            counts.append(column.type.rpartition("[")[2].rstrip("]") or f"max(len({name}))")
+            counts.append(str(column.length or f"max(len({name}))"))
         elif column.kind == "point" and request.call.metric != "haversine":
             counts.append(f"2 + (count(vertex_extract({name}, 'z')) > 0)::INTEGER")
         else:

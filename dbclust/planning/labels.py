@@ -23,9 +23,15 @@ def plan(request: Request) -> str:
 def result_columns(request: Request) -> str:
     """The select list over `numbered` and `answer`."""
     method, source = request.call.function, request.schemas["source"].columns
-    assert isinstance(method, Method)
-    added = method.added_names(request.call["output"])
-    names = kept_names([column.name for column in source], added) + added
     values = [f"numbered.{alias(column)}" for column in source] + ["answer.cluster"]
     values += [output_value(output, f"answer.{identifier(output.name)}") for output in method.outputs]
-    return ", ".join(f"{value} AS {identifier(name)}" for value, name in zip(values, names, strict=True))
+    named = zip(values, result_names(request), strict=True)
+    return ", ".join(f"{value} AS {identifier(name)}" for value, name in named)
+
+
+def result_names(request: Request) -> list[str]:
+    """The source's columns and then the method's, on any engine."""
+    method = request.call.function
+    assert isinstance(method, Method)
+    added = method.added_names(request.call["output"])
+    return kept_names([column.name for column in request.schemas["source"].columns], added) + added

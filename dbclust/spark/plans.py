@@ -7,12 +7,12 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from dbclust.declarations import Function, Method, Output
+from dbclust.declarations import Function, Output
 from dbclust.errors import ArgumentError
-from dbclust.features.names import kept_names
 from dbclust.features.schema import SourceColumn
 from dbclust.planning.feature_report import described_columns
 from dbclust.planning.inputs import alias
+from dbclust.planning.labels import result_names
 from dbclust.planning.reports import report_columns
 from dbclust.request import Request, read_request
 from dbclust.spark import models
@@ -62,13 +62,9 @@ def _plan_model(engine: Engine, request: Request, frames: Frames) -> DataFrame:
 def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
     """A method's result, from the source's columns by position and the struct `answer`."""
     method, source = request.call.function, request.schemas["source"].columns
-    assert isinstance(method, Method)
-    added = method.added_names(request.call["output"])
     values = [*map(alias, source), "answer.cluster"]
     values += [output_value(output, f"answer.{output.name}") for output in method.outputs]
-    return _select(
-        rows, zip(values, kept_names([column.name for column in source], added) + added, strict=True)
-    )
+    return _select(rows, zip(values, result_names(request), strict=True))
 
 
 def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
