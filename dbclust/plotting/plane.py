@@ -1,9 +1,11 @@
 """Where each row goes in a scatter: its two features, a map, or a projection of more."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dbclust.algorithms.points import Floats
 from dbclust.errors import ArgumentError
@@ -50,14 +52,23 @@ def read_column(rows: Rows, column: SourceColumn) -> list[Feature]:
             Feature(f"{column.name} {axis}", v.to_numpy(zero_copy_only=False))
             for axis, v in zip("xy", values, strict=True)
         ]
-    lists = rows.evaluate(f"{name}::DOUBLE[]")
-    lengths = lists.value_lengths().fill_null(0).to_numpy()
-    is_whole = lengths == (width := lengths.max())
-    matrix = np.full((rows.count, width), np.nan)
-    matrix[is_whole] = (
-        lists.filter(is_whole).flatten().to_numpy(zero_copy_only=False).reshape(is_whole.sum(), width)
-    )
+    matrix = _elements(rows, column)
     return [Feature(f"{column.name}[{place + 1}]", values) for place, values in enumerate(matrix.T)]
+
+
+def _elements(rows: Rows, column: SourceColumn) -> Floats:
+    """(rows, elements) of a column of lists. A list shorter than the longest is missing."""
+    lists = rows.table[alias(column)]
+    if not pa.types.is_floating(lists.type.value_type):
+        lists = pa.chunked_array([rows.evaluate(f"{alias(column)}::DOUBLE[]")])
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    is_whole = lengths == (width := lengths.max())
+    whole = pc.list_flatten(lists if is_whole.all() else lists.filter(is_whole)).to_numpy()
+    if is_whole.all():
+        return cast(Floats, whole.reshape(rows.count, width).astype(np.float64, copy=False))
+    matrix = np.full((rows.count, width), np.nan)
+    matrix[is_whole] = whole.reshape(-1, width)
+    return matrix
 
 
 def read_features(rows: Rows) -> list[Feature]:
@@ -70,16 +81,22 @@ def read_features(rows: Rows) -> list[Feature]:
 def find_plane(rows: Rows) -> Plane:
     if (coordinates := _coordinates(rows)) is not None:
         return _map(*coordinates)
+    columns = rows.selection.features
+    # Without the call to go by, columns are taken to have units of their own, and a list's elements not.
+    is_plain = all(column.kind not in SEQUENCES for column in columns)
+    standardise = (rows.call["scale"] or ("standard" if is_plain else "none")) != "none"
+    if (
+        len(columns) == 1
+        and columns[0].kind == "vector"
+        and (matrix := _elements(rows, columns[0])).shape[1] > 2
+    ):
+        return _project(matrix, standardise, rows.call.metric)
     features = read_features(rows)
     if len(features) == 1:
         return Plane(features[0], None)
     if len(features) == 2:
         return Plane(features[0], features[1])
-    # Without the call to go by, columns are taken to have units of their own, and a list's elements not.
-    is_plain = all(column.kind not in SEQUENCES for column in rows.selection.features)
-    return _project(
-        features, (rows.call["scale"] or ("standard" if is_plain else "none")) != "none", rows.call.metric
-    )
+    return _project(np.array([feature.values for feature in features]).T, standardise, rows.call.metric)
 
 
 def _coordinates(rows: Rows) -> tuple[Feature, Feature] | None:
@@ -107,30 +124,31 @@ def _map(longitude: Feature, latitude: Feature) -> Plane:
     return Plane(longitude, latitude, 1 / max(0.2, math.cos(math.radians(middle))), is_map=True)
 
 
-def _project(features: list[Feature], standardise: bool, metric: str) -> Plane:
-    """Onto the first two principal components."""
-    matrix = np.array([feature.values for feature in features])
-    is_whole = np.isfinite(matrix).all(axis=0)
+def _project(matrix: Floats, standardise: bool, metric: str) -> Plane:
+    """(rows, features) onto the first two principal components."""
+    is_whole = np.isfinite(matrix).all(axis=1)
     if metric == "cosine":
-        is_whole &= matrix.any(axis=0)
-    places, shares = np.full((2, len(is_whole)), np.nan), np.zeros(2)
+        is_whole &= matrix.any(axis=1)
+    places, shares = np.full((2, len(matrix)), np.nan), np.zeros(2)
     if is_whole.any():
-        matrix = matrix.compress(is_whole, axis=1)
+        matrix = np.require(matrix if is_whole.all() else matrix[is_whole], requirements="W")
         if standardise:
-            matrix -= matrix.mean(axis=1, keepdims=True)
-            deviations = matrix.std(axis=1, keepdims=True)
+            matrix -= matrix.mean(axis=0)
+            deviations = matrix.std(axis=0)
             matrix /= np.where(deviations > 0, deviations, 1)
         if metric == "cosine":
-            matrix /= np.linalg.norm(matrix, axis=0).clip(np.finfo(float).tiny)
-        matrix -= matrix.mean(axis=1, keepdims=True)
-        sample = matrix[:, :: 1 + matrix.shape[1] // _ROWS_FOR_AXES]
-        sample = sample / (np.abs(sample).max() or 1)
-        variances, directions = np.linalg.eigh(sample @ sample.T)
+            matrix /= np.linalg.norm(matrix, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+        matrix -= matrix.mean(axis=0)
+        sample = matrix[:: 1 + len(matrix) // _ROWS_FOR_AXES]
+        sample = sample / (max(sample.max(), -sample.min()) or 1)
+        variances, directions = np.linalg.eigh(sample.T @ sample)
         leading = directions.T[:-3:-1]
-        leading *= np.sign(leading[[0, 1], np.abs(leading).argmax(axis=1)])[:, None]
-        places[:, is_whole], shares = leading @ matrix, variances[:-3:-1].clip(0) / (variances.sum() or 1)
+        leading = leading * np.sign(leading[[0, 1], np.abs(leading).argmax(axis=1)])[:, None]
+        places[:, is_whole], shares = leading @ matrix.T, variances[:-3:-1].clip(0) / (variances.sum() or 1)
     x, y = (
-        Feature(f"component {axis + 1} of {len(features)} ({shares[axis]:.0%} of the variance)", places[axis])
+        Feature(
+            f"component {axis + 1} of {matrix.shape[1]} ({shares[axis]:.0%} of the variance)", places[axis]
+        )
         for axis in (0, 1)
     )
     return Plane(x, y)

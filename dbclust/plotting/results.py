@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import duckdb
 import numpy as np
@@ -56,7 +57,7 @@ class Rows:
     def count(self) -> int:
         return len(self.table)
 
-    @property
+    @cached_property
     def selection(self) -> Selection:
         """A label is no feature, whatever its name."""
         excluded = [*(self.call["exclude"] or ()), *([self.labels.name] if self.labels else ())]
@@ -85,6 +86,8 @@ class Rows:
         """NaN for NULL. A time is in seconds, and what has only an order is its rank."""
         column = self.schema.find(column, "the picture") if isinstance(column, str) else column
         name = alias(column)
+        if column.type in ("DOUBLE", "FLOAT"):  # a query for each of hundreds of features would be slow
+            return cast(Floats, self.table[name].to_numpy().astype(np.float64))
         if column.kind in (*NUMBERS, "boolean"):
             value = f"{name}::DOUBLE"
         elif column.kind == "time":
@@ -97,7 +100,10 @@ class Rows:
         return numbers
 
     def texts(self, column: SourceColumn, rows: Ints) -> list[str]:
-        texts: list[str] = self.take(rows).evaluate(f"coalesce({alias(column)}::VARCHAR, 'NULL')").to_pylist()
+        alone = replace(self, table=self.table.select([alias(column), "row_no"]))  # others may be wide
+        texts: list[str] = (
+            alone.take(rows).evaluate(f"coalesce({alias(column)}::VARCHAR, 'NULL')").to_pylist()
+        )
         return texts
 
     def take(self, rows: Ints) -> "Rows":
