@@ -291,3 +291,7 @@ def test_after_warmup_a_new_process_compiles_nothing():
 def test_a_read_only_folder_is_refused_before_the_work(monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # no permission stops root
     assert "cannot write out.csv: its folder is read-only" in run(*DBSCAN, "-o", "out.csv", code=1).stderr
+
+
+def test_show_tables_lists_only_the_users():
+    assert run("sql", "CREATE TABLE mine (x INTEGER); SHOW TABLES; -- all").stdout.split() == ["name", "mine"]

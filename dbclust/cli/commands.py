@@ -96,7 +96,11 @@ def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | No
         raise ArgumentError("the last statement gives no rows to write or draw. End with a SELECT.")
     with opened(db, all(is_select), memory_limit, threads) as connection:
         if (rows := connection.sql(query)) is not None:
-            destination.write(connection, rows)
+            lists_tables = (
+                statements[-1].query.lstrip().lower().startswith("show")
+            )  # and would list this view
+            connection.register("__dbclust_result", rows.materialize() if lists_tables else rows)
+            destination.write(connection, "FROM __dbclust_result", drawn_as=statements[-1].query)
 
 
 @main.command()
@@ -145,8 +149,7 @@ def _run_function(function: Function, source: str, db: Path | None, **flags: Any
         opened(db, True, flags["memory_limit"], flags["threads"]) as connection,
         readable(connection, source, db is not None, csv_options) as source,
     ):
-        rows = connection.sql(f"FROM {call_sql(function, {first: source, **options})}")
-        destination.write(connection, rows)
+        destination.write(connection, f"FROM {call_sql(function, {first: source, **options})}")
 
 
 for _function in all_functions().values():

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import click
@@ -33,7 +34,7 @@ CSV_FLAGS = [
 
 COMPRESSED = (".gz", ".zst")
 
-_SNIFFED_ROWS = 20_480
+_SURELY_SNIFFED = 16_384  # lines
 _GLANCE = 1 << 16  # bytes
 _TOTAL = re.compile(r'["\s,;|]*((grand |sub)?totals?|sum|summe|gesamt):?"?[,;|\t]', re.IGNORECASE)
 _FLAGS_FOR_NUMBERS = {
@@ -50,22 +51,33 @@ def csv_query(connection: duckdb.DuckDBPyConnection, path: str, flags: Mapping[s
         given["nullstr"] = ["", *given["nullstr"]]
     if given.get("delim") == r"\t":
         given["delim"] = "\t"
-    is_plain = _is_plain_file(path)
-    if is_plain:
+    if _is_plain_file(path):
         _refuse_total_row(path)
     described = connection.sql(_reader(path, given))
-    # DuckDB takes a column's type from the first rows, and would round a 1.5 that comes after them.
     whole = [
         name for name, type_ in zip(described.columns, described.types, strict=True) if type_ == "BIGINT"
     ]
-    if whole and not (is_plain and os.path.getsize(path) < 2 * _SNIFFED_ROWS):
-        tests = ", ".join(f"bool_or({name} <> floor({name}))" for name in map(identifier, whole))
-        [has_fractions] = connection.sql(f"SELECT {tests} {_reader(path, given, whole)}").fetchall()
-        whole = [name for name, is_real in zip(whole, has_fractions, strict=True) if is_real]
-    else:
-        whole = []
+    as_real = _with_late_fractions(connection, path, given, whole)
     filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in described.columns)
-    return _reader(path, given, whole) + (f" WHERE {filled}" if described.columns[1:] else "")
+    return _reader(path, given, as_real) + (f" WHERE {filled}" if described.columns[1:] else "")
+
+
+def _with_late_fractions(
+    connection: duckdb.DuckDBPyConnection, path: str, options: Mapping[str, Any], whole: list[str]
+) -> list[str]:
+    """DuckDB takes a column's type from the first rows, and would round a 1.5 that comes after them."""
+    if not whole or _is_short(path):
+        return []
+    tests = ", ".join(f"bool_or({name} <> floor({name}))" for name in map(identifier, whole))
+    [has_fractions] = connection.execute(f"SELECT {tests} {_reader(path, options, whole)}").fetchall()
+    return [name for name, is_real in zip(whole, has_fractions, strict=True) if is_real]
+
+
+def _is_short(path: str) -> bool:
+    if not _is_plain_file(path):
+        return False
+    with open(path, encoding="latin-1") as lines:
+        return next(islice(lines, _SURELY_SNIFFED, None), None) is None
 
 
 def _reader(path: str, options: Mapping[str, Any], as_real: list[str] | None = None) -> str:

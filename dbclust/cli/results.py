@@ -68,17 +68,20 @@ class Destination:
         by_default = "table" if sys.stdout.isatty() else "csv"
         return cls(out, layout or (by_default if out is None else _layout_of(out)), plot)
 
-    def write(self, connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation) -> None:
+    def write(self, connection: duckdb.DuckDBPyConnection, query: str, drawn_as: str | None = None) -> None:
+        """Binds the query once, since that may mean sniffing a file. `drawn_as` is the SQL behind it, if other."""
         with ExitStack() as files:
             draft = files.enter_context(_replacing(self.out))
             if self.plot is not None:
-                query, result = result.sql_query(), _run_once(connection, result)
-                plotting.plot(result, query=query).savefig(files.enter_context(_replacing(self.plot)))
+                connection.execute(f"CREATE TEMP TABLE __dbclust_kept AS {query}").fetchall()
+                figure = plotting.plot(connection.table("__dbclust_kept"), query=drawn_as or query)
+                figure.savefig(files.enter_context(_replacing(self.plot)))
+                query = "FROM __dbclust_kept"
             if self.layout == "table":
-                draft.write_text(str(result), encoding="utf-8")
+                draft.write_text(str(connection.sql(query)), encoding="utf-8")
             else:
-                copy = f"COPY __dbclust_result TO {literal(str(draft))} ({_COPY_OPTIONS[self.layout]})"
-                result.query("__dbclust_result", copy)
+                options = _COPY_OPTIONS[self.layout]
+                connection.execute(f"COPY ({query}) TO {literal(str(draft))} ({options})").fetchall()
 
 
 def _layout_of(path: Path) -> str:
@@ -91,13 +94,6 @@ def _layout_of(path: Path) -> str:
             f"the name {path} does not say what to write. End it in {endings}, or add --format."
         )
     return layout
-
-
-def _run_once(
-    connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation
-) -> duckdb.DuckDBPyRelation:
-    result.query("__dbclust_result", "CREATE TEMP TABLE __dbclust_kept AS FROM __dbclust_result")
-    return connection.table("__dbclust_kept")
 
 
 def _is_stream(path: Path) -> bool:
