@@ -30,11 +30,12 @@ from dbclust.algorithms.centers.singles import SPAN, unequal
 from dbclust.algorithms.centers.sums import Sums, move_rows
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lane, load, lowest_lane, spread, store
+from dbclust.algorithms.neighbors.lanes import WIDTH, lane, lowest_lane, store
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
 NEAR_PANELS = 4
 _LEVELS = 32
+_SUM_ROUNDING = 2.0**-50
 
 
 class Layout(NamedTuple):
@@ -42,7 +43,8 @@ class Layout(NamedTuple):
 
     near: (k, slots + 1), each centre itself and then the others by distance; `reach` has those distances.
     near_panels: the first `slots` of each, as panels.
-    loss: (k, levels), how much of its lead a row may have lost in the last move.
+    loss: (k, levels), how much of its lead a row may have lost in all moves so far.
+    scratch: room for a number for each centre, and then for each level.
     middle: a squared distance on the middle level. It must not change once rows have levels.
     """
 
@@ -68,12 +70,12 @@ class Layout(NamedTuple):
             np.zeros((k, _LEVELS if middle else 1)),
             middle,
             np.empty(k),
-            np.empty(panels * WIDTH),
+            np.empty(panels * WIDTH + _LEVELS),
         )
 
 
 class Rows(NamedTuple):
-    """For each row, a lower bound on its lead over the runner-up, and its place in the table of losses."""
+    """For each row, its place in the table of losses, and the loss there that may use up its lead."""
 
     values: Floats
     weights: Floats
@@ -86,7 +88,7 @@ class Rows(NamedTuple):
         """Without bounds, every row is looked at in every round."""
         count = len(points.values)
         labels = np.full(count + SPAN, -1, np.int32)[:count]  # they are read in lanes
-        bounds = np.zeros((count + WIDTH) * keep_bounds), np.zeros(count * keep_bounds, np.int32)
+        bounds = np.zeros(count * keep_bounds), np.zeros(count * keep_bounds, np.int32)
         return cls(points.values, points.weights, labels, *bounds)
 
 
@@ -129,16 +131,17 @@ def _level(layout: Layout, square: float) -> int:
 @inner_kernel
 def _bound_losses(layout: Layout, k: int, center: int) -> None:
     loss, moves, squares = layout.loss[center], layout.moves, layout.scratch
+    longest = squares[len(squares) - len(loss) :]
     for level in range(len(loss)):
-        loss[level] = 0.0
+        longest[level] = 0.0
     for other in range(k):
         if other != center:
             level = _level(layout, squares[other] * (0.25 - MARGIN))
-            loss[level] = max(loss[level], moves[other])
-    longest = 0.0
+            longest[level] = max(longest[level], moves[other])
+    move = 0.0
     for level in range(len(loss)):
-        longest = max(longest, loss[level])
-        loss[level] = (moves[center] + longest) * (1 + MARGIN)
+        move = max(move, longest[level])
+        loss[level] = (loss[level] + (moves[center] + move) * (1 + MARGIN)) * (1 + _SUM_ROUNDING)
 
 
 @inner_kernel
@@ -179,31 +182,24 @@ def _search_nearby(layout: Layout, values: Floats, row: int, center: int) -> tup
 
 @inner_kernel
 def _list_doubtful(start: int, stop: int, rows: Rows, losses: Floats, doubtful: Ints) -> int:
-    """Take the losses off these rows' leads, and list the rows that have none left."""
+    """List the rows whose leads the losses have used up."""
     if not len(rows.leads):
         for place in range(stop - start):
             doubtful[place] = start + place
         return stop - start
     leads, places, flat_losses = rows.leads[start:stop], rows.places[start:stop], losses.flat
-    for place in range(len(leads) if len(losses) else 0):
-        leads[place] -= flat_losses[np.uint64(places[place])]
     count = 0
-    for first in range(start, stop, 64):
-        spent = 0
-        for row in range(first, min(first + 64, stop), WIDTH):
-            spent |= (first_lanes(stop - row) & ~(spread(0.0) < load(rows.leads, row))) << (row - first)
-        while spent:
-            row = doubtful[np.uint64(count)] = first + lowest_lane(spent)
-            prefetch(rows.labels, row)
-            count += 1
-            spent &= spent - 1
+    for place in range(len(leads)):
+        doubtful[np.uint64(count)] = start + place
+        count += not leads[place] > flat_losses[np.uint64(places[place])]
     return count
 
 
 @inner_kernel
 def _note_lead(rows: Rows, layout: Layout, row: int, center: int, upper: float, lower: float) -> None:
-    rows.leads[np.uint64(row)] = lower - upper
-    rows.places[np.uint64(row)] = center * layout.loss.shape[1] + _level(layout, lower * lower)
+    place = center * layout.loss.shape[1] + _level(layout, lower * lower)
+    rows.leads[np.uint64(row)] = lower - upper + layout.loss.flat[np.uint64(place)]
+    rows.places[np.uint64(row)] = place
 
 
 def reassign(
@@ -212,7 +208,6 @@ def reassign(
     """Bring these rows' labels and sums up to date."""
     if len(layout.near_panels):
         _settle_nearby(start, stop, rows, layout, sums, screen)
-        layout = layout._replace(loss=layout.loss[:0])  # the leads have paid for this move
     _screen_doubtful(start, stop, rows, centers, layout, sums, screen)
 
 

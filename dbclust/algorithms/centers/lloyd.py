@@ -132,7 +132,7 @@ def _run_block(points: Points, state: State, tol: float) -> tuple[Floats, Labels
 
 def _bounds_pay(k: int, width: int) -> bool:
     """Whether keeping a row's bound costs less than screening the row in every round."""
-    return k * (width + 5) > 128
+    return k * (width + 5) > 48
 
 
 class HeldRows:
