@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.algorithms.points import Labels
+from dbclust.algorithms.points import Ints, Labels
 from dbclust.answers import answer, answer_types, to_arrow
 from dbclust.blocks.endings import Ending
 from dbclust.blocks.passes import Pass, Records, SourceBlock, summarize_all
@@ -37,6 +37,7 @@ ANSWERS, SUMMARY = -1, -2
 
 _PIECE_BYTES = 4 << 20
 _BATCH_ROWS = 1 << 16
+_PROTOCOL = 5  # the first that copies an array only once
 
 
 class Allowance(NamedTuple):
@@ -86,6 +87,23 @@ def _whole(request: Request, count: int, text_samples: Sequence[Any], batches: B
     return collector.rows(text_samples)
 
 
+class _HeldBlock(NamedTuple):
+    """Every pass ships it from the JVM again, so its numbers are a range where they can be. Unpickled, it is a
+    `SourceBlock`."""
+
+    rows: SourceRows
+    numbers: range | Ints
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _source_block, tuple(self)
+
+
+def _source_block(rows: SourceRows, numbers: range | Ints) -> SourceBlock:
+    return SourceBlock(
+        rows, np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+    )
+
+
 def pack(request: Request, batches: Batches) -> Batches:
     """From a source's `inputs` to blocks, so that the passes need not convert the rows again."""
     waiting, size = [], 0
@@ -99,13 +117,14 @@ def pack(request: Request, batches: Batches) -> Batches:
         yield _piece(0, _block(request, waiting))
 
 
-def _block(request: Request, batches: Sequence[Any]) -> SourceBlock:
+def _block(request: Request, batches: Sequence[Any]) -> _HeldBlock:
     numbers = np.concatenate([batch.column(0).to_numpy() for batch in batches])
     collector, first = RowCollector(request.selection, len(numbers)), 0
     for batch in batches:
         collector.add(np.arange(first, first + len(batch)), in_parts(request, batch.columns[1:]))
         first += len(batch)
-    return SourceBlock(collector.rows(), numbers)
+    is_a_run = (np.diff(numbers) == 1).all()
+    return _HeldBlock(collector.rows(), range(numbers[0], numbers[-1] + 1) if is_a_run else numbers)
 
 
 def summarize(step: Pass, batches: Batches) -> Batches:
@@ -188,7 +207,7 @@ def _records(keyed: Iterable[tuple[int, Records]]) -> Batches:
         step = max(1, _PIECE_BYTES // records.itemsize)
         for first in range(0, len(records), step):
             keys.append(key)
-            pieces.append(pickle.dumps(records[first : first + step]))
+            pieces.append(pickle.dumps(records[first : first + step], _PROTOCOL))
             size += len(pieces[-1])
             if size >= _PIECE_BYTES:
                 yield _batch(keys, pieces)
@@ -198,7 +217,7 @@ def _records(keyed: Iterable[tuple[int, Records]]) -> Batches:
 
 
 def _piece(key: int, value: Any) -> Any:
-    return _batch([key], [pickle.dumps(value)])
+    return _batch([key], [pickle.dumps(value, _PROTOCOL)])
 
 
 def _batch(keys: Sequence[int], pieces: Sequence[Any]) -> Any:
