@@ -8,6 +8,15 @@ import pyarrow.parquet as pq
 from dbclust.algorithms import metrics
 from dbclust.algorithms.points import Points
 
+SHAPES = {
+    "blobs": lambda values: values,
+    "lattice": np.round,
+    "offset": lambda values: values + 1e9,
+    "tiny": lambda values: values * 1e-100,
+    "two scales": lambda values: values + 1e6 * (np.arange(len(values)) % 3)[:, None],
+    "outlier": lambda values: np.vstack([np.full(values.shape[1], 1e40), values]),
+}
+
 
 def blobs(rows, width, seed=0, count=6):
     random = np.random.default_rng(seed)

@@ -9,7 +9,16 @@ from dbclust.algorithms.centers.groups import Centers
 from dbclust.algorithms.centers.nearest import label_rows, nearest_leads
 from dbclust.algorithms.centers.sums import means_of, merge_sums, sum_by_label
 from dbclust.algorithms.points import Points
-from tests.center_definitions import blobs, cut, exact_mean, nearest, plain_lloyd, reduced_matrix, unit
+from tests.center_definitions import (
+    SHAPES,
+    blobs,
+    cut,
+    exact_mean,
+    nearest,
+    plain_lloyd,
+    reduced_matrix,
+    unit,
+)
 
 
 @pytest.mark.parametrize("magnitudes", [(0, 0), (-8, 8), (-140, 140)])
@@ -57,16 +66,6 @@ def test_single_precision_only_rules_centres_out(seed):
     assert labels.tolist() == nearest(values, centers).tolist()
     distances = np.sqrt(np.sort(reduced_matrix(values, np.vstack([centers, np.full(width, np.inf)]))))
     assert (leads <= distances[:, 1] - distances[:, 0]).all()
-
-
-SHAPES = {
-    "blobs": lambda values: values,
-    "lattice": np.round,
-    "offset": lambda values: values + 1e9,
-    "tiny": lambda values: values * 1e-100,
-    "two scales": lambda values: values + 1e6 * (np.arange(len(values)) % 3)[:, None],
-    "outlier": lambda values: np.vstack([np.full(values.shape[1], 1e40), values]),
-}
 
 
 @pytest.mark.parametrize("shape", SHAPES)

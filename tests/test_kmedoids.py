@@ -8,7 +8,7 @@ from dbclust.algorithms.centers.groups import Centers
 from dbclust.algorithms.centers.kmedoids import MEDOID, kmedoids, label_rows
 from dbclust.algorithms.centers.sums import merge_sums
 from dbclust.algorithms.points import Points
-from tests.center_definitions import blobs, cut, features_of
+from tests.center_definitions import SHAPES, blobs, cut, features_of
 from tests.helpers import METRICS, distance_matrix, run_on
 
 
@@ -34,8 +34,9 @@ def test_no_swap_lowers_the_total(con, metric, rows, k):
     assert_no_swap_gains(distances, medoids, weights)
 
 
-def test_matrix_products_hide_no_swap_among_many_features():
-    values = blobs(1700, 50) + 1e6
+@pytest.mark.parametrize("shape", ["offset", "tiny", "two scales", "outlier"])
+def test_matrix_products_hide_no_swap_among_many_features(shape):
+    values = SHAPES[shape](blobs(1700, 50))
     medoids = np.flatnonzero(kmedoids(Points.of(values), 9).columns["role"] == MEDOID)
     assert_no_swap_gains(cdist(values, values), medoids, np.ones(len(values)))
 

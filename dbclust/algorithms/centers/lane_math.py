@@ -100,6 +100,16 @@ def _load_pairs(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
     return types.UniTuple(LANES, 2)(matrix, rows, types.int64), emit
 
 
+def _load_singles(_: Any, array: Any, index: Any) -> Any:
+    """`load_singles(array, index)`: eight float32 from there on, as lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        held = builder.load(element_address(context, builder, signature, values, WIDTH), align=4)
+        return builder.fpext(held, ir.VectorType(ir.DoubleType(), WIDTH))
+
+    return LANES(array, index), emit
+
+
 def _add_whole(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`add_whole(array, index, lanes)`: add the lanes, rounded, to eight int64. Returns what rounding left.
 
@@ -131,6 +141,7 @@ def _rounding_error(_: Any, left: Any, right: Any) -> Any:
 
 
 add_whole = intrinsic(_add_whole)
+load_singles = intrinsic(_load_singles)
 load_pairs = intrinsic(_load_pairs)
 rounding_error = intrinsic(_rounding_error)
 prefetch = intrinsic(_prefetch)
