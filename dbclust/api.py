@@ -83,15 +83,15 @@ def _refuse_twice(first: str, options: Mapping[str, Any]) -> None:
 def _ready(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     """Registering takes longer than a small call, so it is skipped where it has been done."""
     try:
-        connection.sql("FROM temp.main.cluster_features('SELECT 1')")
-    except duckdb.CatalogException:
+        connection.sql("SELECT temp.main._dbclust_registered(), _dbclust_bind(NULL)")
+    except (duckdb.CatalogException, duckdb.BinderException):
         register(connection)
     return connection
 
 
 def _has_functions(relation: duckdb.DuckDBPyRelation) -> bool:
     try:
-        relation.query("__dbclust_rows", "FROM dbclust.main.cluster_features('SELECT 1')")
+        relation.query("__dbclust_rows", "SELECT dbclust.main._dbclust_registered(), _dbclust_bind(NULL)")
     except (duckdb.CatalogException, duckdb.BinderException):
         return False
     return True

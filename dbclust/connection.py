@@ -104,7 +104,11 @@ def _macros(cursor: duckdb.DuckDBPyConnection, scope: str, schema: str) -> str:
 
 @cache
 def _open_macros(scope: str, schema: str) -> Template:
-    return Template(";\n".join(_macro(function, scope, schema) for function in all_functions().values()))
+    """The last is a sign of the others that is quick to bind."""
+    macros = [_macro(function, scope, schema) for function in all_functions().values()]
+    return Template(
+        ";\n".join([*macros, f"CREATE OR REPLACE {scope} MACRO {schema}._dbclust_registered() AS true"])
+    )
 
 
 def _macro(function: Function, scope: str, schema: str) -> str:

@@ -64,7 +64,7 @@ def test_labels_stay_with_their_rows_under_threads(con, keeps_order, source, opt
         ('"x; DROP TABLE points"', "x; DROP TABLE points"),
         ("from_web", "from_web"),
         ("größe", "größe"),
-        *((name, name) for name in ("numbered", "answer", "opened", "sent", "source")),
+        *((name, name) for name in ("numbered", "answer", "opened", "blocks", "finished", "source")),
     ],
 )
 def test_names_as_people_type_them(con, name, source):
@@ -173,6 +173,27 @@ def test_deleting_from_the_table_that_is_clustered(islands, statement):
     expected = islands.sql("SELECT count(*), sum(id) FROM islands WHERE x < 10").fetchall()
     islands.execute(statement.format("dbscan('islands', 1, columns := 'x')"))
     assert islands.sql("SELECT count(*), sum(id) FROM islands").fetchall() == expected
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM {0} WHERE id > 399990 OR id < 3",
+        "FROM {0} WHERE id BETWEEN 200000 AND 200010",
+        "FROM {0} ORDER BY id DESC LIMIT 3",
+        "FROM {0} LIMIT 3 OFFSET 300000",
+        "FROM {0} JOIN (VALUES (250001), (250004)) AS few(id) USING (id) ORDER BY id",
+        "FROM {0} WHERE id IN (SELECT max(id) FROM islands)",
+        "SELECT bool_and(cluster = floor(x / 10)) FROM {0} TABLESAMPLE 30% (system, 1)",
+        "SELECT count(*), min(id), max(x) FROM {0}",
+        "SELECT count(*) FROM {0} a JOIN {0} b USING (id, cluster)",
+        "FROM {0} QUALIFY row_number() OVER (PARTITION BY cluster ORDER BY id DESC) = 1 ORDER BY id",
+    ],
+)
+def test_nothing_is_pushed_into_the_scan_of_a_stored_table(islands, query):
+    expected = query.format("(SELECT *, floor(x / 10)::INTEGER AS cluster, 'core' FROM islands)")
+    found = islands.sql(query.format("dbscan('islands', 1, columns := 'x')"))
+    assert found.fetchall() == islands.sql(expected).fetchall()
 
 
 def test_adding_to_the_table_that_is_clustered(islands):

@@ -35,32 +35,32 @@ class _Whole:
         self._request = request
         self._collector = RowCollector(request.selection, count)
         self._text_samples = text_samples
-        self._missing = count
+        self._unseen = self._uncopied = count
         self._waiting: list[Sequence[Any]] = []
         self._batches_a_copy = max(1, _VALUES_A_COPY // (_BATCH_ROWS * (width + 1)))
         self._lock = threading.Lock()
         self.is_done = False
-        self.first_number = 0
+        self.first_number = 0  # of the answers: see sql/labels.sql
 
     @property
     def is_filling(self) -> bool:
-        return self._missing > 0
+        return self._uncopied > 0
 
     def receive(self, columns: Sequence[Any]) -> Any:
         """Narrow batches wait for more, since each step of a copy costs more than its few values do."""
-        size, batches = len(columns[0]), []
+        size = len(columns[0])
         with self._lock:
             self._waiting.append(columns)
-            self._missing -= size
-            is_last = not self._missing
-            if is_last or len(self._waiting) == self._batches_a_copy:
-                batches, self._waiting = self._waiting, []
-        if batches:
-            row_numbers, *others = (
-                batches[0] if len(batches) == 1 else map(pa.concat_arrays, zip(*batches, strict=True))
-            )
-            self._collector.add(as_numpy(row_numbers), others)
-        return pieces.empty_block(size) if is_last else pieces.no_blocks(size)
+            self._unseen -= size
+            if self._unseen and len(self._waiting) < self._batches_a_copy:
+                return pieces.no_blocks(size)
+            batches, self._waiting = self._waiting, []
+        if len(batches) > 1:
+            columns = [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
+        self._collector.add(as_numpy(columns[0]), columns[1:])
+        with self._lock:
+            self._uncopied -= len(columns[0])
+            return pieces.no_blocks(size) if self._uncopied else pieces.empty_block(size)
 
     def route(self, blocks: Any) -> Any:
         return pieces.empty_piece()
