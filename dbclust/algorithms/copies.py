@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from dbclust import runtime
 from dbclust.algorithms.atomics import compare_and_swap
+from dbclust.algorithms.gathering import take_rows
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.sorting import compare_rows
 
 _LEAST_ROWS = 50_000
 _LEAST_COPIES = 6  # by the estimate, which is too high where some rows have many more than others
@@ -23,16 +23,12 @@ class Merged(NamedTuple):
     """Row r is `points[of_slot[slots[r]]]`. The points' order depends on the threads."""
 
     points: Points
+    first_row: Ints  # of each point
     of_slot: Ints
     slots: Ints
 
-    def spread(self, by_point: NDArray[Any], by_row: NDArray[Any]) -> None:
-        by_slot = by_point.take(self.of_slot)
-
-        def fill(start: int, stop: int) -> None:
-            by_slot.take(self.slots[start:stop], out=by_row[start:stop], mode="wrap")  # which needs no buffer
-
-        runtime.run_chunks(fill, len(by_row), chunk=1 << 19)
+    def by_row(self, by_point: NDArray[Any]) -> NDArray[Any]:
+        return take_rows(by_point.take(self.of_slot), self.slots)
 
 
 def merge_copies(points: Points) -> Merged | None:
@@ -49,10 +45,15 @@ def merge_copies(points: Points) -> Merged | None:
         runtime.run_chunks(_find_slots, count, points.values, table, slots, chunk=chunk, name="merging")
     ):
         return None
-    used, of_slot = np.flatnonzero(table != _EMPTY), np.zeros(len(table), np.int64)
+    used, of_slot, totals = (
+        np.flatnonzero(table != _EMPTY),
+        np.zeros(len(table), np.int64),
+        np.zeros(len(table)),
+    )
     of_slot[used] = np.arange(len(used))
-    weights = np.bincount(slots, points.weights, len(table))[used]
-    return Merged(Points.of(points.values.take(table[used], axis=0), weights, points.metric), of_slot, slots)
+    _tally(slots, points.weights, table, totals)
+    merged = Points.of(take_rows(points.values, table[used]), totals[used], points.metric)
+    return Merged(merged, table[used], of_slot, slots)
 
 
 def _new_table(distinct: float) -> Ints:
@@ -77,13 +78,30 @@ def _find_slots(start: int, stop: int, values: Floats, table: Ints, slots: Ints)
     for row in range(start, stop):
         slot, probes = np.uint64(slots[np.uint64(row)]), 0
         while table[slot] != _EMPTY or not compare_and_swap(table, slot, _EMPTY, row):
-            if compare_rows(values, np.uint64(table[slot]), np.uint64(row)) == 0:  # type: ignore[arg-type]
+            if _are_equal(values, np.uint64(table[slot]), np.uint64(row)):
                 break
             slot, probes = (slot + np.uint64(1)) & mask, probes + 1
             if probes == _MOST_PROBES:
                 return False
         slots[np.uint64(row)] = slot
     return True
+
+
+@kernel(_nrt=False)
+def _tally(slots: Ints, weights: Floats, table: Ints, totals: Floats) -> None:
+    """Add up each slot's weight, and leave its first row in the table."""
+    for row in range(len(slots) - 1, -1, -1):
+        slot = np.uint64(slots[np.uint64(row)])
+        table[slot] = row
+        totals[slot] += weights[np.uint64(row)]
+
+
+@inner_kernel
+def _are_equal(values: Floats, one: np.uint64, other: np.uint64) -> bool:
+    feature = 0
+    while feature < values.shape[1] and values[one, np.uint64(feature)] == values[other, np.uint64(feature)]:
+        feature += 1
+    return bool(feature == values.shape[1])
 
 
 @inner_kernel

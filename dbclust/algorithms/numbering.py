@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
+from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.points import NOISE, Floats, Ints, Labels
 from dbclust.algorithms.sorting import compare_rows, value_order
 
@@ -48,8 +48,17 @@ def measure_clusters(
     labels: Labels, values: Floats, weights: Floats, bounds: Ints, starts: Ints
 ) -> tuple[Floats, Ints]:
     """Each cluster's weight, and its smallest member's row or -1. Group g's clusters are from `starts[g]` on."""
-    sizes, smallest = np.zeros(starts[-1]), np.full(starts[-1], -1)
-    _measure(labels, values, weights, bounds, starts, sizes, smallest)
+    count = len(labels)
+
+    def measure(start: int, stop: int) -> tuple[Floats, Ints]:
+        sizes, smallest = np.zeros(starts[-1]), np.full(starts[-1], -1)
+        _measure(start, stop, labels, values, weights, bounds, starts, sizes, smallest, np.empty(starts[-1]))
+        return sizes, smallest
+
+    chunk = max(_CHUNK, -(-count // runtime.current_job().threads), 8 * int(starts[-1]))  # each has a table
+    (sizes, smallest), *others = runtime.run_chunks(measure, count, chunk=chunk)
+    for other in others:
+        _combine(values, sizes, smallest, *other)
     return sizes, smallest
 
 
@@ -64,22 +73,37 @@ def rank_clusters(sizes: Floats, smallest_members: Floats, bounds: Ints) -> Labe
 
 @kernel(_nrt=False)
 def _measure(
-    labels: Labels, values: Floats, weights: Floats, bounds: Ints, starts: Ints, sizes: Floats, smallest: Ints
-) -> None:
+    start: int, stop: int, labels: Labels, values: Floats, weights: Floats, bounds: Ints, starts: Ints,
+    sizes: Floats, smallest: Ints, leading: Floats,
+) -> None:  # fmt: skip
+    """`leading` holds each smallest member's first value, which saves fetching its row."""
     for group in range(len(bounds) - 1):
-        for row in range(bounds[group], bounds[group + 1]):
-            if labels[row] == NOISE:
+        for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
+            place = np.uint64(row)
+            if labels[place] == NOISE:
                 continue
-            cluster = starts[group] + labels[row]
-            # A row without weight stands in only until one with weight comes.
-            had_weight, has_weight = sizes[cluster] > 0, weights[row] > 0
-            if smallest[cluster] < 0 or (has_weight and not had_weight):
-                smallest[cluster] = row
-            elif has_weight == had_weight:
-                other = smallest[cluster]
-                if values[row, 0] <= values[other, 0] and compare_rows(values, row, other) < 0:
-                    smallest[cluster] = row
-            sizes[cluster] += weights[row]
+            cluster = np.uint64(starts[group] + labels[place])
+            may_lead = sizes[cluster] == 0 or values[place, 0] <= leading[cluster]
+            if may_lead and _replaces(values, row, weights[place], smallest[cluster], sizes[cluster]):
+                smallest[cluster], leading[cluster] = row, values[place, 0]
+            sizes[cluster] += weights[place]
+
+
+@kernel(_nrt=False)
+def _combine(values: Floats, sizes: Floats, smallest: Ints, more_sizes: Floats, more_smallest: Ints) -> None:
+    for cluster in range(len(sizes)):
+        row = more_smallest[cluster]
+        if row >= 0 and _replaces(values, row, more_sizes[cluster], smallest[cluster], sizes[cluster]):
+            smallest[cluster] = row
+        sizes[cluster] += more_sizes[cluster]
+
+
+@inner_kernel
+def _replaces(values: Floats, row: int, weight: float, smallest: int, size: float) -> bool:
+    """A row without weight stands in only until one with weight comes."""
+    if smallest < 0 or (weight > 0) != (size > 0):
+        return smallest < 0 or weight > 0
+    return compare_rows(values, row, smallest) < 0
 
 
 @kernel(_nrt=False)

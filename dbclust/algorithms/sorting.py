@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
+from dbclust.algorithms.copies import merge_copies
+from dbclust.algorithms.gathering import take_rows
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
 
@@ -17,7 +19,7 @@ class Distinct(NamedTuple):
 
     points: Points
     of_row: Ints  # where each original row is in `points`
-    first_row: Ints  # an original row for each point
+    first_row: Ints  # the first original row of each point
 
 
 @kernel(inline="always")
@@ -93,8 +95,15 @@ def _sort_ties(start: int, stop: int, values: Floats, keys: Ints, order: Ints, s
 
 def distinct_points(points: Points) -> Distinct:
     """The same whatever the row order, and the same for a weight as for that many copies."""
+    if merged := merge_copies(points):
+        distinct = _sort_and_merge(merged.points)
+        return Distinct(distinct.points, merged.by_row(distinct.of_row), merged.first_row[distinct.first_row])
+    return _sort_and_merge(points)
+
+
+def _sort_and_merge(points: Points) -> Distinct:
     order = value_order(points.values, points.bounds)
-    values = points.values.take(order, axis=0)
+    values = take_rows(points.values, order)
     is_new = np.empty(len(order), np.bool_)
     runtime.run_chunks(_mark_changes, len(values), values, is_new, chunk=_CHUNK)
     is_new[points.bounds[:-1]] = True

@@ -65,8 +65,7 @@ def _label(
         count = len(merged.points.values)
         own_labels, own_roles = np.empty(count, np.int32), np.empty(count, np.int8)
         _label_on_index(merged.points, build_index(merged.points, reach), min_pts, own_labels, own_roles)
-        merged.spread(own_labels, labels)
-        merged.spread(own_roles, roles)
+        labels[:], roles[:] = merged.by_row(own_labels), merged.by_row(own_roles)
     else:
         _label_on_index(points, build_index(points, reach, places), min_pts, labels, roles)
 

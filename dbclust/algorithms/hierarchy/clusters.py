@@ -55,7 +55,10 @@ def edge_bounds(points: Points) -> Ints:
 
 
 def linkage_edges(points: Points, linkage: str, k: int | None = None, cut: float | None = None) -> Edges:
-    """Each group's edges from the lowest up. With `k` or `cut`, shape and order below that level may be lost."""
+    """Each group's edges from the lowest up.
+
+    With `k` or `cut`, shape and order below that level may be lost. So may all edges above `cut`.
+    """
     if linkage == "single":
         return single_edges(points, k, cut)
     sizes, bounds = np.diff(points.bounds), edge_bounds(points)

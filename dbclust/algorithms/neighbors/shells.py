@@ -10,6 +10,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, group_at, lane_distances
 from dbclust.algorithms.points import Flags, Floats, Ints
@@ -77,7 +78,7 @@ def _search_shell(
 ) -> float:
     """Point i's core distance if it is from `inner` to `outer`; -1 if less, and infinity if more."""
     stack[0], gaps[0] = tree.roots[group_at(tree, i)], 0.0
-    size, held, found, inside = 1, 0, np.inf, spread(0.0)
+    size, held, found, inside = 1, ZERO, np.inf, spread(0.0)
     while True:
         if held > room or size == 0:  # narrow the shell to what is known so far
             missing = needed
