@@ -19,6 +19,7 @@ from dbclust.algorithms.spanning_tree import edges_between, spanning_tree
 
 _LEAST_ROWS = 10_000  # fewer do not repay compiling a second search
 _LEAST_LIMIT = 1e-290  # that an index can divide by
+_LEAST_LINKED = 0.8
 _ASKED_A_CLUSTER = 8
 
 
@@ -29,12 +30,21 @@ def single_edges(points: Points, k: int | None, cut: float | None) -> Edges:
         if (limit := _reduced_height(points.metric, cut)) >= _LEAST_LIMIT:
             return _links_within(points, limit)
     elif k is not None and groups == 1 and count >= max(_LEAST_ROWS, 8 * _ASKED_A_CLUSTER * k):
-        tree = build_tree(points)
-        if (limit := _below_clusters(tree, k)) >= _LEAST_LIMIT:
-            links = _links_within(points, limit)
-            top = _in_order(points, edges_between(points, tree, components(links, count), limit))
-            return Edges._make(map(np.concatenate, zip(links, top, strict=True)))
+        if edges := _from_the_top(points, k):
+            return edges
     return _in_order(points, spanning_tree(points))
+
+
+def _from_the_top(points: Points, k: int) -> Edges | None:
+    """None if short steps link too little, as on a lattice: the whole tree then has a quicker start."""
+    count, tree = len(points.values), build_tree(points)
+    if (limit := _below_clusters(tree, k)) < _LEAST_LIMIT:
+        return None
+    links = _links_within(points, limit)
+    if len(links.heights) < _LEAST_LINKED * count:
+        return None
+    top = _in_order(points, edges_between(points, tree, components(links, count), limit))
+    return Edges._make(map(np.concatenate, zip(links, top, strict=True)))
 
 
 def _in_order(points: Points, edges: Edges) -> Edges:
