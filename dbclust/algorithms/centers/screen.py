@@ -21,6 +21,7 @@ from dbclust.algorithms.centers.panels import (
 )
 from dbclust.algorithms.centers.singles import (
     SPAN,
+    WIDE_REGISTERS,
     SingleLanes,
     Singles,
     aligned_singles,
@@ -42,7 +43,7 @@ ROUNDING = 2.0**-23
 TINY = 1e-30
 HUGE = 1e28
 
-_CENTERS_AT_ONCE = 4
+_CENTERS_AT_ONCE = 4 if WIDE_REGISTERS else 2  # as many sums as stay in registers
 _MOST_CENTERS = 2**24  # single precision counts no further
 
 Ranking = tuple[SingleLanes, SingleLanes, SingleLanes]  # the least score, the next, the centre of the least
@@ -73,7 +74,7 @@ class Screen(NamedTuple):
 
     @classmethod
     def empty(cls, k: int, width: int) -> "Screen":
-        slots, room = k + -k % _CENTERS_AT_ONCE, BATCH + 3 * SPAN
+        slots, room = k + -k % 4, BATCH + 3 * SPAN  # both are read past their ends
         lanes = aligned_singles(width + 1 + slots, SPAN)
         return cls(
             np.empty(width),
@@ -217,14 +218,16 @@ def _score_centers(screen: Screen, k: int, values: Floats, later: int) -> Rankin
             later += step
         a, b = read_one(squares, center), read_one(squares, center + 1)
         c, d = read_one(squares, center + 2), read_one(squares, center + 3)
-        for feature in range(len(screen.tile)):
+        for feature in range(width):
             rows = read(screen.tile, (feature, 0))
             a = a + rows * read_one(doubled, (center, feature))
             b = b + rows * read_one(doubled, (center + 1, feature))
-            c = c + rows * read_one(doubled, (center + 2, feature))
-            d = d + rows * read_one(doubled, (center + 3, feature))
+            if WIDE_REGISTERS:
+                c = c + rows * read_one(doubled, (center + 2, feature))
+                d = d + rows * read_one(doubled, (center + 3, feature))
         ranking = _rank(screen, _rank(screen, ranking, a, center), b, center + 1)
-        ranking = _rank(screen, _rank(screen, ranking, c, center + 2), d, center + 3)
+        if WIDE_REGISTERS:
+            ranking = _rank(screen, _rank(screen, ranking, c, center + 2), d, center + 3)
     return ranking
 
 
