@@ -25,14 +25,13 @@ _ASKED_A_CLUSTER = 8
 
 def single_edges(points: Points, k: int | None, cut: float | None) -> Edges:
     """As `linkage_edges` gives them. What a cut leaves whole may be joined at height 0, and the rest left out."""
-    count, groups = len(points.values), len(points.bounds) - 1
+    count, edges = len(points.values), None
     if cut is not None and count >= _LEAST_ROWS:
-        if (limit := _reduced_height(points.metric, cut)) >= _LEAST_LIMIT:
-            return _links_within(points, limit)
-    elif k is not None and groups == 1 and count >= max(_LEAST_ROWS, 8 * _ASKED_A_CLUSTER * k):
-        if edges := _from_the_top(points, k):
-            return edges
-    return _in_order(points, spanning_tree(points))
+        limit = _reduced_height(points.metric, cut)
+        edges = _links_within(points, limit) if limit >= _LEAST_LIMIT else None
+    elif k is not None and len(points.bounds) == 2 and count >= max(_LEAST_ROWS, 8 * _ASKED_A_CLUSTER * k):
+        edges = _from_the_top(points, k)
+    return edges or _in_order(points, spanning_tree(points))
 
 
 def _from_the_top(points: Points, k: int) -> Edges | None:
