@@ -71,6 +71,7 @@ class Function:
         `blocks.passes` for a method's, and `blocks.table.label` for any other function's.
     row_bytes: about what it holds for each row, besides three copies of the features.
     complete: "module:function" from a `Request` that names a model to one with what that model settles.
+    refuses_guesses: whether a doubt about the default features is an error.
     check: raises ArgumentError where options, each valid alone, do not go together.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
     """
@@ -85,6 +86,7 @@ class Function:
     row_bytes: int = ROW_BYTES
     complete: str = ""
     metrics: tuple[str, ...] = ALL_METRICS
+    refuses_guesses: bool = True
     check: Callable[[Mapping[str, Any]], None] | None = None
     example: Mapping[str, Any]
 
@@ -130,13 +132,11 @@ class Report(Function):
     by_label: the column that `output` names follows those, from the same row.
     with_source_rows: the result ends with the other source columns, from the position in the extra column
         `source_row`; -1 there gives NULLs.
-    refuses_guesses: whether a doubt about the default features is an error.
     """
 
     plan: str = "dbclust.planning.reports:plan"
     by_label: bool = False
     with_source_rows: bool = False
-    refuses_guesses: bool = True
 
 
 def load(reference: str) -> Any:

@@ -15,7 +15,7 @@ from dbclust.blocks import sizes
 from dbclust.blocks.passes import Pass, Passes, SourceBlock, through
 from dbclust.call import Call
 from dbclust.errors import DataError
-from dbclust.features import doubts, stray_labels
+from dbclust.features import doubts, stray_labels, tallies
 from dbclust.features.choice import Selection, refuses_guesses
 from dbclust.features.dataset import check_ranges, usable_rows, weight_step
 from dbclust.features.encoding import Encoding, check_category_count, encode
@@ -95,7 +95,7 @@ class _Overview(NamedTuple):
     usable: int
     weighted: int
     heaviest: float
-    tally: doubts.Tally | None
+    tally: tallies.Tally | None
 
 
 def read_table(request: Request, count: int, text_samples: Sequence[Sequence[str | None]]) -> Passes[Reading]:
@@ -166,26 +166,26 @@ def _overview(reading: Reading, block: Matrix) -> _Overview:
     usable = usable_rows(call, selection, rows, values, found)
     weights = rows.sides["weight"][usable] if "weight" in rows.sides else np.empty(0)
     may_refuse = refuses_guesses(call) and selection.by_default
-    tally = doubts.tally(call, selection, values, reading.encoding, found) if may_refuse else None
+    tally = tallies.tally(call, selection, values, reading.encoding, found) if may_refuse else None
     counts = int(np.count_nonzero(usable)), int(np.count_nonzero(weights))
     return _Overview(found.low, found.high, *counts, weights.max(initial=0), tally)
 
 
 def _merge_overviews(parts: list[_Overview]) -> _Overview:
-    lows, highs, usable, weighted, heaviest, tallies = zip(*parts, strict=True)
-    tally = None if tallies[0] is None else doubts.merge_tallies(tallies)
+    lows, highs, usable, weighted, heaviest, counted = zip(*parts, strict=True)
+    tally = None if counted[0] is None else tallies.merge_tallies(counted)
     return _Overview(np.min(lows, 0), np.max(highs, 0), sum(usable), sum(weighted), max(heaviest), tally)
 
 
 def _refuse_guesses(
-    reading: Reading, counted: doubts.Tally, text_samples: Sequence[Sequence[str | None]]
+    reading: Reading, counted: tallies.Tally, text_samples: Sequence[Sequence[str | None]]
 ) -> Passes[None]:
     unique, ends_in_labels = [], False
-    for column in doubts.possible_keys(counted):
+    for column in tallies.possible_keys(counted):
         if (yield from _is_unique(reading, column)):
             unique.append(column)
             break
-    if not unique and doubts.may_end_in_labels(counted):
+    if not unique and tallies.may_end_in_labels(counted):
         found = yield Pass(partial(_moments, counted), stray_labels.merge_moments, "looking for labels")
         ends_in_labels = stray_labels.follow_a_feature(found)
     for doubt in doubts.doubts_from(
@@ -194,7 +194,7 @@ def _refuse_guesses(
         raise DataError(doubt.message)
 
 
-def _moments(counted: doubts.Tally, block: Matrix) -> stray_labels.Moments:
+def _moments(counted: tallies.Tally, block: Matrix) -> stray_labels.Moments:
     return stray_labels.moments(block.values, counted.low, counted.high)
 
 

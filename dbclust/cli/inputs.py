@@ -15,7 +15,8 @@ from typing import Any
 import click
 import duckdb
 
-from dbclust.cli.csv_files import csv_query, explain
+from dbclust.cli.csv_faults import explain
+from dbclust.cli.csv_files import csv_query
 from dbclust.connection import connect
 from dbclust.errors import ArgumentError, DataError
 from dbclust.planning.sources import is_query

@@ -100,7 +100,7 @@ def choose_features(call: Call, schema: Schema) -> Selection:
 
 
 def refuses_guesses(call: Call) -> bool:
-    return getattr(call.function, "refuses_guesses", True)
+    return call.function.refuses_guesses
 
 
 def columns_option(columns: Sequence[SourceColumn]) -> str:

@@ -25,20 +25,15 @@ from dbclust.statements import plain
 _NAMING_COLUMNS = ("columns", "exclude", "partition_by", "order_by", "output", "weight", "time")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Picture(Method):
-    """Lets a picture's options be checked, and its features chosen, as a method's are."""
-
-    refuses_guesses: bool = False
-
-
-_PLOT = _Picture(
+# Lets a picture's options be checked, and its features chosen, as a method's are.
+_PLOT = Method(
     name="plot",
     summary="Draws a result.",
     options=(
         Option("order_by", Column(reading="order"), "What a sequence runs along."),
         Option("time", Column(reading="time"), "The times by which stops were found."),
     ),
+    refuses_guesses=False,
     example={},
 )
 
