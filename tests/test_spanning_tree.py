@@ -54,6 +54,19 @@ def test_core_distances_and_a_limit(seed):
     check_forest(awkward_points(seed), (2, 3, 5, 11, 40, 70, 100, 4, 65, 7, 20)[seed % 11], seed % 2)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_floors_under_whole_leaves_change_no_edge(seed, monkeypatch):
+    group = awkward_points(seed, most=2500)
+    points = in_groups([group, Points.of(group.values[:0]), group])
+    min_pts, limit = (1, 4, 9)[seed % 3], (np.inf, 40.0)[seed % 4 == 3]
+    forests = []
+    for least in (1, np.inf):
+        monkeypatch.setattr("dbclust.algorithms.spanning_tree._LEAST_ROWS_FOR_LEAVES", least)
+        monkeypatch.setattr("dbclust.algorithms.spanning_tree._LEAST_MEAN_SIZE", least)
+        forests.append(as_set(*reachability_forest(neighborhoods(points, min_pts, limit))))
+    assert forests[0] == forests[1]
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_products_give_the_same_edges(seed, monkeypatch):
     use_small_blocks(monkeypatch)

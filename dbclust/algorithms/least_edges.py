@@ -69,6 +69,12 @@ def under_ceilings(forest: Forest, first: int, stop: int) -> int:
     return int(low_enough & first_lanes(stop - first))
 
 
+@inner_kernel
+def asking(forest: Forest, first: int, stop: int) -> int:
+    """Which of those have yet to find their own."""
+    return int(lanes_below(forest.partner, first, 0) & under_ceilings(forest, first, stop))
+
+
 @kernel(_nrt=False)
 def consult_lists(start: int, stop: int, listed: Neighbors, forest: Forest) -> None:
     """Keep each partner that is still outside, or take the next from the list, and lower the ceilings.
@@ -108,10 +114,10 @@ def search_tree(start: int, stop: int, tree: Tree, forest: Forest) -> None:
         used, end = 0, min(stop, tree.stop[root])
         store(packet, (_HEIGHT, 0), spread(-1.0))
         while first < end and used < WIDTH:
-            asking = lanes_below(forest.partner, first, 0) & under_ceilings(forest, first, end)
-            while asking and used < WIDTH:
-                i = np.uint64(first + lowest_lane(asking))
-                asking &= asking - 1
+            lanes = asking(forest, first, end)
+            while lanes and used < WIDTH:
+                i = np.uint64(first + lowest_lane(lanes))
+                lanes &= lanes - 1
                 packet[_POINT, used], packet[_COMPONENT, used] = i, forest.component[i]
                 packet[_CORE, used], packet[_HEIGHT, used] = (
                     forest.core[i],
@@ -120,7 +126,7 @@ def search_tree(start: int, stop: int, tree: Tree, forest: Forest) -> None:
                 for feature in range(len(columns)):
                     columns[feature, used] = tree.values[i, feature]
                 used += 1
-            first = first + lowest_lane(asking) if asking else min(first + WIDTH, end)
+            first = first + lowest_lane(lanes) if lanes else min(first + WIDTH, end)
         if used:
             stack[0] = root
             _search_packet(tree, forest, columns, packet, stack, gaps)
@@ -179,15 +185,15 @@ def search_block(tree: Tree, forest: Forest, unmeasured: Floats, group: WideGrou
     """`search_tree` for one block's members, by products. `unmeasured` takes a floor under edges passed over."""
     members = group.members[block]
     own = forest.component[members]
-    asking = (forest.partner[members] < 0) & (forest.heights[members] <= forest.ceilings[own])
-    if not asking.any():
+    wanting = (forest.partner[members] < 0) & (forest.heights[members] <= forest.ceilings[own])
+    if not wanting.any():
         return
-    asked = members[asking]
+    asked = members[wanting]
     known = forest.heights[asked]
     forest.heights[asked] = unmeasured[asked] = np.inf
     for other, gap in group.by_gap(block, np.inf):
         theirs = forest.component[group.members[other]]
-        outside = asking & (own != theirs[0]) if (theirs == theirs[0]).all() else asking
+        outside = wanting & (own != theirs[0]) if (theirs == theirs[0]).all() else wanting
         too_far = outside & (forest.ceilings[own] < gap)
         unmeasured[members[too_far]] = np.minimum(unmeasured[members[too_far]], gap)
         for floors in group.floors(block, outside & ~too_far, other):

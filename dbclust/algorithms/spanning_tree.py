@@ -14,6 +14,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.leaf_floors import raise_floors
 from dbclust.algorithms.least_edges import (
     UNKNOWN,
     Forest,
@@ -33,6 +34,10 @@ from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups, w
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
 _LEAST, _TARGET, _NUMBER, _SIZE = range(4)  # what a round keeps for each component
+_LEAST_ROWS_FOR_LEAVES, _LEAST_MEAN_SIZE = (
+    2_000,
+    64,
+)  # in a group and in a component, for `raise_floors` to pay
 
 
 class Neighborhoods(NamedTuple):
@@ -75,7 +80,7 @@ def list_length(points: Points, min_pts: int) -> tuple[int, bool]:
     Those also serve where the lists would take much of the memory.
     """
     count, width = points.values.shape
-    shortest, longest = (16, 128) if is_wide(points) else (5, 48) if width <= 3 else (8, 64)
+    shortest, longest = (16, 128) if is_wide(points) else (6, 48 if width <= 3 else 64)
     longest = max(shortest, min(longest, runtime.current_job().memory_budget // (64 * count + 1)))
     needed = min_pts / float(points.weights.min(initial=np.inf, where=points.weights > 0))
     return (max(shortest, math.ceil(needed)), True) if needed <= longest else (shortest, False)
@@ -130,7 +135,7 @@ def _grow(around: Neighborhoods, component: Ints) -> Edges:
             runtime.run_chunks(consult_lists, count, around.listed, forest, chunk=1 << 15)
             # A round is sound without any one component, and the largest has the most points to ask.
             forest.ceilings[largest[largest >= 0]] = -1.0
-            _search(around, forest)
+            _search(around, forest, len(sizes) - made)
             added = _join(tree.rows, forest, edges, made, scratch)
             if added == 0:
                 break
@@ -140,7 +145,7 @@ def _grow(around: Neighborhoods, component: Ints) -> Edges:
     return edges.take(slice(made))
 
 
-def _search(around: Neighborhoods, forest: Forest) -> None:
+def _search(around: Neighborhoods, forest: Forest, components: int) -> None:
     tree = around.tree
     count, width = tree.values.shape
     if around.wide:
@@ -150,6 +155,8 @@ def _search(around: Neighborhoods, forest: Forest) -> None:
     else:
         label_nodes(tree, forest)
         chunk = max(WIDTH, min(1 << 14, 10**9 // (width * min(count, 64 << min(width, 40)))))
+        if count >= _LEAST_ROWS_FOR_LEAVES * len(tree.roots) and count >= _LEAST_MEAN_SIZE * components:
+            runtime.run_chunks(raise_floors, len(tree.leaves), tree, forest, chunk=max(WIDTH, chunk // 16))
         runtime.run_chunks(search_tree, count, tree, forest, chunk=chunk, name="joining components")
 
 
