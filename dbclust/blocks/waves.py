@@ -75,7 +75,7 @@ def _add_wave(growth: Growth, room: int) -> Passes[Growth]:
         step = partial(_summarize, growth, last_key, room)
         near, others = yield Pass(step, partial(_merge_wave, room), "building the tree")
         if not last_key:
-            grown = cf_growth.advance(growth, near)
+            grown = cf_growth.advance(growth._replace(tree=growth.tree.copy()), near)
         grown, last_key = (
             cf_growth.insert_rows(grown, join_samples(others.pieces).points, only_near=True),
             others.last_key,

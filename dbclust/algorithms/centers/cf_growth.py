@@ -136,12 +136,13 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
 
 
 def advance(growth: Growth, summary: Summary) -> Growth:
-    tree = growth.tree.copy()
+    """It changes the tree in place."""
+    tree = growth.tree
     means, weights = means_of(summary.sums, EUCLIDEAN), summary.sums.weights
     offsets = np.square(means - tree.slots.means[summary.slots]).sum(axis=1)
     deviations = weights * np.maximum(means_of(summary.squares, EUCLIDEAN)[:, 0] - offsets, 0.0)
     absorb_all(tree, summary.slots, Features(weights, means, deviations))
-    growth = growth._replace(tree=tree, reached=wave_end(growth))
+    growth = growth._replace(reached=wave_end(growth))
     return insert_rows(growth, summary.others.points, only_near=True)
 
 
