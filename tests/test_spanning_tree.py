@@ -3,7 +3,7 @@ import pytest
 
 from dbclust import runtime
 from dbclust.algorithms.points import Points
-from dbclust.algorithms.spanning_tree import neighborhoods, reachability_forest, spanning_tree
+from dbclust.algorithms.spanning.rounds import neighborhoods, reachability_forest, spanning_tree
 from tests.density_definitions import (
     awkward_points,
     core_distances,
@@ -61,8 +61,8 @@ def test_floors_under_whole_leaves_change_no_edge(seed, monkeypatch):
     min_pts, limit = (1, 4, 9)[seed % 3], (np.inf, 40.0)[seed % 4 == 3]
     forests = []
     for least in (1, np.inf):
-        monkeypatch.setattr("dbclust.algorithms.spanning_tree._LEAST_ROWS_FOR_LEAVES", least)
-        monkeypatch.setattr("dbclust.algorithms.spanning_tree._LEAST_MEAN_SIZE", least)
+        monkeypatch.setattr("dbclust.algorithms.spanning.rounds._LEAST_ROWS_FOR_LEAVES", least)
+        monkeypatch.setattr("dbclust.algorithms.spanning.rounds._LEAST_MEAN_SIZE", least)
         forests.append(as_set(*reachability_forest(neighborhoods(points, min_pts, limit))))
     assert forests[0] == forests[1]
 

@@ -9,7 +9,7 @@ from dbclust.algorithms.metrics import true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import Tree
 from dbclust.algorithms.points import NOISE, Clustering, Points
-from dbclust.algorithms.spanning_tree import forest_bytes, neighborhoods, reachability_forest
+from dbclust.algorithms.spanning.rounds import forest_bytes, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import subset, within_groups
 
 

@@ -15,7 +15,7 @@ from dbclust.algorithms.neighbors.index import Reach, batches, build_index
 from dbclust.algorithms.neighbors.nearest import k_nearest
 from dbclust.algorithms.neighbors.tree import Tree, build_tree
 from dbclust.algorithms.points import Points
-from dbclust.algorithms.spanning_tree import edges_between, spanning_tree
+from dbclust.algorithms.spanning.rounds import edges_between, spanning_tree
 
 _LEAST_ROWS = 10_000  # fewer do not repay compiling a second search
 _LEAST_LIMIT = 1e-290  # that an index can divide by

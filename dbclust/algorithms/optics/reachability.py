@@ -25,7 +25,7 @@ from dbclust.algorithms.neighbors.tree import (
 )
 from dbclust.algorithms.optics.seed_walk import Graph, walk
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.spanning_tree import forest_bytes, list_length, neighborhoods, reachability_forest
+from dbclust.algorithms.spanning.rounds import forest_bytes, list_length, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import group_starts, subset
 
 _PAIR_BYTES = 50

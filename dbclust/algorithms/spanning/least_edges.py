@@ -1,7 +1,7 @@
 """A round of Borůvka's algorithm asks for each point's least edge out of its component.
 
-The answer comes from the point's list of nearest neighbours if it can, and else from the k-d tree or, in many
-dimensions, from matrix products. A point is asked only if it may hold its whole component's least edge.
+The answer comes from the point's list of nearest neighbours if it can, and else from the k-d tree.
+A point is asked only if it may hold its whole component's least edge.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,7 @@ import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.metrics import reduced_distance
 from dbclust.algorithms.neighbors.lanes import (
-    SINGLES,
     WIDTH,
     choose,
     first_lanes,
@@ -26,7 +24,6 @@ from dbclust.algorithms.neighbors.lanes import (
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.packets import push_children
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
-from dbclust.algorithms.neighbors.wide import Floors, WideGroup, within
 from dbclust.algorithms.points import Floats, Ints
 
 UNKNOWN, _PAST_LIST = -1, -2  # in place of a partner; after _PAST_LIST the listed neighbours are no help
@@ -179,52 +176,3 @@ def _search_packet(
     store(packet, (_LENGTH, 0), length)
     store(packet, (_PARTNER, 0), partner)
     store(packet, (_FLOOR, 0), floor)
-
-
-def search_block(tree: Tree, forest: Forest, unmeasured: Floats, group: WideGroup, block: int) -> None:
-    """`search_tree` for one block's members, by products. `unmeasured` takes a floor under edges passed over."""
-    members = group.members[block]
-    own = forest.component[members]
-    wanting = (forest.partner[members] < 0) & (forest.heights[members] <= forest.ceilings[own])
-    if not wanting.any():
-        return
-    asked = members[wanting]
-    known = forest.heights[asked]
-    forest.heights[asked] = unmeasured[asked] = np.inf
-    for other, gap in group.by_gap(block, np.inf):
-        theirs = forest.component[group.members[other]]
-        outside = wanting & (own != theirs[0]) if (theirs == theirs[0]).all() else wanting
-        too_far = outside & (forest.ceilings[own] < gap)
-        unmeasured[members[too_far]] = np.minimum(unmeasured[members[too_far]], gap)
-        for floors in group.floors(block, outside & ~too_far, other):
-            _keep_least(floors, tree, forest, unmeasured)
-    unsure = unmeasured[asked] <= forest.heights[asked]
-    forest.partner[asked[unsure]] = UNKNOWN
-    forest.heights[asked[unsure]] = np.maximum(unmeasured[asked], known)[unsure]
-
-
-@kernel(_nrt=False)
-def _keep_least(floors: Floors, tree: Tree, forest: Forest, unmeasured: Floats) -> None:
-    core, component = forest.core, forest.component
-    for a in range(len(floors.left)):
-        i = floors.left[a]
-        own, partner, height, length = component[i], forest.partner[i], forest.heights[i], forest.lengths[i]
-        highest = min(height, unmeasured[i])
-        for first in range(0, len(floors.right), SINGLES):
-            lanes = within(floors, a, first, highest)
-            while lanes:
-                b = first + lowest_lane(lanes)
-                lanes &= lanes - 1
-                floor, j = floors.slack[a, b] * floors.unit, floors.right[b]
-                reach = max(floor, core[i], core[j])
-                if component[j] == own or reach > highest or (reach == height and floor > length):
-                    continue
-                if reach > forest.ceilings[own]:
-                    highest = unmeasured[i] = reach
-                    continue
-                distance = reduced_distance(tree.metric, tree.values, i, tree.values, j)
-                reach = max(reach, distance)
-                if (reach, distance, tree.rows[j]) < (height, length, tree.rows[max(partner, 0)]):
-                    partner, height, length, highest = j, reach, distance, min(highest, reach)
-                    forest.ceilings[own] = min(forest.ceilings[own], height)
-        forest.partner[i], forest.heights[i], forest.lengths[i] = partner, height, length

@@ -14,16 +14,6 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.leaf_floors import raise_floors
-from dbclust.algorithms.least_edges import (
-    UNKNOWN,
-    Forest,
-    consult_lists,
-    label_nodes,
-    search_block,
-    search_tree,
-    under_ceilings,
-)
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lanes_below, lowest_lane
 from dbclust.algorithms.neighbors.nearest import Neighbors, core_distances_among, k_nearest
@@ -32,6 +22,16 @@ from dbclust.algorithms.neighbors.shells import shell_core_distances
 from dbclust.algorithms.neighbors.tree import Tree, build_tree
 from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups, wide_k_nearest
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
+from dbclust.algorithms.spanning.leaf_floors import raise_floors
+from dbclust.algorithms.spanning.least_edges import (
+    UNKNOWN,
+    Forest,
+    consult_lists,
+    label_nodes,
+    search_tree,
+    under_ceilings,
+)
+from dbclust.algorithms.spanning.wide import search_block
 
 _LEAST, _TARGET, _NUMBER, _SIZE = range(4)  # what a round keeps for each component
 _LEAST_ROWS_FOR_LEAVES, _LEAST_MEAN_SIZE = (
