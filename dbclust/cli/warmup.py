@@ -62,6 +62,13 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"model": "FROM cluster_model('t', 'dbscan', eps := 0.2, columns := ['x0'], scale := 'standard')"},
     {"model": "FROM cluster_model('SELECT COLUMNS(''^x'') FROM t', 'kmeans', k := 40)"},
 )
+# For the long table: calls whose kernels start only past some count of rows, copies or centres.
+_REPEATED = "SELECT t.* FROM t, range(20)"
+_PAST_A_SIZE: dict[str, list[dict[str, Any]]] = {
+    "dbscan": [{"source": _REPEATED}],
+    "kmeans": [{"source": _REPEATED, "partition_by": "part"}, {"k": 800, "init": "random", "max_iter": 3}],
+    "ordered_clusters": [{"columns": "x0"}],
+}
 _IN_BLOCKS: list[dict[str, Any]] = [
     {},
     {"scale": "standard", "weight": "copies"},
@@ -143,7 +150,8 @@ def _variations(function: Function, shape: Shape) -> list[dict[str, Any]]:
     words = [{option.name: word} for option in function.options for word in _words(option.kind)]
     rare = [options for options in _RARE_OPTIONS if options.keys() <= declared]
     if shape == _LONG or (shape != _SMALL and "method" in declared):
-        return [{}, *(options for options in rare if options.keys() & {"time", "index"})]
+        with_sides = [options for options in rare if options.keys() & {"time", "index"}]
+        return [{}, *with_sides, *_PAST_A_SIZE.get(function.name, ())]
     if shape != _SMALL:
         return [{}, *words, *rare]
     own: list[dict[str, Any]] = [{}, *words, *rare]
