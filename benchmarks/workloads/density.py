@@ -25,6 +25,7 @@ except ImportError:
 values = np.fromfile(sys.argv[1]).reshape(-1, int(sys.argv[2]))
 started = time.perf_counter()
 found = Data(values)
+found.compute_distances()
 found.set_id(values.shape[1])  # its own estimate fails on equal rows
 found.compute_density_kNN(k=50)
 found.compute_DecGraph()
