@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.centers.breathing import after_lloyd, search
 from dbclust.algorithms.centers.center_sets import replace_groups, without_empty
 from dbclust.algorithms.centers.groups import Centers, select_groups, sizes_of
@@ -12,12 +13,14 @@ from dbclust.algorithms.centers.lloyd import Fit, lloyd
 from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.centers.seeding import random_partition, random_rows
-from dbclust.algorithms.points import Clustering, Floats, Points
+from dbclust.algorithms.points import Clustering, Floats, Ints, Points
 
 MAX_ITER = 300
 TOL = 1e-3
 
 _SEARCH_VALUES = 1 << 19
+_MOST_SEARCHES = 4
+_ROWS_A_SEARCH = 1 << 13  # for each value of the centres
 
 
 def sample_size(k: int) -> int:
@@ -71,15 +74,31 @@ def rows_or_centers(sample: Points, k: int, choose: Callable[[Points], Floats]) 
 def _best_start(
     sample: Points, k: int, init: str, n_init: int, max_iter: int, tol: float, seed: int
 ) -> Floats:
-    best = np.zeros((len(sample.bounds) - 1, k, sample.values.shape[1]))
-    least = np.full(len(best), np.inf)
-    for attempt in range(n_init):
-        random = np.random.default_rng((seed, attempt))
+    attempts = np.maximum(
+        n_init,
+        _affordable_searches(sample, k) if init == "k-means++" else np.ones(len(sample.bounds) - 1, np.int64),
+    )
+
+    def attempt(number: int) -> tuple[Floats, Floats]:
+        trying = select_groups(sample, attempts > number)
         if init == "k-means++":
-            start, _, errors = search(sample, k, (seed, attempt))
-        else:
-            start = (random_rows if init == "random" else random_partition)(sample, k, random)
-            errors = after_lloyd(sample, start, max_iter, tol).errors if n_init > 1 else least
-        better = (errors < least) | (attempt == 0)
-        best[better], least[better] = start[better], errors[better]
+            start, _, errors = search(trying, k, (seed, number))
+            return start, errors
+        draw = random_rows if init == "random" else random_partition
+        start = draw(trying, k, np.random.default_rng((seed, number)))
+        return start, after_lloyd(trying, start, max_iter, tol).errors if n_init > 1 else np.zeros(len(start))
+
+    best, least = np.empty((len(attempts), k, sample.values.shape[1])), np.empty(len(attempts))
+    for first in range(0, attempts.max(), _MOST_SEARCHES):
+        numbers = range(first, min(first + _MOST_SEARCHES, attempts.max()))
+        for number, (start, errors) in zip(numbers, runtime.run_each(attempt, numbers), strict=True):
+            groups = np.flatnonzero(attempts > number)
+            better = (errors < least[groups]) | (number == 0)
+            best[groups[better]], least[groups[better]] = start[better], errors[better]
     return best
+
+
+def _affordable_searches(sample: Points, k: int) -> Ints:
+    """One search may end a few percent over the best. Beside the work on a large table, more cost little."""
+    rows = np.add.reduceat(sample.weights, sample.bounds[:-1]) * (sizes_of(sample.bounds) >= sample_size(k))
+    return np.clip(rows // (_ROWS_A_SEARCH * k * sample.values.shape[1]), 1, _MOST_SEARCHES).astype(np.int64)
