@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.points import Floats, Ints, Labels
+from dbclust.algorithms.simd.lane_math import prefetch
 from dbclust.algorithms.sorting import value_order
 
 _AHEAD = 16  # edges, whose ends are fetched early

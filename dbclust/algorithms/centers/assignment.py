@@ -13,7 +13,6 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
-from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.centers.nearest import Nearest
 from dbclust.algorithms.centers.panels import (
     MARGIN,
@@ -26,12 +25,13 @@ from dbclust.algorithms.centers.panels import (
     start_ranking,
 )
 from dbclust.algorithms.centers.screen import BATCH, Screen, aim, screen_rows, take_centers, take_roots
-from dbclust.algorithms.centers.singles import SPAN, unequal
 from dbclust.algorithms.centers.sums import Sums, move_rows
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, lane, lowest_lane, store
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
+from dbclust.algorithms.simd.lane_math import prefetch
+from dbclust.algorithms.simd.lanes import WIDTH, lane, lowest_lane, store
+from dbclust.algorithms.simd.singles import SPAN, unequal
 
 NEAR_PANELS = 4
 _LEVELS = 32

@@ -20,14 +20,14 @@ from dbclust.algorithms.centers.groups import (
     sizes_of,
 )
 from dbclust.algorithms.centers.kmeans import first_centers
-from dbclust.algorithms.centers.lane_math import sum_of
 from dbclust.algorithms.centers.nearest import group_of, with_distances
 from dbclust.algorithms.centers.panels import MARGIN, is_nearer
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.centers.sums import Sums, means_of, sum_by_label
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread
 from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
+from dbclust.algorithms.simd.lane_math import sum_of
+from dbclust.algorithms.simd.lanes import WIDTH, load, spread
 
 LEAF = 0
 GUIDE_CENTERS = 32

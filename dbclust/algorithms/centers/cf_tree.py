@@ -18,8 +18,8 @@ from dbclust.algorithms.centers.panels import (
 )
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN
-from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import WIDTH
 
 NONE = -1
 

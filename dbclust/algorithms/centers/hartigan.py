@@ -11,8 +11,8 @@ from dbclust.algorithms.centers.groups import plain_int, run_groups, sizes_of
 from dbclust.algorithms.centers.panels import fill_panels, panel_squares, scan_panels, to_panels
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN
-from dbclust.algorithms.neighbors.lanes import WIDTH, lane, lowest_lane, spread
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import WIDTH, lane, lowest_lane, spread
 
 _MOST_PASSES = 20
 _LEAST_GAIN = 2e-4

@@ -101,4 +101,5 @@ def _best_start(
 def _affordable_searches(sample: Points, k: int) -> Ints:
     """One search may end a few percent over the best. Beside the work on a large table, more cost little."""
     rows = np.add.reduceat(sample.weights, sample.bounds[:-1]) * (sizes_of(sample.bounds) >= sample_size(k))
-    return np.clip(rows // (_ROWS_A_SEARCH * k * sample.values.shape[1]), 1, _MOST_SEARCHES).astype(np.int64)
+    searches: Floats = rows // (_ROWS_A_SEARCH * k * sample.values.shape[1])
+    return searches.clip(1, _MOST_SEARCHES).astype(np.int64)

@@ -33,8 +33,8 @@ from dbclust.algorithms.centers.sums import Span, Sums, merge_sums, move_rows, s
 from dbclust.algorithms.centers.wide import WideSearch, is_wide
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.simd.lanes import WIDTH
 
 FINISHED = -1
 

@@ -21,8 +21,8 @@ from dbclust.algorithms.centers.sums import Sums, means_of, merge_sums, sum_by_l
 from dbclust.algorithms.centers.swaps import true_lanes
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import COSINE, EUCLIDEAN, MANHATTAN
-from dbclust.algorithms.neighbors.lanes import WIDTH, store
 from dbclust.algorithms.points import Floats, Labels, Points
+from dbclust.algorithms.simd.lanes import WIDTH, store
 
 ROUNDS = 2
 

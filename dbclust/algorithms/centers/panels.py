@@ -3,11 +3,11 @@
 import numpy as np
 
 from dbclust.algorithms.centers.groups import plain_int
-from dbclust.algorithms.centers.lane_math import smallest, sum_of
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, MANHATTAN, is_squared, reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread
 from dbclust.algorithms.points import Floats
+from dbclust.algorithms.simd.lane_math import smallest, sum_of
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread
 from dbclust.algorithms.sorting import compare_rows
 
 # Rounding in distances and in the bounds made from them stays far below this share.

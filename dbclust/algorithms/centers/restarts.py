@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.centers.groups import run_groups, sizes_of
-from dbclust.algorithms.centers.lane_math import quotient, smallest
 from dbclust.algorithms.centers.panels import panel_squares
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
 from dbclust.algorithms.points import Floats, Points
+from dbclust.algorithms.simd.lane_math import quotient, smallest
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
 
 _MOST_ROUNDS = 8
 _LEAST_GAIN = 0.02

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
-from dbclust.algorithms.centers.lane_math import load_pairs, prefetch
 from dbclust.algorithms.centers.panels import (
     MARGIN,
     is_nearer,
@@ -19,7 +18,11 @@ from dbclust.algorithms.centers.panels import (
     rank,
     start_ranking,
 )
-from dbclust.algorithms.centers.singles import (
+from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.points import Floats, Ints, Labels
+from dbclust.algorithms.simd.lane_math import load_pairs, prefetch, square_root
+from dbclust.algorithms.simd.lanes import WIDTH, count_lanes, lane, lowest_lane, spread
+from dbclust.algorithms.simd.singles import (
     SPAN,
     WIDE_REGISTERS,
     SingleLanes,
@@ -28,13 +31,9 @@ from dbclust.algorithms.centers.singles import (
     every,
     read,
     read_one,
-    roots,
     where_below,
     write,
 )
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, count_lanes, lane, lowest_lane, spread
-from dbclust.algorithms.points import Floats, Ints, Labels
 
 BATCH = 1024
 ROUNDING = 2.0**-23
@@ -177,8 +176,8 @@ def screen_rows(screen: Screen, values: Floats, centers: Floats, count: int) -> 
 def take_roots(screen: Screen, count: int) -> None:
     """Turn the bounds into ones on the distances themselves."""
     for first in range(0, count, SPAN):
-        write(screen.upper, first, roots(read(screen.upper, first)) * every(1 + 2 * ROUNDING))
-        write(screen.lower, first, roots(read(screen.lower, first)) * every(1 - 2 * ROUNDING))
+        write(screen.upper, first, square_root(read(screen.upper, first)) * every(1 + 2 * ROUNDING))
+        write(screen.lower, first, square_root(read(screen.lower, first)) * every(1 - 2 * ROUNDING))
 
 
 @inner_kernel

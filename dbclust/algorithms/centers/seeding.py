@@ -10,14 +10,14 @@ from dbclust.algorithms.centers.groups import (
     run_groups,
     sizes_of,
 )
-from dbclust.algorithms.centers.lane_math import smallest
 from dbclust.algorithms.centers.nearest import Nearest
 from dbclust.algorithms.centers.panels import panel_distances, put_in_panel
 from dbclust.algorithms.centers.sums import means_of, sum_by_label
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import is_squared
-from dbclust.algorithms.neighbors.lanes import WIDTH, lane, lowest_lane, spread
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lane_math import smallest
+from dbclust.algorithms.simd.lanes import WIDTH, lane, lowest_lane, spread
 from dbclust.algorithms.subsets import group_starts
 
 Random = np.random.Generator

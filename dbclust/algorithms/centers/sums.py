@@ -13,11 +13,11 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import plain_int, rows_per_task
-from dbclust.algorithms.centers.lane_math import add_whole, rounding_error
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import on_sphere
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, load, spread
 from dbclust.algorithms.points import Floats, Ints, Labels
+from dbclust.algorithms.simd.lane_math import add_whole, rounding_error
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, choose, load, spread
 
 _DIGIT = (1 << 32) - 1
 _FRACTION = (1 << 52) - 1

@@ -10,14 +10,14 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.centers.groups import TASK_WORK, plain_int, run_groups, sizes_of
-from dbclust.algorithms.centers.lane_math import load_singles, smallest, square_root
 from dbclust.algorithms.centers.panels import panel_count, panel_distances, put_in_panel, scan_panels
 from dbclust.algorithms.centers.screen import HUGE, ROUNDING, TINY
-from dbclust.algorithms.centers.singles import Singles
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import COSINE, EUCLIDEAN, HAVERSINE, is_squared, true_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.simd.lane_math import load_singles, smallest, square_root
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread, store
+from dbclust.algorithms.simd.singles import Singles
 
 # A swap must gain more than rounding could, as a share of the total.
 _LEAST_GAIN = 1e-12

@@ -11,23 +11,22 @@ import numpy as np
 
 from dbclust.algorithms.centers.assignment import book_changes
 from dbclust.algorithms.centers.groups import plain_int
-from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.centers.panels import is_nearer
 from dbclust.algorithms.centers.screen import HUGE, ROUNDING, TINY, Screen, aim, screen_rows, take_centers
-from dbclust.algorithms.centers.singles import (
+from dbclust.algorithms.centers.sums import Sums, move_rows
+from dbclust.algorithms.jit import inner_kernel, kernel
+from dbclust.algorithms.points import Floats, Ints, Labels, Points
+from dbclust.algorithms.simd.lane_math import prefetch, square_root
+from dbclust.algorithms.simd.lanes import lowest_lane
+from dbclust.algorithms.simd.singles import (
     SPAN,
     Singles,
     aligned_singles,
     every,
     read,
-    roots,
     total,
     write,
 )
-from dbclust.algorithms.centers.sums import Sums, move_rows
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import lowest_lane
-from dbclust.algorithms.points import Floats, Ints, Labels, Points
 
 _ALL = (1 << SPAN) - 1
 _LINE = 16  # singles in a cache line
@@ -149,7 +148,7 @@ def _take_bounds(rows: _Rows, screen: Screen, k: int, count: int) -> None:
     """From the screen's last tile."""
     lengths, zero = read(screen.lengths, 0), every(0.0)
     for center in range(k):
-        write(screen.scores, (center, 0), roots(max(read(screen.scores, (center, 0)) + lengths, zero)))
+        write(screen.scores, (center, 0), square_root(max(read(screen.scores, (center, 0)) + lengths, zero)))
     for slot in range(count):
         row = screen.listed[slot]
         lower, has_bounds = rows.lower[row], screen.lengths[slot] < HUGE / 2

@@ -10,9 +10,9 @@ import numpy as np
 
 from dbclust.algorithms.dbscan.forest import find
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lanes_equal, lowest_lane
 from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.points import NOISE, Ints
+from dbclust.algorithms.simd.lanes import WIDTH, first_lanes, lanes_equal, lowest_lane
 
 MIXED = -2
 

@@ -5,17 +5,6 @@ import numpy as np
 from dbclust.algorithms.dbscan.forest import find, unite
 from dbclust.algorithms.dbscan.runs import MIXED, Runs, common_root, core_lanes
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import (
-    WIDTH,
-    choose,
-    count_lanes,
-    first_lanes,
-    lanes_equal,
-    load,
-    lowest_lane,
-    spread,
-    store,
-)
 from dbclust.algorithms.neighbors.space import Space, comes_before, distance_between, packet_near, span_near
 from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.neighbors.walk import (
@@ -30,6 +19,17 @@ from dbclust.algorithms.neighbors.walk import (
     start_walk,
 )
 from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
+from dbclust.algorithms.simd.lanes import (
+    WIDTH,
+    choose,
+    count_lanes,
+    first_lanes,
+    lanes_equal,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
 
 _WORK_A_CALL = 1 << 24  # points scanned times features: under 0.1 s
 _STRIDE = 8  # packets that may be passed over together

@@ -21,8 +21,8 @@ from dbclust.algorithms.hierarchy.distance_rows import (
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import WIDTH
 from dbclust.algorithms.sorting import value_order
 
 # A position's fields, which move with its point. _FARTHEST is no less than its distance to any of its cluster.

@@ -20,8 +20,8 @@ from dbclust.algorithms.hierarchy.distance_rows import (
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import WIDTH
 
 _LINKAGES = ("complete", "average", "ward")
 _COMPLETE, _AVERAGE, _WARD = range(3)

@@ -9,13 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.lane_math import sum_of
 from dbclust.algorithms.hierarchy.distance_rows import WIDE
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.space import span_distances
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
@@ -27,6 +25,8 @@ from dbclust.algorithms.neighbors.tree import (
 )
 from dbclust.algorithms.origin import nearest_to_zero
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lane_math import sum_of
+from dbclust.algorithms.simd.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
 
 _DEPTH, _MADE = range(2)
 _GONE = -1

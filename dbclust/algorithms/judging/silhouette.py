@@ -10,14 +10,14 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.groups import bounds_of, per_row, sizes_of
-from dbclust.algorithms.centers.lane_math import square_root
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.judging.members import owners, totals
 from dbclust.algorithms.judging.samples import draw_rows
 from dbclust.algorithms.metrics import EUCLIDEAN, HAVERSINE, true_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, choose, lanes_equal, load, spread, store
 from dbclust.algorithms.neighbors.tree import lane_distances
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lane_math import square_root
+from dbclust.algorithms.simd.lanes import WIDTH, choose, lanes_equal, load, spread, store
 from dbclust.algorithms.subsets import places_in_group
 
 _FEWEST_ASKING = 1000

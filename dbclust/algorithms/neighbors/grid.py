@@ -12,8 +12,8 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, count_lanes, lanes_below
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import WIDTH, count_lanes, lanes_below
 
 SLICES = 8  # cells to a radius along the last axis
 _SAMPLE = 1024

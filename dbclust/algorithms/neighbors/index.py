@@ -11,7 +11,6 @@ from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import is_squared, reduced_radius
 from dbclust.algorithms.neighbors.grid import Grid, build_grid, mean_candidates
-from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.pairs import PairFinder
 from dbclust.algorithms.neighbors.products import build_blocks
 from dbclust.algorithms.neighbors.space import Space, span_of
@@ -19,6 +18,7 @@ from dbclust.algorithms.neighbors.stored import stored_grid
 from dbclust.algorithms.neighbors.tree import SPAN, Tree, box_distance, build_tree, gather_columns
 from dbclust.algorithms.neighbors.walk import Layout, new_walk
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import WIDTH
 
 _GRID_MOST_WIDTH = 4
 _GRID_LEAST_ROWS = 10_000

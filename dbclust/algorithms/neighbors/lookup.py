@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.lane_math import prefetch
 from dbclust.algorithms.centers.panels import leaders, rank, start_ranking
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import accumulate, true_distance
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, first_lanes, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, build_tree, lane_distances
 from dbclust.algorithms.points import NOISE, Floats, Ints, Labels, Points
+from dbclust.algorithms.simd.lane_math import prefetch
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, choose, first_lanes, load, lowest_lane, spread
 from dbclust.algorithms.sorting import compare_rows
 
 NONE = -1

@@ -11,16 +11,6 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import (
-    WIDTH,
-    choose,
-    count_lanes,
-    first_lanes,
-    load,
-    lowest_lane,
-    spread,
-    store,
-)
 from dbclust.algorithms.neighbors.packets import measure_leaf, push_children
 from dbclust.algorithms.neighbors.shells import shell_core_distances
 from dbclust.algorithms.neighbors.tree import (
@@ -32,6 +22,16 @@ from dbclust.algorithms.neighbors.tree import (
     group_at,
 )
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import (
+    WIDTH,
+    choose,
+    count_lanes,
+    first_lanes,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
 
 _LONGEST_LIST = 64  # past this many neighbours, selecting beats keeping a sorted list
 

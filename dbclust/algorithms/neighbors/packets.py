@@ -4,9 +4,9 @@ import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, is_squared
-from dbclust.algorithms.neighbors.lanes import Lanes, count_lanes, load, spread, store
 from dbclust.algorithms.neighbors.tree import LEAF, Tree
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import Lanes, count_lanes, load, spread, store
 
 
 @inner_kernel

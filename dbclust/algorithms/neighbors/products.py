@@ -15,8 +15,8 @@ from dbclust import runtime
 from dbclust.algorithms.blas import serial_blas
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.neighbors.lanes import SINGLES
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import SINGLES
 
 Singles = NDArray[np.float32]
 

@@ -11,10 +11,10 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.neighbors.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, group_at, lane_distances
 from dbclust.algorithms.points import Flags, Floats, Ints
 from dbclust.algorithms.quickselect import select
+from dbclust.algorithms.simd.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
 
 
 def shell_core_distances(tree: Tree, min_weight: float, limit: float = math.inf) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 from dbclust.algorithms.jit import inner_kernel
 from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.metrics import accumulate, is_squared
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.points import Floats
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, load, spread
 
 
 class Space(NamedTuple):

@@ -9,9 +9,9 @@ from dbclust.algorithms.columns import survey
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_radius
 from dbclust.algorithms.neighbors.grid import MOST_CELLS, SLICES, Grid, strip_offsets
-from dbclust.algorithms.neighbors.lanes import WIDTH
 from dbclust.algorithms.neighbors.space import span_of
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import WIDTH
 
 # Part of the stored format, as is all of `cell_side`.
 _MARGIN = 1 + 2.0**-10

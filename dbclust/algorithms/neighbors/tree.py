@@ -11,8 +11,8 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import accumulate
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.points import Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, load, spread
 
 STACK_SIZE = 128  # enough for any depth-first walk
 LEAF = -1

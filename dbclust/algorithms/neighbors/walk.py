@@ -24,10 +24,10 @@ from numba.extending import overload
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import accumulate
 from dbclust.algorithms.neighbors.grid import Grid, strip_range
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, load, spread
 from dbclust.algorithms.neighbors.space import Space
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_box_distances
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, load, spread
 
 START, STOP, SPLITS, _NODE = range(4)
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import is_squared, reduced_distance
-from dbclust.algorithms.neighbors.lanes import SINGLES, lowest_lane, singles_below
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.products import Blocks, Singles, build_blocks
 from dbclust.algorithms.neighbors.tree import Tree
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import SINGLES, lowest_lane, singles_below
 
 _LEAST_WIDTH = 48
 _LEAST_ROWS = 1_000  # in the mean group

@@ -12,7 +12,6 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lane, lowest_lane, spread
 from dbclust.algorithms.neighbors.nearest import Neighbors, nearest_rows
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
@@ -25,6 +24,7 @@ from dbclust.algorithms.neighbors.tree import (
 )
 from dbclust.algorithms.optics.seed_walk import Graph, walk
 from dbclust.algorithms.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.simd.lanes import WIDTH, first_lanes, lane, lowest_lane, spread
 from dbclust.algorithms.spanning.rounds import forest_bytes, list_length, neighborhoods, reachability_forest
 from dbclust.algorithms.subsets import group_starts, subset
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers.lane_math import sum_of
 from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.lanes import WIDTH, load, spread, store
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lane_math import sum_of
+from dbclust.algorithms.simd.lanes import WIDTH, load, spread, store
 
 WEIGHT, COST, START, MEAN = range(4)
 WIDE = MEAN + 2 * WIDTH  # in runs with more fields, the features go eight at a time

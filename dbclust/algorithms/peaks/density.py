@@ -18,17 +18,6 @@ from dbclust.algorithms.metrics import (
     HAVERSINE,
     true_distance,
 )
-from dbclust.algorithms.neighbors.lanes import (
-    WIDTH,
-    Lanes,
-    choose,
-    first_lanes,
-    lane,
-    load,
-    lowest_lane,
-    spread,
-    store,
-)
 from dbclust.algorithms.neighbors.packets import measure_leaf
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
@@ -40,6 +29,17 @@ from dbclust.algorithms.neighbors.tree import (
     lane_box_distances,
 )
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import (
+    WIDTH,
+    Lanes,
+    choose,
+    first_lanes,
+    lane,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
 from dbclust.algorithms.subsets import places_in_group
 
 _PACKETS = 8  # in a crew, which walks the tree together so that each leaf is fetched once for all

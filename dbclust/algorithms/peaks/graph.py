@@ -10,7 +10,10 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.neighbors.lanes import (
+from dbclust.algorithms.neighbors.packets import least_in_nodes, push_children
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
+from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import (
     WIDTH,
     choose,
     count_lanes,
@@ -20,9 +23,6 @@ from dbclust.algorithms.neighbors.lanes import (
     spread,
     store,
 )
-from dbclust.algorithms.neighbors.packets import least_in_nodes, push_children
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
-from dbclust.algorithms.points import Floats, Ints
 
 
 class _Marks(NamedTuple):

@@ -6,10 +6,10 @@ import numpy as np
 
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.neighbors.lanes import SINGLES, lowest_lane
 from dbclust.algorithms.neighbors.tree import Tree
 from dbclust.algorithms.neighbors.wide import Floors, WideGroup, search_blocks, within
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import SINGLES, lowest_lane
 
 
 def wide_denser(tree: Tree, groups: list[WideGroup], ranks: Ints) -> tuple[Ints, Floats]:

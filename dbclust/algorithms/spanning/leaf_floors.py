@@ -8,9 +8,9 @@ import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.metrics import accumulate
-from dbclust.algorithms.neighbors.lanes import WIDTH, Lanes, choose, count_lanes, lane, load, spread, store
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import WIDTH, Lanes, choose, count_lanes, lane, load, spread, store
 from dbclust.algorithms.spanning.least_edges import Forest, asking
 
 _COMPONENT, _CEILING, _LEAF = range(3)  # what a packet holds for each of its lanes

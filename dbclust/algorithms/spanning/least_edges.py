@@ -10,7 +10,11 @@ import numpy as np
 
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.neighbors.lanes import (
+from dbclust.algorithms.neighbors.nearest import Neighbors
+from dbclust.algorithms.neighbors.packets import push_children
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
+from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.lanes import (
     WIDTH,
     choose,
     first_lanes,
@@ -21,10 +25,6 @@ from dbclust.algorithms.neighbors.lanes import (
     spread,
     store,
 )
-from dbclust.algorithms.neighbors.nearest import Neighbors
-from dbclust.algorithms.neighbors.packets import push_children
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
-from dbclust.algorithms.points import Floats, Ints
 
 UNKNOWN, _PAST_LIST = -1, -2  # in place of a partner; after _PAST_LIST the listed neighbours are no help
 _MIXED = -1

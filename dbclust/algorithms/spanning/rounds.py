@@ -15,13 +15,13 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.neighbors.lanes import WIDTH, first_lanes, lanes_below, lowest_lane
 from dbclust.algorithms.neighbors.nearest import Neighbors, core_distances_among, k_nearest
 from dbclust.algorithms.neighbors.packets import least_in_nodes
 from dbclust.algorithms.neighbors.shells import shell_core_distances
 from dbclust.algorithms.neighbors.tree import Tree, build_tree
 from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups, wide_k_nearest
 from dbclust.algorithms.points import Floats, Ints, Labels, Points
+from dbclust.algorithms.simd.lanes import WIDTH, first_lanes, lanes_below, lowest_lane
 from dbclust.algorithms.spanning.leaf_floors import raise_floors
 from dbclust.algorithms.spanning.least_edges import (
     UNKNOWN,

@@ -4,10 +4,10 @@ import numpy as np
 
 from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.neighbors.lanes import SINGLES, lowest_lane
 from dbclust.algorithms.neighbors.tree import Tree
 from dbclust.algorithms.neighbors.wide import Floors, WideGroup, within
 from dbclust.algorithms.points import Floats
+from dbclust.algorithms.simd.lanes import SINGLES, lowest_lane
 from dbclust.algorithms.spanning.least_edges import UNKNOWN, Forest
 
 

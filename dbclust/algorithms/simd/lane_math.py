@@ -8,20 +8,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from dbclust.algorithms.neighbors.lanes import WIDTH
-from dbclust.algorithms.neighbors.lanes import _lanes as LANES
-
-
-def element_address(context: Any, builder: Any, signature: Any, values: Any, count: int = 1) -> Any:
-    """For an intrinsic whose arguments begin with an array and an index: `count` elements from there on."""
-    array_kind, index_kind = signature.args[:2]
-    is_tuple = isinstance(index_kind, types.BaseTuple)
-    indices = cgutils.unpack_tuple(builder, values[1]) if is_tuple else [values[1]]
-    view = context.make_array(array_kind)(context, builder, values[0])
-    element = cgutils.get_item_pointer(context, builder, array_kind, view, indices)
-    return builder.bitcast(
-        element, ir.VectorType(context.get_data_type(array_kind.dtype), count).as_pointer()
-    )
+from dbclust.algorithms.simd.emit import (
+    call_llvm,
+    element_address,
+    lesser,
+    read_elements,
+)
+from dbclust.algorithms.simd.lanes import LANES, WIDTH
 
 
 def _fold(combine: Callable[..., Any]) -> Any:
@@ -36,9 +29,7 @@ def _fold(combine: Callable[..., Any]) -> Any:
 
 
 def _smallest(_: Any, lanes: Any) -> Any:
-    return types.float64(lanes), _fold(
-        lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
-    )
+    return types.float64(lanes), _fold(lesser)
 
 
 def _sum_of(_: Any, lanes: Any) -> Any:
@@ -46,13 +37,8 @@ def _sum_of(_: Any, lanes: Any) -> Any:
 
 
 def _square_root(_: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(values[0].type, [values[0].type])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), values
-        )
-
-    return lanes(lanes), emit
+    """Of either kind of lanes."""
+    return lanes(lanes), lambda _, builder, __, values: call_llvm(builder, "sqrt", *values)
 
 
 def _quotient(_: Any, left: Any, right: Any) -> Any:
@@ -63,7 +49,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """`prefetch(array, index)`: start loading that element's cache line."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = element_address(context, builder, signature, values)
+        address = element_address(context, builder, signature.args, values, 1)
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -104,7 +90,7 @@ def _load_singles(_: Any, array: Any, index: Any) -> Any:
     """`load_singles(array, index)`: eight float32 from there on, as lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        held = builder.load(element_address(context, builder, signature, values, WIDTH), align=4)
+        held = read_elements(context, builder, signature.args, values, WIDTH)
         return builder.fpext(held, ir.VectorType(ir.DoubleType(), WIDTH))
 
     return LANES(array, index), emit
@@ -117,7 +103,7 @@ def _add_whole(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = element_address(context, builder, signature, values, WIDTH)
+        address = element_address(context, builder, signature.args, values, WIDTH)
         integers = ir.VectorType(ir.IntType(64), WIDTH)
         shift = values[2].type([1.5 * 2.0**52] * WIDTH)  # beside this, a float's last bit is worth 1
         shifted = builder.fadd(values[2], shift)
@@ -132,10 +118,7 @@ def _rounding_error(_: Any, left: Any, right: Any) -> Any:
     """`rounding_error(left, right)`: exactly what rounding takes from `left * right`, for floats or lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = values[0].type
-        name = f"llvm.fma.v{WIDTH}f64" if left == LANES else "llvm.fma.f64"
-        fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
-        return builder.call(fused, [*values, builder.fneg(builder.fmul(*values))])
+        return call_llvm(builder, "fma", *values, builder.fneg(builder.fmul(*values)))
 
     return left(left, left), emit
 

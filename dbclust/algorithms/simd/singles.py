@@ -6,17 +6,26 @@ rounding may differ between processors, so they only ever rule things out.
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core import codegen, config
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from dbclust.algorithms.centers.lane_math import element_address
+from dbclust.algorithms.simd.emit import (
+    as_mask,
+    comparison,
+    define,
+    element_address,
+    greater,
+    lesser,
+    read_elements,
+    register_vector,
+    repeated,
+)
 
 SPAN = 32
 WIDE_REGISTERS = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
@@ -42,39 +51,20 @@ class _SinglesType(types.Type):  # type: ignore[misc]
         super().__init__("SingleLanes")
 
 
-_singles = _SinglesType()
-register_model(_SinglesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-
-
-def _define(operation: Any, result: Any, emit: Callable[..., Any]) -> None:
-    type_callable(operation)(lambda context: lambda a, b: result if a == b == _singles else None)
-    lower_builtin(operation, _SinglesType, _SinglesType)(
-        lambda _, builder, __, values: emit(builder, *values)
-    )
-
-
-def _mask(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(SPAN)), ir.IntType(64))
-
-
-_define(operator.add, _singles, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
-_define(operator.sub, _singles, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
-_define(operator.mul, _singles, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
-_define(min, _singles, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-_define(max, _singles, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-_define(operator.lt, types.int64, lambda builder, a, b: _mask(builder, builder.fcmp_ordered("<", a, b)))
-
-
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _PLACES(None))
+_singles = register_vector(_SinglesType(), _VECTOR)
+define(_singles, operator.add, _singles, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+define(_singles, operator.sub, _singles, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+define(_singles, operator.mul, _singles, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+define(_singles, min, _singles, lesser)
+define(_singles, max, _singles, greater)
+define(_singles, operator.lt, types.int64, comparison("<"))
 
 
 def _read(_: Any, array: Any, index: Any) -> Any:
     """`read(array, index)`: the values from there on, all of which must lie inside the array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(element_address(context, builder, signature, values, SPAN), align=4)
+        return read_elements(context, builder, signature.args, values, SPAN)
 
     return (_singles(array, index), emit) if array.dtype == types.float32 else None
 
@@ -83,7 +73,7 @@ def _read_one(_: Any, array: Any, index: Any) -> Any:
     """`read_one(array, index)`: that value in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        held = builder.load(element_address(context, builder, signature, values, 1), align=4)
+        held = read_elements(context, builder, signature.args, values, 1)
         return builder.shuffle_vector(held, held, _PLACES(None))
 
     return (_singles(array, index), emit) if array.dtype == types.float32 else None
@@ -93,7 +83,10 @@ def _write(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`write(array, index, lanes)`: either kind of lanes, converted to the array's float32 or int32."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, held = element_address(context, builder, signature, values, values[2].type.count), values[2]
+        address, held = (
+            element_address(context, builder, signature.args, values, values[2].type.count),
+            values[2],
+        )
         kind = ir.VectorType(context.get_data_type(array.dtype), held.type.count)
         convert = builder.fptrunc if array.dtype == types.float32 else builder.fptosi
         builder.store(convert(held, kind), address, align=4)
@@ -106,17 +99,16 @@ def _unequal(_: Any, array: Any, index: Any, other: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         left, right = (
-            builder.load(element_address(context, builder, signature, (held, values[1]), SPAN), align=4)
-            for held in values[::2]
+            read_elements(context, builder, signature.args, (held, values[1]), SPAN) for held in values[::2]
         )
-        return _mask(builder, builder.icmp_signed("!=", left, right))
+        return as_mask(builder, builder.icmp_signed("!=", left, right))
 
     return types.int64(array, index, array), emit
 
 
 def _every(_: Any, value: Any) -> Any:
     """`every(value)`: the value, rounded, in every lane."""
-    return _singles(types.float32), lambda _, builder, __, values: _repeat(builder, values[0])
+    return _singles(types.float32), lambda _, builder, __, values: repeated(builder, values[0], SPAN)
 
 
 def _where_below(_: Any, left: Any, right: Any, chosen: Any, other: Any) -> Any:
@@ -126,17 +118,6 @@ def _where_below(_: Any, left: Any, right: Any, chosen: Any, other: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
 
     return _singles(_singles, _singles, _singles, _singles), emit
-
-
-def _roots(_: Any, lanes: Any) -> Any:
-    """`roots(lanes)`: their square roots."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{SPAN}f32")
-        return builder.call(root, values)
-
-    return _singles(_singles), emit
 
 
 def _total(_: Any, lanes: Any) -> Any:
@@ -161,5 +142,4 @@ write = intrinsic(_write)
 unequal = intrinsic(_unequal)
 every = intrinsic(_every)
 where_below = intrinsic(_where_below)
-roots = intrinsic(_roots)
 total = intrinsic(_total)
