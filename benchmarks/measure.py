@@ -133,7 +133,7 @@ def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float)
                 del peers[peer]
 
     fastest = min(peers, key=lambda peer: peers[peer].medians(), default=None)
-    peer_labels = peers[fastest].labels if fastest else None
+    peer_labels = next(iter(peers.values())).labels if peers else None
     try:
         notes.insert(0, workload.check(con.table("ours").to_arrow_table(), arguments, peer_labels) or "")
         passed = True

@@ -32,7 +32,7 @@ class Workload:
     """data: from a row count and a shape (see `data.SHAPES`) to the table `t`, all of it features for the peers.
     arguments: from that table to the function's options, which each peer's maker gets too.
     peers: from those options to the peers. The fastest counts.
-    check: asserts that our labelled table is right, given the options and the fastest peer's labels, if any.
+    check: asserts that our labelled table is right, given the options and the first peer's labels, if any.
         What it returns is printed.
     """
 

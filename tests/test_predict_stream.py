@@ -58,8 +58,15 @@ def test_idle_models_make_room(con, monkeypatch, limit, value, most):
     monkeypatch.setattr(models, limit, value)
     before = set(inboxes._entries)
     for rows in range(1, 9):
-        con.execute("FROM cluster_predict(?, 'm')", [ROWS.format(rows)]).fetchall()
+        con.cursor().execute("FROM dbclust.cluster_predict(?, 'm')", [ROWS.format(rows)]).fetchall()
     assert len(set(inboxes._entries) - before) == most
+
+
+def test_a_connection_holds_one_statements_model_however_its_statements_end(con):
+    before = set(inboxes._entries)
+    for rows in range(4):  # with none, the model is never used
+        con.execute("FROM cluster_predict(?, 'm')", [ROWS.format(rows % 2)]).fetchall()
+    assert len(set(inboxes._entries) - before) == 1
 
 
 def test_a_view_follows_its_model(con):

@@ -35,7 +35,7 @@ class _Entry:
     inbox: Any
     name: str
     job: runtime.Job
-    statement: Statement | None
+    statement: Statement
     looks_left: int = LOOKS_WHILE_WAITING
     users: int = 0
     failure: str = ""
@@ -56,7 +56,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)
 
 
-def add(inbox: Any, name: str, job: runtime.Job, statement: Statement | None = None) -> int:
+def add(inbox: Any, name: str, job: runtime.Job, statement: Statement) -> int:
     """The ticket is random, so that no one who calls a UDF by hand can hit on another statement's."""
     global _sweeper
     with _lock:
@@ -73,7 +73,7 @@ def drop_those_before(statement: Statement) -> None:
     with _lock:
         for ticket, entry in list(_entries.items()):
             owner = entry.statement
-            if owner and owner.connection == statement.connection and owner.query != statement.query:
+            if owner.connection == statement.connection and owner.query != statement.query:
                 del _entries[ticket]
 
 

@@ -1,9 +1,13 @@
-"""The resources that DuckDB's settings allow a call."""
+"""The resources that DuckDB's settings allow a call, and the statement that it is part of."""
+
+from typing import Any
 
 from dbclust import interrupts
 from dbclust.progress import Progress
 from dbclust.request import Request
 from dbclust.runtime import Job
+
+from . import inboxes
 
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")
 
@@ -19,3 +23,11 @@ def start_job(request: Request) -> Job:
     return Job(
         request.settings["threads"], memory_budget(request), cancelled, Progress(request.call.function.name)
     )
+
+
+def enter_statement(request: Request, connections: Any, queries: Any) -> inboxes.Statement:
+    """From DuckDB's `current_connection_id()` and `current_query_id()`. Drops what earlier statements left."""
+    connection = (request.settings["registration"], connections[0].as_py())
+    statement = inboxes.Statement(connection, queries[0].as_py())
+    inboxes.drop_those_before(statement)
+    return statement

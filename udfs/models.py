@@ -15,13 +15,13 @@ from dbclust.call import speaking_for
 from dbclust.request import read_request
 
 from . import inboxes
-from .jobs import start_job
+from .jobs import enter_statement, start_job
 
 PREDICTION_TYPE = "STRUCT(cluster INTEGER, distance DOUBLE)"
 _FIELDS = {"cluster": "INTEGER", "distance": "DOUBLE"}
 
-# Nothing tells a UDF whether its reader has finished or only paused. So a statement's model is kept, until
-# it has lain idle for a while and newer ones need the room.
+# Nothing tells a UDF whether its reader has finished or only paused. So a statement's model is kept, until its
+# connection's next call, or until it has lain idle for a while and newer ones need the room.
 MOST_HELD = 256
 MOST_BYTES_HELD = 32_000_000
 IDLE_SECONDS = 30.0
@@ -63,7 +63,7 @@ def add_starts(requests: Any, lists: Any, group_lists: Any) -> Any:
         return pa.array([refit.add_starts(request, loading.load_model(_rows(lists)), keys, codes.to_numpy())])
 
 
-def load_model(requests: Any, lists: Any) -> Any:
+def load_model(requests: Any, lists: Any, connections: Any, queries: Any) -> Any:
     from dbclust.models import loading, predicting
 
     request, rows = read_request(requests[0].as_py()), _rows(lists)
@@ -72,7 +72,10 @@ def load_model(requests: Any, lists: Any) -> Any:
         model = loading.load_model(rows)
         key = (request.text, model.checksum)
         _predictors[key] = predictor = _predictors.get(key) or predicting.Predictor(request, model)
-    ticket = inboxes.add(_Loaded(predictor, rows.nbytes), name, job)
+    statement = enter_statement(
+        request, connections, queries
+    )  # only now, as the last may have held this model
+    ticket = inboxes.add(_Loaded(predictor, rows.nbytes), name, job, statement)
     _make_room()
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]
 

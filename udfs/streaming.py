@@ -20,7 +20,7 @@ from dbclust.planning.templates import identifier
 from dbclust.request import Request, read_request
 
 from . import inboxes, pieces
-from .jobs import start_job
+from .jobs import enter_statement, start_job
 
 _BATCH_ROWS = 2048
 _VALUES_A_COPY = 1 << 16
@@ -87,9 +87,7 @@ def open_inbox(
     queries: Any,
 ) -> Any:
     request, count = read_request(requests[0].as_py()), counts[0].as_py()
-    connection = (request.settings["registration"], connections[0].as_py())
-    statement = inboxes.Statement(connection, queries[0].as_py())
-    inboxes.drop_those_before(statement)
+    statement = enter_statement(request, connections, queries)
     ticket = -1
     if count:
         name, job = request.call.function.name, start_job(request)
