@@ -16,7 +16,8 @@ from dbclust.features.schema import CATEGORIES, SourceColumn
 from dbclust.features.space import Space
 from dbclust.indexing import vectors
 from dbclust.indexing.description import KEYS, ROW, SCALING, Description
-from dbclust.planning.inputs import alias, answer_steps
+from dbclust.planning.inputs import alias
+from dbclust.planning.steps import answer_steps
 from dbclust.planning.templates import identifier, render
 from dbclust.request import Request
 

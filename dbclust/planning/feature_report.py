@@ -1,6 +1,7 @@
 """The plan of `cluster_features`."""
 
-from dbclust.planning.inputs import alias, answer_steps
+from dbclust.planning.inputs import alias
+from dbclust.planning.steps import answer_steps
 from dbclust.planning.templates import literal, render
 from dbclust.request import Request
 

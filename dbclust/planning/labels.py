@@ -2,7 +2,8 @@
 
 from dbclust.declarations import Method
 from dbclust.features.names import kept_names
-from dbclust.planning.inputs import alias, answer_steps, is_stored_table, output_value
+from dbclust.planning.inputs import alias, output_value
+from dbclust.planning.steps import answer_steps, is_stored_table
 from dbclust.planning.templates import identifier, render
 from dbclust.request import Request
 

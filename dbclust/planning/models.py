@@ -4,9 +4,10 @@ import re
 
 from dbclust.features.schema import NUMBERS, Schema, SourceColumn
 from dbclust.models.signature import LIST, NUMBER, Signature, find_column, other_type, signature_in
-from dbclust.planning.inputs import alias, answer_steps, udf_inputs
+from dbclust.planning.inputs import alias, udf_inputs
 from dbclust.planning.labels import result_columns
 from dbclust.planning.planner import relation_name
+from dbclust.planning.steps import answer_steps
 from dbclust.planning.templates import identifier, literal, render
 from dbclust.request import Request
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from dbclust.declarations import Output, Report
 from dbclust.features.names import kept_names
 from dbclust.features.schema import SourceColumn
-from dbclust.planning.inputs import alias, answer_steps, output_value
+from dbclust.planning.inputs import alias, output_value
+from dbclust.planning.steps import answer_steps
 from dbclust.planning.templates import identifier, render
 from dbclust.request import Request
 
