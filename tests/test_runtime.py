@@ -125,8 +125,10 @@ def test_calls_that_succeed_fail_or_are_cancelled_leave_nothing_behind(con):
         return psutil.Process().memory_info().rss, threading.active_count()
 
     memory, threads = calls(70)
-    later_memory, later_threads = calls(100)
-    assert later_memory - memory < 10e6  # the rows of those calls take 30 MB
+    # A leak shows in every round, whereas an allocator grows by a step now and then.
+    later = [calls(60) for _ in range(3)]
+    growth, later_threads = np.diff([memory, *(size for size, _ in later)]), later[-1][1]
+    assert growth.min() < 5e6  # the rows of a round's calls take 18 MB
     assert later_threads <= threads + 4
 
 
