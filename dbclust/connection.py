@@ -39,6 +39,7 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
     """
     is_in_transaction = in_transaction(connection)
     with _installing, connection.cursor() as cursor:
+        [(database,)] = cursor.execute(_OWN_DATABASE).fetchall()
         if is_in_transaction and not _has_udfs(cursor):
             # A transaction sees no function that another makes after it began, so it must make its own.
             # The client refuses if it has them already, or had them and lost them in a rollback.
@@ -47,14 +48,13 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
         if not is_in_transaction or not _has_udfs(connection):
             if not _has_udfs(cursor):
                 _create_udfs(cursor)
-            _create_shared_macros(cursor)
-        macros = _macros(cursor, "TEMP", "temp.main")
+            _create_shared_macros(cursor, database)
     if not _has_udfs(connection):
         raise DbclustError(
             "register: this transaction began before dbclust was registered on its database, and cannot "
             "see the functions. Commit or roll back, then register again."
         )
-    connection.execute(macros).fetchall()
+    connection.execute(_macros(database, "TEMP", "temp.main")).fetchall()
     return connection
 
 
@@ -86,17 +86,16 @@ def _create_udfs(connection: duckdb.DuckDBPyConnection) -> None:
         )
 
 
-def _create_shared_macros(cursor: duckdb.DuckDBPyConnection) -> None:
+def _create_shared_macros(cursor: duckdb.DuckDBPyConnection, database: str | None) -> None:
     try:
         cursor.execute("ATTACH ':memory:' AS dbclust (READ_WRITE, HIDDEN true)").fetchall()
     except duckdb.BinderException:
         return  # the name is taken: by an earlier call, or by a database that nothing of ours may go into
-    cursor.execute(_macros(cursor, "", "dbclust.main")).fetchall()
+    cursor.execute(_macros(database, "", "dbclust.main")).fetchall()
 
 
-def _macros(cursor: duckdb.DuckDBPyConnection, scope: str, schema: str) -> str:
+def _macros(database: str | None, scope: str, schema: str) -> str:
     """Connection numbers repeat from one database to the next, so each set of macros has a number too."""
-    [(database,)] = cursor.execute(_OWN_DATABASE).fetchall()
     return _open_macros(scope, schema).safe_substitute(
         registration=next(_registrations), database=literal(database)
     )

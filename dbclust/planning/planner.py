@@ -42,7 +42,7 @@ def bind_relations(call_json: str) -> str:
 
 
 def _storage_probe(source: str, database: str | None) -> list[str]:
-    """None for a table that is named like a database or schema, which would make the probe ambiguous."""
+    """Empty for a table that is named like a database or schema, which would make the probe ambiguous."""
     *qualifiers, table = name_parts(source)
     schema = qualifiers[-1] if qualifiers and qualifiers[-1] != database else "main"
     places = {"temp": "main"} | ({database: schema} if database else {})

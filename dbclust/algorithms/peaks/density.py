@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from dbclust import runtime
@@ -29,6 +28,7 @@ from dbclust.algorithms.neighbors.tree import (
     lane_box_distances,
 )
 from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.simd.emit import call_llvm
 from dbclust.algorithms.simd.lanes import (
     WIDTH,
     Lanes,
@@ -173,9 +173,6 @@ def _emit_half_to_the(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
     """
     (x,) = arguments
     vector, integers = x.type, ir.VectorType(ir.IntType(64), WIDTH)
-    multiply_add = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{WIDTH}f64"
-    )
     rounder = vector(
         [2.0**52 + 1023] * WIDTH
     )  # adding it rounds, and leaves a biased exponent in the low bits
@@ -188,9 +185,9 @@ def _emit_half_to_the(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
             vector([math.log(2) ** m / math.factorial(m)] * WIDTH) for m in range(degree, -1, -2)
         )
         for coefficient in coefficients:
-            half = builder.call(multiply_add, [half, square, coefficient])
+            half = call_llvm(builder, "fmuladd", half, square, coefficient)
         halves.append(half)
-    series = builder.call(multiply_add, [halves[1], rest, halves[0]])
+    series = call_llvm(builder, "fmuladd", halves[1], rest, halves[0])
     power = builder.shl(builder.bitcast(whole, integers), integers([52] * WIDTH))
     return builder.fmul(series, builder.bitcast(power, vector))
 
