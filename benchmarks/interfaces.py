@@ -14,8 +14,8 @@ import click
 import dbclust
 from benchmarks import data
 from dbclust.cli.flags import flag_name
-from dbclust.functions import all_methods
-from dbclust.statements import call_sql
+from dbclust.engines.duckdb.statements import call_sql
+from dbclust.functions.registry import all_methods
 
 Action = Callable[[], object]
 

@@ -17,8 +17,8 @@ import dbclust
 from benchmarks import data
 from benchmarks.results import Result
 from benchmarks.workload import Peer, PeerAbsent, all_workloads
-from dbclust import labelling
-from dbclust.call import show
+from dbclust.execution import in_memory
+from dbclust.runtime.messages import show
 
 FIRST_ROWS = 1000
 
@@ -69,7 +69,7 @@ def argument_sql(con: duckdb.DuckDBPyConnection, option: str, value: Any) -> str
 
 def run_ours(con: duckdb.DuckDBPyConnection, call: str, timings: Timings) -> None:
     fit_seconds = []
-    cluster = labelling.cluster
+    cluster = in_memory.cluster
 
     def timed_cluster(*arguments: Any) -> Any:
         started = time.perf_counter()
@@ -78,7 +78,7 @@ def run_ours(con: duckdb.DuckDBPyConnection, call: str, timings: Timings) -> Non
         return found
 
     con.execute("DROP TABLE IF EXISTS ours").fetchall()
-    with mock.patch.object(labelling, "cluster", timed_cluster):
+    with mock.patch.object(in_memory, "cluster", timed_cluster):
         started = time.perf_counter()
         con.execute(f"CREATE TABLE ours AS FROM {call}").fetchall()
         whole = time.perf_counter() - started

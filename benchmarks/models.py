@@ -17,8 +17,8 @@ import pyarrow as pa
 
 import dbclust
 from benchmarks import data
-from dbclust.functions import all_functions
-from dbclust.statements import call_sql
+from dbclust.engines.duckdb.statements import call_sql
+from dbclust.functions.registry import all_functions
 
 
 class Case(NamedTuple):

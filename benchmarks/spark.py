@@ -23,7 +23,7 @@ from pyspark.sql import DataFrame, SparkSession
 import dbclust
 from benchmarks import data
 from dbclust.runtime import format_bytes
-from tests.spark import applications
+from tests.engines.spark import applications
 
 K = 16
 FILES = 10

@@ -16,9 +16,9 @@ import dbclust
 from benchmarks.sweep_inputs import SUBJECTS, cases, load
 from dbclust.cli import main as command_line
 from dbclust.cli.flags import flag_name
-from dbclust.declarations import Function
-from dbclust.functions import all_functions
-from dbclust.statements import call_sql
+from dbclust.engines.duckdb.statements import call_sql
+from dbclust.functions.declarations import Function
+from dbclust.functions.registry import all_functions
 
 SLOW_SECONDS = 1.0  # a case that takes longer is run once
 

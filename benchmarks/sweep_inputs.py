@@ -9,8 +9,8 @@ import duckdb
 import numpy as np
 
 from benchmarks import data
-from dbclust.functions import all_functions
-from dbclust.statements import call_sql
+from dbclust.engines.duckdb.statements import call_sql
+from dbclust.functions.registry import all_functions
 
 GROUP_ROWS = 5
 

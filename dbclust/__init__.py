@@ -3,8 +3,8 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from dbclust.connection import connect, register
-from dbclust.errors import ArgumentError, DataError, DbclustError, TooLargeError
+from dbclust.engines.duckdb.connection import connect, register
+from dbclust.runtime.errors import ArgumentError, DataError, DbclustError, TooLargeError
 
 if TYPE_CHECKING:
     from dbclust import spark

@@ -10,14 +10,15 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from dbclust.call import find_function, show
-from dbclust.connection import register
-from dbclust.declarations import Function
-from dbclust.errors import ArgumentError
-from dbclust.functions import all_methods
-from dbclust.in_place.writing import Labelled, label_table
-from dbclust.planning.templates import identifier
-from dbclust.statements import as_keyword, call_sql, own_errors
+from dbclust.engines.common.python_calls import as_keyword, own_errors
+from dbclust.engines.duckdb.connection import register
+from dbclust.engines.duckdb.in_place.writing import Labelled, label_table
+from dbclust.engines.duckdb.statements import call_sql
+from dbclust.engines.duckdb.templates import identifier
+from dbclust.functions.declarations import Function
+from dbclust.functions.registry import all_methods, find_function
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
 
 _serial_numbers = itertools.count()
 

@@ -3,7 +3,7 @@
 import duckdb
 from dbt.adapters.duckdb.plugins import BasePlugin
 
-from dbclust.connection import register
+from dbclust.engines.duckdb.connection import register
 
 
 class Plugin(BasePlugin):  # type: ignore[misc]

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dbclust.call import show
-from dbclust.declarations import ALL_METRICS, Function, Method, Option, Report
-from dbclust.functions import all_functions
+from dbclust.functions.declarations import ALL_METRICS, Function, Method, Option, Report
+from dbclust.functions.registry import all_functions
+from dbclust.runtime.messages import show
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 

@@ -21,7 +21,11 @@ TASKS = {
         ".[test]",
         [["dbclust", "warmup"], ["pytest", "--numprocesses=auto", "--dist=loadfile"]],
     ),
-    "lint": (".venv-lint", ".[lint]", [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
+    "lint": (
+        ".venv-lint",
+        ".[lint]",
+        [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["scripts.lint_imports"]],
+    ),
     "bench": (".venv", ".[bench]", [["benchmarks"]]),
 }
 

@@ -1,1 +1,1 @@
-"""The SQL plans. `dbclust.planning.templates` fills in their `$names`."""
+"""The SQL plans. `dbclust.engines.duckdb.templates` fills in their `$names`."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from dbclust.call import show
+from dbclust.runtime.messages import show
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
 

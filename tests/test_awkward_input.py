@@ -9,8 +9,8 @@ import pytest
 
 import dbclust
 from dbclust.features import names
-from dbclust.functions import all_methods
-from dbclust.options import Whole
+from dbclust.functions.options import Whole
+from dbclust.functions.registry import all_methods
 from tests.helpers import call, call_sql
 
 TWO_TRIPLES = [0, 0, 0, 1, 1, 1]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_runtime import SMALL_KERNEL
+from tests.runtime.test_runtime import SMALL_KERNEL
 
 ROOT = Path(__file__).resolve().parents[1]
 # -S skips the .pth file of the editable install, so that only the copy under test can be found.

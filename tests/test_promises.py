@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import dbclust
-from dbclust.blocks import sizes
-from dbclust.functions import all_methods
-from dbclust.options import Column, Relation
+from dbclust.execution.out_of_core import sizes
+from dbclust.functions.options import Column, Relation
+from dbclust.functions.registry import all_methods
 from tests.helpers import blobs, call, call_sql, make_table, same_partition
 
 ROWS = 240

@@ -2,8 +2,8 @@
 
 import threading
 
-from dbclust import interrupts
-from dbclust.planning import planner
+from dbclust.engines.duckdb import interrupts
+from dbclust.engines.duckdb.planning import planner
 
 # What `locate` and `describe` have seen, until `plan`, the very next thing bound, takes it.
 _located, _described = threading.local(), threading.local()

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dbclust import runtime
-from dbclust.call import speaking_for
-from dbclust.errors import DbclustError
+from dbclust.runtime.errors import DbclustError
+from dbclust.runtime.messages import speaking_for
 
 # Nothing tells a UDF that its statement has failed. But rows stream from a finished CTE without a pause,
 # so an inbox that is filling and sees no batch for a while is abandoned. Before its first batch and after

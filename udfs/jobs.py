@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from dbclust import interrupts
-from dbclust.progress import Progress
-from dbclust.request import Request
+from dbclust.engines.duckdb import interrupts
+from dbclust.execution.request import Request
 from dbclust.runtime import Job
+from dbclust.runtime.progress import Progress
 
 from . import inboxes
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.answers import to_arrow
-from dbclust.call import speaking_for
-from dbclust.request import read_request
+from dbclust.execution.answers import to_arrow
+from dbclust.execution.request import read_request
+from dbclust.runtime.messages import speaking_for
 
 from . import inboxes
 from .jobs import enter_statement, start_job

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.points import Ints
-from dbclust.blocks.passes import Records, SourceBlock
-from dbclust.blocks.records import pack, unpack
+from dbclust.algorithms.primitives.blocks import Records
+from dbclust.algorithms.primitives.points import Ints
+from dbclust.execution.out_of_core.records import pack, unpack
 from dbclust.features.choice import Selection
-from dbclust.features.rows import SourceRows, as_matrix, as_numpy, uneven_lengths
+from dbclust.features.rows import SourceBlock, SourceRows, as_matrix, as_numpy, uneven_lengths
 from dbclust.features.schema import CATEGORIES
 
 from . import pieces
@@ -33,8 +33,8 @@ class Packer:
         fields: dict[str, Any] = {"row": row_numbers.astype(self._number_type)}
         for place in range(len(self._widths)):
             fields[f"part {place}"] = self._part(place, columns[place])
-        for option, side in zip(selection.sides, columns[len(self._widths) :], strict=False):
-            fields[f"side {option}"] = as_numpy(side)
+        for option, auxiliary in zip(selection.auxiliaries, columns[len(self._widths) :], strict=False):
+            fields[f"auxiliary {option}"] = as_numpy(auxiliary)
         if selection.partition:
             fields["group"] = as_numpy(columns[-1])
         records = pack(fields)
@@ -68,6 +68,8 @@ class Packer:
                 parts.append(texts.take(pa.array(codes, mask=codes < 0)))
             else:
                 parts.append(unpack(records, f"part {place}"))
-        sides = {option: unpack(records, f"side {option}") for option in selection.sides}
+        auxiliaries = {option: unpack(records, f"auxiliary {option}") for option in selection.auxiliaries}
         groups = unpack(records, "group", np.int64) if selection.partition else None
-        return SourceBlock(SourceRows(len(records), parts, sides, groups), unpack(records, "row", np.int64))
+        return SourceBlock(
+            SourceRows(len(records), parts, auxiliaries, groups), unpack(records, "row", np.int64)
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dbclust.functions import all_functions
+from dbclust.functions.registry import all_functions
 
 from . import binding, models, pieces, rounds, streaming
 

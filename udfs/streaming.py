@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.answers import answer, answer_types, to_arrow
-from dbclust.blocks import sizes
-from dbclust.call import speaking_for
-from dbclust.declarations import Function, load
+from dbclust.engines.duckdb.planning.blocks import passes_of
+from dbclust.engines.duckdb.templates import identifier
+from dbclust.execution.answers import answer, answer_types, to_arrow
+from dbclust.execution.out_of_core import sizes
+from dbclust.execution.request import Request, read_request
 from dbclust.features.encoding import check_category_count
 from dbclust.features.rows import RowCollector, as_numpy, held_width
 from dbclust.features.schema import CATEGORIES
-from dbclust.planning.blocks import passes_of
-from dbclust.planning.templates import identifier
-from dbclust.request import Request, read_request
+from dbclust.functions.declarations import Function, load
+from dbclust.runtime.messages import speaking_for
 
 from . import inboxes, pieces
 from .jobs import enter_statement, start_job
@@ -27,7 +27,7 @@ _VALUES_A_COPY = 1 << 16
 
 
 class _Whole:
-    """The inbox of a table that fits the memory budget. `runs.Run` is that of a larger one."""
+    """The inbox of a table that fits the memory budget. `out_of_core.Run` is that of a larger one."""
 
     def __init__(
         self, request: Request, count: int, width: int, text_samples: list[list[str | None]]
@@ -107,7 +107,7 @@ def _inbox_for(request: Request, count: int, widths: list[int], samples: list[li
         return _Whole(request, count, sum(widths), samples)
     if not passes_of(request):
         raise sizes.too_large(request.call, count, sum(widths))
-    return load(f"{__package__}.runs:Run")(request, count, widths, samples)  # imports Numba
+    return load("dbclust.udfs.out_of_core:Run")(request, count, widths, samples)  # imports Numba
 
 
 def receive(*batch: Any) -> Any:

@@ -12,9 +12,10 @@ from benchmarks import data
 from benchmarks.data import Matrix
 from benchmarks.workload import Peer, Workload
 from benchmarks.workloads.dbscan import GROUP_ROWS, groups
-from dbclust.algorithms.centers import isodata, kmeans
 from dbclust.algorithms.centers.lloyd import HeldRows
-from dbclust.algorithms.points import Points
+from dbclust.algorithms.isodata import method as isodata
+from dbclust.algorithms.kmeans import method as kmeans
+from dbclust.algorithms.primitives.points import Points
 
 Options = dict[str, Any]
 

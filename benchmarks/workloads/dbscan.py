@@ -10,7 +10,7 @@ from benchmarks import data
 from benchmarks.data import Matrix
 from benchmarks.outside import run_r
 from benchmarks.workload import Peer, Workload
-from dbclust.algorithms.metrics import EARTH_RADIUS
+from dbclust.algorithms.distances.metrics import EARTH_RADIUS
 
 Options = dict[str, Any]
 

@@ -15,11 +15,12 @@ from dbclust.cli.csv_files import CSV_FLAGS
 from dbclust.cli.flags import as_flag, flags_of
 from dbclust.cli.inputs import MEMORY_FLAG, THREADS_FLAG, opened, readable
 from dbclust.cli.results import RESULT_FLAGS, Destination
-from dbclust.declarations import Function, Method
-from dbclust.errors import ArgumentError, DbclustError
-from dbclust.functions import all_functions, all_methods
-from dbclust.in_place.writing import label_table
-from dbclust.statements import call_sql, checked_call, own_errors
+from dbclust.engines.common.python_calls import checked_call, own_errors
+from dbclust.engines.duckdb.in_place.writing import label_table
+from dbclust.engines.duckdb.statements import call_sql
+from dbclust.functions.declarations import Function, Method
+from dbclust.functions.registry import all_functions, all_methods
+from dbclust.runtime.errors import ArgumentError, DbclustError
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 

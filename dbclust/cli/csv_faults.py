@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dbclust.call import show
 from dbclust.cli.csv_files import GLANCE, is_plain_file
 from dbclust.features.schema import PLAIN_NUMBER
+from dbclust.runtime.messages import show
 
 _FLAGS_FOR_NUMBERS = {
     r"-?\d{1,3}(,\d{3})+(\.\d+)?": "Add --thousands ',' or --decimal ',' to say which the comma marks.",

@@ -9,9 +9,9 @@ from typing import Any
 import click
 import duckdb
 
-from dbclust.call import show
-from dbclust.errors import DataError
-from dbclust.planning.templates import identifier, literal
+from dbclust.engines.duckdb.templates import identifier, literal
+from dbclust.runtime.errors import DataError
+from dbclust.runtime.messages import show
 
 # Each is named for the option of read_csv that it sets.
 CSV_FLAGS = [

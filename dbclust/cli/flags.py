@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from dbclust.declarations import Function, Option
-from dbclust.options import Choice, Column, Names, Real, Relation, Whole
-from dbclust.statements import as_keyword, plain
+from dbclust.engines.common.python_calls import as_keyword, plain
+from dbclust.functions.declarations import Function, Option
+from dbclust.functions.options import Choice, Column, Names, Real, Relation, Whole
 
 _PLACEHOLDERS = {Whole: "INTEGER", Real: "NUMBER", Names: "A,B,...", Column: "COLUMN", Relation: "SOURCE"}
 

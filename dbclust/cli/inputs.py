@@ -17,12 +17,12 @@ import duckdb
 
 from dbclust.cli.csv_faults import explain
 from dbclust.cli.csv_files import csv_query
-from dbclust.connection import connect
-from dbclust.errors import ArgumentError, DataError
-from dbclust.planning.sources import is_query
-from dbclust.planning.templates import literal
-from dbclust.progress import someone_is_watching
-from dbclust.statements import own_errors
+from dbclust.engines.common.python_calls import own_errors
+from dbclust.engines.common.source_text import is_query
+from dbclust.engines.duckdb.connection import connect
+from dbclust.engines.duckdb.templates import literal
+from dbclust.runtime.errors import ArgumentError, DataError
+from dbclust.runtime.progress import someone_is_watching
 
 # What DuckDB reads by its ending, other than CSV.
 _OTHER_FORMATS = re.compile(r".*\.(parquet|json|jsonl|ndjson|xlsx|avro|arrows?|duckdb|db)(\.gz|\.zst)?", re.I)

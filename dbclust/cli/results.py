@@ -14,8 +14,8 @@ import duckdb
 
 from dbclust import plotting
 from dbclust.cli.csv_files import COMPRESSED
-from dbclust.errors import ArgumentError
-from dbclust.planning.templates import literal
+from dbclust.engines.duckdb.templates import literal
+from dbclust.runtime.errors import ArgumentError
 
 _COPY_OPTIONS = {
     "csv": "FORMAT csv",

@@ -15,14 +15,15 @@ from unittest import mock
 
 import duckdb
 
-from dbclust.blocks import sizes
-from dbclust.connection import connect
-from dbclust.declarations import Function
-from dbclust.errors import ArgumentError, DataError, TooLargeError
-from dbclust.functions import all_functions
-from dbclust.options import Choice, Column, Either, Kind
-from dbclust.planning.templates import render
-from dbclust.statements import call_sql, own_errors
+from dbclust.engines.common.python_calls import own_errors
+from dbclust.engines.duckdb.connection import connect
+from dbclust.engines.duckdb.statements import call_sql
+from dbclust.engines.duckdb.templates import render
+from dbclust.execution.out_of_core import sizes
+from dbclust.functions.declarations import Function
+from dbclust.functions.options import Choice, Column, Either, Kind
+from dbclust.functions.registry import all_functions
+from dbclust.runtime.errors import ArgumentError, DataError, TooLargeError
 
 
 class Shape(NamedTuple):

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dbclust.call import Call, show, speaking_for
-from dbclust.declarations import Method
-from dbclust.errors import ArgumentError
 from dbclust.features import coordinates, names
 from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, Schema, SourceColumn
-from dbclust.functions import all_methods
-from dbclust.options import Column, Duration, Microseconds
+from dbclust.functions.calls import Call
+from dbclust.functions.declarations import Method
+from dbclust.functions.options import Column, Duration, Microseconds
+from dbclust.functions.registry import all_methods
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show, speaking_for
 
 _KINDS_READ_AS = {"number": (*NUMBERS, "boolean"), "time": (*NUMBERS, "time")}
 
@@ -23,7 +24,7 @@ class Doubt(NamedTuple):
     message: str
 
 
-class SideColumn(NamedTuple):
+class AuxiliaryColumn(NamedTuple):
     """A column that an option names; see `options.Column`."""
 
     column: SourceColumn
@@ -33,7 +34,7 @@ class SideColumn(NamedTuple):
 @dataclass(frozen=True)
 class Selection:
     """features: in order; under haversine, latitude comes first.
-    sides: by option, `weight` among them.
+    auxiliaries: by option, `weight` among them.
     left_out: why, for each column that is no feature.
     sampled_text: text columns that might hold numbers.
     """
@@ -41,7 +42,7 @@ class Selection:
     features: tuple[SourceColumn, ...]
     by_default: bool
     partition: tuple[SourceColumn, ...]
-    sides: Mapping[str, SideColumn]
+    auxiliaries: Mapping[str, AuxiliaryColumn]
     left_out: Mapping[SourceColumn, str]
     sampled_text: tuple[SourceColumn, ...]
     doubts: tuple[Doubt, ...]
@@ -49,7 +50,7 @@ class Selection:
     @property
     def is_ordered_by_itself(self) -> bool:
         """Whether the one feature is also the order, so that its runs are its natural breaks."""
-        return "order_by" in self.sides and self.features == (self.sides["order_by"].column,)
+        return "order_by" in self.auxiliaries and self.features == (self.auxiliaries["order_by"].column,)
 
     @property
     def parts(self) -> list[tuple[SourceColumn, ...]]:
@@ -68,8 +69,8 @@ def choose_features(call: Call, schema: Schema) -> Selection:
         partition, excluded, named = (
             _find_all(call, schema, o) for o in ("partition_by", "exclude", "columns")
         )
-        sides = _find_sides(call, schema)
-        spoken_for = {side.column: f"named by {option}" for option, side in sides.items()}
+        auxiliaries = _find_auxiliaries(call, schema)
+        spoken_for = {auxiliary.column: f"named by {option}" for option, auxiliary in auxiliaries.items()}
         spoken_for |= dict.fromkeys(partition, "named by partition_by")
         spoken_for |= dict.fromkeys(excluded, "named by exclude")
 
@@ -82,7 +83,7 @@ def choose_features(call: Call, schema: Schema) -> Selection:
             output = call.options.get("output") or "cluster"
             left_out = {c: why for c in schema.columns if (why := spoken_for.get(c) or _why_not(c, output))}
             features = [column for column in schema.columns if column not in left_out]
-            features = features or _ordering_column(sides, excluded)
+            features = features or _ordering_column(auxiliaries, excluded)
             doubts = _doubts_from_names(call, features) if features else [_no_feature(schema, left_out)]
             doubts += _other_runs(call, schema, features)
             if call.metric != "haversine":
@@ -95,7 +96,7 @@ def choose_features(call: Call, schema: Schema) -> Selection:
 
     left_out = {column: why for column, why in left_out.items() if column not in features}
     return Selection(
-        tuple(features), not named, partition, sides, left_out, tuple(sampled_text), tuple(doubts)
+        tuple(features), not named, partition, auxiliaries, left_out, tuple(sampled_text), tuple(doubts)
     )
 
 
@@ -120,8 +121,8 @@ def _find_all(call: Call, schema: Schema, option: str) -> tuple[SourceColumn, ..
     return tuple(dict.fromkeys(found))
 
 
-def _find_sides(call: Call, schema: Schema) -> dict[str, SideColumn]:
-    sides = {}
+def _find_auxiliaries(call: Call, schema: Schema) -> dict[str, AuxiliaryColumn]:
+    auxiliaries = {}
     for option in call.function.all_options:
         if isinstance(option.kind, Column) and call[option.name] is not None:
             if call[option.name] == option.default and schema.get(option.default) is None:
@@ -138,8 +139,8 @@ def _find_sides(call: Call, schema: Schema) -> dict[str, SideColumn]:
                 )
             if reading == "time":
                 _check_durations(call, column)
-            sides[option.name] = SideColumn(column, reading)
-    return sides
+            auxiliaries[option.name] = AuxiliaryColumn(column, reading)
+    return auxiliaries
 
 
 def _check_durations(call: Call, time: SourceColumn) -> None:
@@ -174,9 +175,11 @@ def _why_not(column: SourceColumn, output: str) -> str | None:
     return None
 
 
-def _ordering_column(sides: Mapping[str, SideColumn], excluded: Sequence[SourceColumn]) -> list[SourceColumn]:
+def _ordering_column(
+    auxiliaries: Mapping[str, AuxiliaryColumn], excluded: Sequence[SourceColumn]
+) -> list[SourceColumn]:
     """With no other feature, a number that orders the rows is cut into its natural breaks."""
-    ordering = [side.column for side in sides.values() if side.reading == "order"]
+    ordering = [auxiliary.column for auxiliary in auxiliaries.values() if auxiliary.reading == "order"]
     return [column for column in ordering if column.kind in NUMBERS and column not in excluded]
 
 

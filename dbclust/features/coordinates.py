@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from dbclust.call import show
-from dbclust.errors import ArgumentError
 from dbclust.features import names
 from dbclust.features.schema import NUMBERS, SEQUENCES, SourceColumn
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
 
 
 def named_pair(columns: Sequence[SourceColumn]) -> list[SourceColumn]:

@@ -7,18 +7,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms import metrics
-from dbclust.algorithms.columns import Survey, survey
-from dbclust.algorithms.gathering import order_by_group, take_rows
-from dbclust.algorithms.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.scaling import fit_scaling
-from dbclust.call import Call, show
-from dbclust.errors import DataError
+from dbclust.algorithms.distances import metrics
+from dbclust.algorithms.primitives.columns import ColumnRanges, column_ranges
+from dbclust.algorithms.primitives.gathering import order_by_group, take_rows
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.primitives.scaling import fit_scaling
 from dbclust.features.choice import Selection, refuses_guesses
 from dbclust.features.doubts import find_doubts
 from dbclust.features.encoding import Encoding, encode
 from dbclust.features.rows import SourceRows, as_numpy
 from dbclust.features.space import Space
+from dbclust.functions.calls import Call
+from dbclust.runtime.errors import DataError
+from dbclust.runtime.messages import show
 
 # Squares of differences, times weights, added over rows and features, must stay within float64.
 _LARGEST = 1e130
@@ -32,7 +33,7 @@ class Dataset:
     """The rows that can be clustered, by group. There may be none, and then `points.bounds` is [0].
 
     raw: the points in the user's units.
-    sides: by option, a value for each point; `weight` is in `points`.
+    auxiliaries: by option, a value for each point; `weight` is in `points`.
     positions: each point's source row, or None if the points are all the rows, in order.
     weightless: the source rows of groups whose weights are all 0.
     groups: each source row's group code, or None without `partition_by`.
@@ -40,7 +41,7 @@ class Dataset:
 
     points: Points
     raw: Floats
-    sides: Mapping[str, Floats]
+    auxiliaries: Mapping[str, Floats]
     positions: Ints | None
     source_count: int
     encoding: Encoding
@@ -65,7 +66,7 @@ class Dataset:
 
 def prepare(call: Call, selection: Selection, rows: SourceRows) -> Dataset:
     values, encoding = encode(selection, rows)
-    found = survey(values)
+    found = column_ranges(values)
     if refuses_guesses(call):
         for doubt in find_doubts(call, selection, rows.text_samples, values, encoding, found):
             raise DataError(doubt.message)
@@ -85,7 +86,7 @@ def arrange(
     return embed(dataset)
 
 
-def check_ranges(call: Call, encoding: Encoding, found: Survey) -> None:
+def check_ranges(call: Call, encoding: Encoding, found: ColumnRanges) -> None:
     """Refuse values for which the arithmetic would give no right answer."""
     if not found.is_whole.any():
         return
@@ -118,21 +119,23 @@ def check_ranges(call: Call, encoding: Encoding, found: Survey) -> None:
             )
 
 
-def usable_rows(call: Call, selection: Selection, rows: SourceRows, values: Floats, found: Survey) -> Flags:
+def usable_rows(
+    call: Call, selection: Selection, rows: SourceRows, values: Floats, found: ColumnRanges
+) -> Flags:
     usable = found.is_whole.copy()
-    for side in rows.sides.values():
-        usable &= np.isfinite(side)
+    for auxiliary in rows.auxiliaries.values():
+        usable &= np.isfinite(auxiliary)
     if call.metric == "cosine":
         suspects = np.flatnonzero(values[:, 0] == 0)
         usable[suspects] &= values[suspects].any(axis=1)
-    if "weight" in rows.sides:
-        weights = rows.sides["weight"]
+    if "weight" in rows.auxiliaries:
+        weights = rows.auxiliaries["weight"]
         odd = weights[np.isfinite(weights) & ((weights < 0) | (weights > _LARGEST_WEIGHT))]
         if len(odd):
             fault = "cannot be negative" if odd.min() < 0 else f"must be at most {_LARGEST_WEIGHT:g}"
             raise DataError(
-                f"weight {show(selection.sides['weight'].column.name)} holds {odd.min():g}, but a weight {fault}. "
-                "Mend or filter those rows in a query as the source."
+                f"weight {show(selection.auxiliaries['weight'].column.name)} holds {odd.min():g}, but a weight "
+                f"{fault}. Mend or filter those rows in a query as the source."
             )
     return usable
 
@@ -142,9 +145,9 @@ def gather(
 ) -> Dataset:
     """The usable rows of the groups that have weight, group by group, still in the user's units."""
     weightless = np.empty(0, np.int64)
-    if "weight" in rows.sides:
+    if "weight" in rows.auxiliaries:
         groups = np.zeros(rows.count, np.int64) if rows.groups is None else rows.groups
-        has_weight = np.isin(groups, groups[usable & (rows.sides["weight"] > 0)])
+        has_weight = np.isin(groups, groups[usable & (rows.auxiliaries["weight"] > 0)])
         weightless = np.flatnonzero(usable & ~has_weight)
         usable = usable & has_weight
 
@@ -154,12 +157,12 @@ def gather(
     if rows.groups is not None and count:
         positions, bounds = _sort_by_group(rows.groups, positions)
 
-    sides = {
-        option: side if positions is None else take_rows(side, positions)
-        for option, side in rows.sides.items()
+    auxiliaries = {
+        option: auxiliary if positions is None else take_rows(auxiliary, positions)
+        for option, auxiliary in rows.auxiliaries.items()
     }
     raw = values if positions is None else take_rows(values, positions)
-    weights = sides.pop("weight", None)
+    weights = auxiliaries.pop("weight", None)
     if weights is None:
         weights = np.ones(count)
     else:
@@ -167,7 +170,7 @@ def gather(
         weights = on_exact_grid(weights, step)
     points = Points(raw, weights, metrics.CODES[call.metric], bounds)
     return Dataset(
-        points, raw, sides, positions, rows.count, encoding, Space(call.metric), weightless, rows.groups
+        points, raw, auxiliaries, positions, rows.count, encoding, Space(call.metric), weightless, rows.groups
     )
 
 
@@ -234,7 +237,7 @@ def _without_directionless(dataset: Dataset) -> Dataset:
         dataset,
         points=Points(points.values[kept], points.weights[kept], points.metric, bounds),
         raw=dataset.raw[kept],
-        sides={option: side[kept] for option, side in dataset.sides.items()},
+        auxiliaries={option: auxiliary[kept] for option, auxiliary in dataset.auxiliaries.items()},
         positions=dataset.source_rows(kept),
         space=Space("cosine", dataset.space.offset[has_weight], dataset.space.divisor[has_weight]),
     )

@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from dbclust.algorithms.columns import Spread, Survey
-from dbclust.algorithms.points import NOISE, Floats
-from dbclust.call import Call, show
+from dbclust.algorithms.primitives.columns import ColumnRanges, Spread
+from dbclust.algorithms.primitives.points import NOISE, Floats
 from dbclust.features import names, stray_labels
 from dbclust.features.choice import Doubt, Selection, columns_option, exclude_option
 from dbclust.features.encoding import Encoding
 from dbclust.features.schema import PLAIN_NUMBER, SourceColumn
 from dbclust.features.tallies import ColumnTally, Tally, is_gapless, may_end_in_labels, possible_keys, tally
+from dbclust.functions.calls import Call
+from dbclust.runtime.messages import show
 
 _FEWEST_ROWS = 20
 _MOST_MISSING = 0.2
@@ -29,7 +30,7 @@ def find_doubts(
     text_samples: Sequence[Sequence[str | None]],
     values: Floats,
     encoding: Encoding,
-    found: Survey,
+    found: ColumnRanges,
 ) -> Iterator[Doubt]:
     if not selection.by_default:
         return

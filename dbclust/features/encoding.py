@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.points import Floats
-from dbclust.call import show
-from dbclust.errors import DataError
+from dbclust.algorithms.primitives.points import Floats
 from dbclust.features.choice import Selection
 from dbclust.features.rows import SourceRows, require_room
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
+from dbclust.runtime.errors import DataError
+from dbclust.runtime.messages import show
 
 MOST_CATEGORIES = 10_000
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from dbclust.functions import all_methods
+from dbclust.functions.registry import all_methods
 
 _ROW_LABELS = re.compile(r"index|rownames?|row_?(id|no|num|number)|unnamed: \d+|__index_level_\d+__|level_0")
 _DATE_WORDS = ("date", "datetime", "timestamp", "birthdate", "birthday", "dob", "datum", "fecha")

@@ -1,9 +1,9 @@
 """Refusing a call whose answer would turn on distances too small for float64 to square."""
 
-from dbclust.algorithms.underflow import TINY, blurs
-from dbclust.call import Call
-from dbclust.errors import DataError
+from dbclust.algorithms.distances.underflow import TINY, blurs
 from dbclust.features.dataset import Dataset
+from dbclust.functions.calls import Call
+from dbclust.runtime.errors import DataError
 
 _RADII = ("eps", "cut", "threshold")
 

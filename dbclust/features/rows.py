@@ -4,21 +4,19 @@ import math
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.call import show
-from dbclust.declarations import ROW_BYTES, Function
-from dbclust.errors import DataError
+from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.features.choice import Selection
 from dbclust.features.schema import CATEGORIES, SourceColumn
-
-# The values, a method's reordered copy of them, and room to work.
-_COPIES = 3
+from dbclust.functions.declarations import Function
+from dbclust.runtime.errors import DataError
+from dbclust.runtime.memory import COPIES, ROW_BYTES, working_bytes
+from dbclust.runtime.messages import show
 
 
 @dataclass(frozen=True)
@@ -26,26 +24,28 @@ class SourceRows:
     """In source order, with NaN for NULL.
 
     parts: for each of `Selection.parts`, a matrix, or an Arrow array of text.
-    sides: by option.
+    auxiliaries: by option.
     groups: codes that are equal within a group, or None without `partition_by`.
     text_samples: values of each of `Selection.sampled_text`.
     """
 
     count: int
     parts: Sequence[Any]
-    sides: Mapping[str, Floats] = field(default_factory=dict)
+    auxiliaries: Mapping[str, Floats] = field(default_factory=dict)
     groups: Ints | None = None
     text_samples: Sequence[Sequence[str | None]] = ()
 
 
-def working_bytes(count: int, width: int) -> int:
-    """About what clustering so many rows in one block takes."""
-    return count * (8 * width * _COPIES + ROW_BYTES)
+class SourceBlock(NamedTuple):
+    """Some rows as an engine hands them over. `numbers` tell them from the table's other rows."""
+
+    rows: SourceRows
+    numbers: Ints
 
 
 def held_width(function: Function, width: int) -> int:
     """The width of rows that take as much memory as these do while the function works on them."""
-    return width + math.ceil((function.row_bytes - ROW_BYTES) / (8 * _COPIES))
+    return width + math.ceil((function.row_bytes - ROW_BYTES) / (8 * COPIES))
 
 
 def require_room(count: int, width: int) -> None:
@@ -63,7 +63,8 @@ def uneven_lengths(column: SourceColumn, *lengths: int) -> DataError:
 class RowCollector:
     """Copies each batch straight to its place, so that the features are copied once. Thread-safe.
 
-    A batch's columns are the selection's parts (lists or structs of floats, or text), then its sides, then the group.
+    A batch's columns are the selection's parts (lists or structs of floats, or text), its auxiliary
+    columns, and the group.
     """
 
     def __init__(self, selection: Selection, count: int) -> None:
@@ -73,7 +74,7 @@ class RowCollector:
             _TextStore() if part[0].kind in CATEGORIES else _MatrixStore(part[0], count)
             for part in selection.parts
         ]
-        self._sides = {option: np.empty(count) for option in selection.sides}
+        self._auxiliaries = {option: np.empty(count) for option in selection.auxiliaries}
         self._groups = np.empty(count, np.int64) if selection.partition else None
 
     def add(self, positions: Ints, columns: Sequence[Any]) -> None:
@@ -82,14 +83,14 @@ class RowCollector:
         places = slice(first, first + size) if is_run else positions
         for store, column in zip(self._stores, columns, strict=False):
             store.add(places, column)
-        for side, column in zip(self._sides.values(), columns[len(self._stores) :], strict=False):
-            side[places] = as_numpy(column)
+        for auxiliary, column in zip(self._auxiliaries.values(), columns[len(self._stores) :], strict=False):
+            auxiliary[places] = as_numpy(column)
         if self._groups is not None:
             self._groups[places] = as_numpy(columns[-1])
 
     def rows(self, text_samples: Sequence[Sequence[str | None]] = ()) -> SourceRows:
         parts = [store.whole() for store in self._stores]
-        return SourceRows(self._count, parts, self._sides, self._groups, text_samples)
+        return SourceRows(self._count, parts, self._auxiliaries, self._groups, text_samples)
 
 
 class _MatrixStore:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from dbclust.call import show
-from dbclust.errors import ArgumentError
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
 
 _INTEGER = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|DECIMAL\(\d+, ?0\)"
 _REAL = r"FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)"
@@ -25,6 +25,10 @@ _KINDS = {
 NUMBERS = ("integer", "real")
 SEQUENCES = ("vector", "point")
 CATEGORIES = ("text", "enum")
+_SMALL_INTEGERS = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER")
+# Types whose every value is a DOUBLE too, so that they can be ordered as they are.
+EXACT_AS_DOUBLE = (*_SMALL_INTEGERS, "FLOAT", "DOUBLE")
+EXACT_AS_BIGINT = (*_SMALL_INTEGERS, "BIGINT", "BOOLEAN")
 # Text that casts to a number as it stands.
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -79,6 +83,11 @@ class Schema:
         else:
             advice = f"It has {self.listed()}."
         raise ArgumentError(f"{option} names {show(name)}, but the source has no such column. {advice}")
+
+
+def alias(column: SourceColumn) -> str:
+    """Inside a plan, source columns go by position, so that no name of the user's meets one of ours."""
+    return f"c{column.position}"
 
 
 @lru_cache(maxsize=256)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbclust.algorithms import sphere
-from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.distances import sphere
+from dbclust.algorithms.primitives.points import Floats, Ints
 
 
 @dataclass(frozen=True)

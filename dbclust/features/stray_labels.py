@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.points import NOISE, Floats, Ints
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints
 
 _MOST_CLUSTERS = 1_000
 _FEWEST_ROWS_A_CLUSTER = 4  # on average: finer labels would account for any feature

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.columns import Spread, Survey, merge_spreads, spread_of
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.call import Call
+from dbclust.algorithms.primitives.columns import ColumnRanges, Spread, merge_spreads, spread_of
+from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.features import names, stray_labels
 from dbclust.features.choice import Selection
 from dbclust.features.encoding import Encoding
 from dbclust.features.schema import NUMBERS, SourceColumn
+from dbclust.functions.calls import Call
 
 
 class ColumnTally(NamedTuple):
@@ -36,7 +36,7 @@ class Tally(NamedTuple):
     last_sizes: Ints | None
 
 
-def tally(call: Call, selection: Selection, values: Floats, encoding: Encoding, found: Survey) -> Tally:
+def tally(call: Call, selection: Selection, values: Floats, encoding: Encoding, found: ColumnRanges) -> Tally:
     all_whole, columns = found.is_whole.all(), {}
     for column, span in encoding.spans.items():
         missing = 0 if all_whole else len(values) - int(np.isfinite(values[:, span]).all(axis=1).sum())

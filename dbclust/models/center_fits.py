@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers import bisecting
-from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
-from dbclust.algorithms.numbering import number_by_size
-from dbclust.algorithms.points import NOISE, Floats, Ints, Labels, Points
+from dbclust.algorithms.bisecting import method as bisecting
+from dbclust.algorithms.primitives.numbering import number_by_size
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row
 from dbclust.features.space import Space
 from dbclust.models.rows import Clusters, Rule
 

@@ -5,27 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from dbclust import labelling
-from dbclust.algorithms.centers import birch, bisecting, isodata, kmeans, kmedoids
-from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
+from dbclust.algorithms.birch import method as birch
+from dbclust.algorithms.bisecting import method as bisecting
 from dbclust.algorithms.centers.lloyd import Fit
-from dbclust.algorithms.centers.sums import means_of, sum_by_label
 from dbclust.algorithms.dbscan.method import CORE_ROLE
-from dbclust.algorithms.numbering import measure_clusters
-from dbclust.algorithms.points import NOISE, Floats, Points
-from dbclust.algorithms.sorting import distinct_points
-from dbclust.algorithms.subsets import places_in_group, subset
-from dbclust.call import Call
+from dbclust.algorithms.isodata import method as isodata
+from dbclust.algorithms.kmeans import method as kmeans
+from dbclust.algorithms.kmedoids import method as kmedoids
+from dbclust.algorithms.primitives.numbering import measure_clusters
+from dbclust.algorithms.primitives.points import NOISE, Floats, Points
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row
+from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.primitives.subsets import places_in_group, subset
+from dbclust.algorithms.primitives.sums import means_of, sum_by_label
+from dbclust.execution import in_memory
+from dbclust.execution.request import Request
 from dbclust.features.choice import Selection
 from dbclust.features.dataset import Dataset, prepare
 from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
-from dbclust.functions.cluster_model import METHODS
+from dbclust.functions.calls import Call
+from dbclust.functions.stored.cluster_model import METHODS
 from dbclust.models import refit
 from dbclust.models.center_fits import CenterFit, describe, numbered
 from dbclust.models.rows import Clusters, Rule, joined, model_rows, weightless_rows
 from dbclust.models.starts import Starts
-from dbclust.request import Request
 
 _FITS: Mapping[str, Callable[..., Fit]] = {
     "kmeans": kmeans.fit_kmeans,
@@ -67,7 +71,7 @@ def _fit_centers(call: Call, dataset: Dataset) -> CenterFit:
     check_resolution(call, dataset)
     if isinstance(call.options.get("init"), Starts):
         return refit.fit_from_model(call, dataset)[0]
-    points, method, options = dataset.points, call.function.name, labelling.method_options(call, dataset)
+    points, method, options = dataset.points, call.function.name, in_memory.method_options(call, dataset)
     children, is_medoid = None, None
     if method == "bisecting_kmeans":
         nodes, children = tree = bisecting.fit_bisecting(points, **options)
@@ -89,8 +93,8 @@ def _fit_centers(call: Call, dataset: Dataset) -> CenterFit:
 
 def _fit_dbscan(call: Call, dataset: Dataset) -> tuple[Rule, Clusters]:
     """The rule is the distinct core rows. Every group gets a row for its noise, and a centre is a mean."""
-    points, found = dataset.points, labelling.cluster(call, dataset)
-    timed = points._replace(values=labelling.tie_breakers(points.values, dataset.sides))
+    points, found = dataset.points, in_memory.cluster(call, dataset)
+    timed = points._replace(values=in_memory.tie_breakers(points.values, dataset.auxiliaries))
     core, core_rows = subset(timed, found.columns["role"] == CORE_ROLE)
     kept = np.empty(0, np.int64)
     if len(core_rows):
@@ -111,6 +115,6 @@ def _fit_dbscan(call: Call, dataset: Dataset) -> tuple[Rule, Clusters]:
 def _radii(call: Call, points: Points) -> Floats:
     if call["eps"] != "auto":
         return np.full(len(points.bounds) - 1, call["eps"])
-    from dbclust.algorithms.judging.k_distances import suggest_eps  # other calls need not load its kernels
+    from dbclust.algorithms.dbscan.k_distances import suggest_eps  # other calls need not load its kernels
 
     return suggest_eps(points, call["min_pts"])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.points import Ints
+from dbclust.algorithms.primitives.points import Ints
 
 Key = tuple[int | str | None, ...]
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.centers.bisecting import LEAF
-from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row, sizes_of
-from dbclust.algorithms.points import Floats
-from dbclust.algorithms.subsets import places_in_group
-from dbclust.answers import arrow_type
-from dbclust.call import show
-from dbclust.errors import DataError
+from dbclust.algorithms.bisecting.method import LEAF
+from dbclust.algorithms.primitives.points import Floats
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, sizes_of
+from dbclust.algorithms.primitives.subsets import places_in_group
+from dbclust.execution.answers import arrow_type
 from dbclust.features.space import Space
-from dbclust.functions.cluster_model import STATE_TYPE
+from dbclust.functions.stored.cluster_model import STATE_TYPE
 from dbclust.models.checksum import checksum
 from dbclust.models.keys import Key, distinct_keys
 from dbclust.models.rows import Rule
 from dbclust.models.signature import FORMAT_VERSION, Signature, damaged, read_signature
+from dbclust.runtime.errors import DataError
+from dbclust.runtime.messages import show
 
 
 @dataclass(frozen=True)

@@ -6,27 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from dbclust import labelling
-from dbclust.algorithms.centers import bisecting, kmedoids, nearest
-from dbclust.algorithms.centers.groups import Centers
-from dbclust.algorithms.points import NOISE, Clustering, Ints
-from dbclust.blocks import centers, groups, overview, table
-from dbclust.blocks.passes import Block, Group, Passes
-from dbclust.blocks.reports import Columns, ReportEnding
-from dbclust.blocks.sizes import too_large
-from dbclust.call import Call
+from dbclust.algorithms.bisecting import method as bisecting
+from dbclust.algorithms.centers import nearest, passes
+from dbclust.algorithms.kmedoids import method as kmedoids
+from dbclust.algorithms.primitives.blocks import Block, Group
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Ints
+from dbclust.algorithms.primitives.segments import Centers
+from dbclust.execution import in_memory
+from dbclust.execution.out_of_core import driver, groups
+from dbclust.execution.out_of_core import reading as overview
+from dbclust.execution.out_of_core.report_stage import Columns, ReportStage
+from dbclust.execution.out_of_core.sizes import too_large
+from dbclust.execution.request import Request
 from dbclust.features.choice import Selection
+from dbclust.functions.calls import Call
 from dbclust.models import refit
 from dbclust.models.center_fits import CenterFit, describe
 from dbclust.models.fitting import fit_groups, method_call
 from dbclust.models.rows import joined, model_rows, weightless_rows
 from dbclust.models.starts import Starts
-from dbclust.request import Request
+from dbclust.runtime.passes import Passes
 
 
 def fit_model(
     request: Request, count: int, text_samples: Sequence[Sequence[str | None]]
-) -> Passes[ReportEnding | Columns]:
+) -> Passes[ReportStage | Columns]:
     call = method_call(request.call)
     reading = yield from overview.read_table(request, count, text_samples)
     layout = yield from groups.lay_out(reading, count)
@@ -36,7 +40,7 @@ def fit_model(
         reading, layout.large, partial(_fit_group, call, request.selection)
     )
     fit_batch = partial(fit_groups, request.call, request.selection)
-    return ReportEnding(reading, layout, outcomes, fit_batch, _combine).or_report()
+    return ReportStage(reading, layout, outcomes, fit_batch, _combine).or_report()
 
 
 def _combine(reading: overview.Reading, batches: list[Any], large: Mapping[int, groups.Outcome]) -> Columns:
@@ -50,22 +54,22 @@ def _combine(reading: overview.Reading, batches: list[Any], large: Mapping[int, 
 
 
 def _fit_group(call: Call, selection: Selection, group: Group) -> Passes[Any]:
-    options, method = labelling.own_options(call, group.encoding, group.space, 1), call.function.name
+    options, method = in_memory.own_options(call, group.encoding, group.space, 1), call.function.name
     children: Ints | None = None
     numbers, members = None, None
     if method == "bisecting_kmeans":
-        nodes, children = tree = yield from centers.fit_bisecting(group, **options)
-        label: Callable[[Block], Clustering] = centers.on_points(bisecting.label_rows, tree)
+        nodes, children = tree = yield from passes.fit_bisecting(group, **options)
+        label: Callable[[Block], Clustering] = passes.on_points(bisecting.label_rows, tree)
     else:
         if isinstance(options.get("init"), Starts):
             nodes, numbers = yield from refit.fit_in_passes(group, **options)
         else:
-            nodes = yield from getattr(centers, f"fit_{method}")(group, **options)
-        label = centers.on_points(nearest.label_rows, nodes)
+            nodes = yield from getattr(passes, f"fit_{method}")(group, **options)
+        label = passes.on_points(nearest.label_rows, nodes)
 
-    census = yield from table.take_census(label)
+    census = yield from driver.take_census(label)
     if method == "kmedoids":
-        members = (yield from table.take_census(partial(_medoids_alone, nodes))).members
+        members = (yield from driver.take_census(partial(_medoids_alone, nodes))).members
     fit = CenterFit(nodes, children, census.numbers() if numbers is None else numbers, census.sizes, members)
     return model_rows(call, selection, group.encoding, *describe(fit, group.space), np.array([group.code]))
 

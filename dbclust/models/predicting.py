@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dbclust.algorithms.columns import survey
 from dbclust.algorithms.neighbors.lookup import NO_TIMES, NONE
-from dbclust.algorithms.points import NOISE, Floats, Ints
-from dbclust.call import show
-from dbclust.errors import DataError
+from dbclust.algorithms.primitives.columns import column_ranges
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints
+from dbclust.execution.request import Request
 from dbclust.features.dataset import check_ranges
 from dbclust.features.encoding import Encoding, encode
 from dbclust.features.rows import SourceRows, as_matrix
@@ -19,7 +18,8 @@ from dbclust.models.keys import UNSEEN, GroupFinder
 from dbclust.models.loading import Model
 from dbclust.models.search import search_for
 from dbclust.models.signature import other_type
-from dbclust.request import Request
+from dbclust.runtime.errors import DataError
+from dbclust.runtime.messages import show
 
 
 class Predictor:
@@ -35,7 +35,7 @@ class Predictor:
         self._groups = GroupFinder(model.groups)
         self._search = search_for(model)
         times = {name.lower() for name in model.times}
-        for column in (*features, *(side.column for side in self._selection.sides.values())):
+        for column in (*features, *(auxiliary.column for auxiliary in self._selection.auxiliaries.values())):
             if (column.kind == "time") != (column.name.lower() in times):
                 raise other_type(column, "a number" if column.kind == "time" else "a date or time")
 
@@ -46,13 +46,13 @@ class Predictor:
         """
         count, after_parts = len(columns[0]), columns[len(self._parts) :]
         values, encoding = self._encode(columns, count)
-        times, keys = NO_TIMES, after_parts[len(self._selection.sides) :]
-        usable = np.ones(count, np.bool_) if np.isfinite(values).all() else survey(values).is_whole
-        if self._selection.sides:
+        times, keys = NO_TIMES, after_parts[len(self._selection.auxiliaries) :]
+        usable = np.ones(count, np.bool_) if np.isfinite(values).all() else column_ranges(values).is_whole
+        if self._selection.auxiliaries:
             times = after_parts[0].to_numpy(zero_copy_only=False)
             usable &= np.isfinite(times)
         if self._call.metric == "haversine":
-            check_ranges(self._call, encoding, survey(values))
+            check_ranges(self._call, encoding, column_ranges(values))
 
         groups = self._groups.find(keys, count)
         usable &= groups != UNSEEN

@@ -7,25 +7,28 @@ from typing import Any
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers import kmeans, lloyd, nearest
+from dbclust.algorithms.centers import lloyd, nearest
+from dbclust.algorithms.centers import passes as in_blocks
 from dbclust.algorithms.centers.center_sets import without_empty
-from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row, select_groups
+from dbclust.algorithms.centers.lloyd_passes import move_centers
 from dbclust.algorithms.centers.sampling import representatives
-from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels
-from dbclust.algorithms.subsets import places_in_group
-from dbclust.blocks import centers as in_blocks
-from dbclust.blocks.borders import move_centers
-from dbclust.blocks.passes import Block, ByBlock, Group, Passes
-from dbclust.call import Call, show
-from dbclust.errors import ArgumentError, DataError
+from dbclust.algorithms.kmeans import method as kmeans
+from dbclust.algorithms.primitives.blocks import Block, ByBlock, Group
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, select_groups
+from dbclust.algorithms.primitives.subsets import places_in_group
+from dbclust.execution.request import Request
 from dbclust.features.dataset import Dataset, check_scaled
 from dbclust.features.encoding import Encoding
 from dbclust.features.space import Space
+from dbclust.functions.calls import Call
 from dbclust.models.center_fits import CenterFit, leaves_of, numbered
 from dbclust.models.keys import UNSEEN, GroupFinder
 from dbclust.models.loading import Model
 from dbclust.models.starts import Starts, request_with
-from dbclust.request import Request
+from dbclust.runtime.errors import ArgumentError, DataError
+from dbclust.runtime.messages import show
+from dbclust.runtime.passes import Passes
 
 _FRESH = "k-means++"
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
-from dbclust.algorithms.points import NOISE, Floats, Ints, Labels
-from dbclust.answers import answer_types, arrow_type
-from dbclust.call import Call
-from dbclust.declarations import WEIGHT
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row
+from dbclust.execution.answers import answer_types, arrow_type
 from dbclust.features.choice import Selection
 from dbclust.features.encoding import Encoding
 from dbclust.features.space import Space
-from dbclust.functions import cluster_model
+from dbclust.functions.calls import Call
+from dbclust.functions.declarations import WEIGHT
+from dbclust.functions.stored import cluster_model
 from dbclust.models.checksum import checksum
 from dbclust.models.signature import FORMAT_VERSION, LIST, NUMBER, Signature
 
@@ -63,7 +63,7 @@ def settings_of(call: Call, selection: Selection, encoding: Encoding) -> str:
 
 
 def _time_columns(selection: Selection) -> list[Any]:
-    return [side.column for side in selection.sides.values() if side.reading == "time"]
+    return [auxiliary.column for auxiliary in selection.auxiliaries.values() if auxiliary.reading == "time"]
 
 
 def model_rows(

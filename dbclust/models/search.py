@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from dbclust.algorithms.centers import bisecting, nearest
-from dbclust.algorithms.centers.groups import Centers, bounds_of, per_row
-from dbclust.algorithms.metrics import CODES, is_squared, reduced_radius, true_distance
+from dbclust.algorithms.bisecting import method as bisecting
+from dbclust.algorithms.centers import nearest
+from dbclust.algorithms.distances.metrics import CODES, is_squared, reduced_radius, true_distance
 from dbclust.algorithms.neighbors.index import with_reach
 from dbclust.algorithms.neighbors.lookup import NONE, Lookup, Queries
-from dbclust.algorithms.points import NOISE, Floats, Ints, Labels, Points
-from dbclust.algorithms.subsets import places_in_group
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row
+from dbclust.algorithms.primitives.subsets import places_in_group
 from dbclust.models.loading import Model
 from dbclust.models.rows import Rule
 

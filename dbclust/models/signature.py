@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from dbclust.answers import arrow_type
-from dbclust.call import Call, show
-from dbclust.declarations import ALL_METRICS, SCALE, Option
-from dbclust.errors import ArgumentError, DataError
+from dbclust.execution.answers import arrow_type
+from dbclust.execution.request import Request
 from dbclust.features.choice import Selection
 from dbclust.features.names import kept_names
 from dbclust.features.schema import CATEGORIES, SEQUENCES, Schema, SourceColumn
-from dbclust.functions import cluster_model
-from dbclust.options import Column
-from dbclust.request import Request
+from dbclust.functions.calls import Call
+from dbclust.functions.declarations import ALL_METRICS, SCALE, Option
+from dbclust.functions.options import Column
+from dbclust.functions.stored import cluster_model
+from dbclust.runtime.errors import ArgumentError, DataError
+from dbclust.runtime.messages import show
 
 FORMAT_VERSION = 1
 OWN_COLUMNS = tuple(output.name for output in cluster_model.FUNCTION.outputs)
@@ -35,7 +36,7 @@ class Signature(NamedTuple):
     @classmethod
     def of(cls, call: Call, selection: Selection) -> "Signature":
         features = {column.name: form_of(column) for column in selection.features}
-        time = (selection.sides["time"].column.name,) if "time" in selection.sides else ()
+        time = (selection.auxiliaries["time"].column.name,) if "time" in selection.auxiliaries else ()
         return cls(features, call.metric, call.scale, tuple(c.name for c in selection.partition), time)
 
     @property

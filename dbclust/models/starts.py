@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.points import Floats, Ints, Labels
-from dbclust.call import Call, show
-from dbclust.declarations import METRICS_WITH_MEANS, Method
-from dbclust.errors import ArgumentError
+from dbclust.algorithms.primitives.points import Floats, Ints, Labels
+from dbclust.execution.request import Request
+from dbclust.functions.calls import Call
+from dbclust.functions.declarations import METRICS_WITH_MEANS, Method
 from dbclust.models.signature import Signature, check_source, signature_in
-from dbclust.request import Request
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
 
 
 class Starts(NamedTuple):

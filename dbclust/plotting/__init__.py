@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from dbclust.call import speaking_for
-from dbclust.errors import DbclustError
-from dbclust.statements import as_keyword, own_errors
+from dbclust.engines.common.python_calls import as_keyword, own_errors
+from dbclust.runtime.errors import DbclustError
+from dbclust.runtime.messages import speaking_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from dbclust.functions import all_functions, all_methods
+from dbclust.functions.registry import all_functions, all_methods
 
 
 def options_in(query: str) -> dict[str, Any]:

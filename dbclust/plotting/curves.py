@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from dbclust.algorithms.points import Floats
+from dbclust.algorithms.primitives.points import Floats
 from dbclust.plotting.results import Rows
 from dbclust.plotting.style import (
     ACCENT,

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dbclust.errors import ArgumentError
 from dbclust.features.schema import SourceColumn
 from dbclust.plotting.kinds import panels_of, settle
 from dbclust.plotting.results import Rows
 from dbclust.plotting.style import AS_TEXT, add_note, shorten
+from dbclust.runtime.errors import ArgumentError
 
 _MOST_PANELS = 12
 

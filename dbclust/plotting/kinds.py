@@ -6,18 +6,17 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from dbclust.call import show
-from dbclust.errors import ArgumentError
-from dbclust.features.schema import NUMBERS, SourceColumn
-from dbclust.functions import all_functions, all_methods
-from dbclust.options import Choice
-from dbclust.planning.inputs import alias
+from dbclust.features.schema import NUMBERS, SourceColumn, alias
+from dbclust.functions.options import Choice
+from dbclust.functions.registry import all_functions, all_methods
 from dbclust.plotting.curves import draw_k_distances, draw_reachability, draw_score, draw_sizes
 from dbclust.plotting.plane import read_features
 from dbclust.plotting.results import Rows
 from dbclust.plotting.scatter import draw_decision_graph, draw_scatter, draw_segments
 from dbclust.plotting.style import label_numbers
 from dbclust.plotting.tree import draw_dendrogram
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
 
 Panel = Callable[[Axes], None]
 

@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbclust.algorithms.points import Floats
-from dbclust.errors import ArgumentError
+from dbclust.algorithms.primitives.points import Floats
 from dbclust.features.coordinates import is_geographic, named_pair
-from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
-from dbclust.planning.inputs import alias
+from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn, alias
 from dbclust.plotting.results import Rows
+from dbclust.runtime.errors import ArgumentError
 
 _ROWS_FOR_AXES = 10_000
 _MOST_MARKS = 8

@@ -10,17 +10,16 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.call import Call, check_call
-from dbclust.declarations import Method, Option
-from dbclust.errors import ArgumentError
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.engines.common.python_calls import plain
 from dbclust.features.choice import Selection, choose_features
-from dbclust.features.schema import NUMBERS, Schema, SourceColumn
-from dbclust.functions import all_methods
-from dbclust.options import Column
-from dbclust.planning.inputs import alias
+from dbclust.features.schema import NUMBERS, Schema, SourceColumn, alias
+from dbclust.functions.calls import Call, check_call
+from dbclust.functions.declarations import Method, Option
+from dbclust.functions.options import Column
+from dbclust.functions.registry import all_methods
 from dbclust.plotting.calls import options_in
-from dbclust.statements import plain
+from dbclust.runtime.errors import ArgumentError
 
 _NAMING_COLUMNS = ("columns", "exclude", "partition_by", "order_by", "output", "weight", "time")
 

@@ -5,9 +5,8 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from dbclust.algorithms.points import NOISE, Flags, Floats
-from dbclust.features.schema import SourceColumn
-from dbclust.planning.inputs import alias
+from dbclust.algorithms.primitives.points import NOISE, Flags, Floats
+from dbclust.features.schema import SourceColumn, alias
 from dbclust.plotting.plane import Feature, find_plane, read_column
 from dbclust.plotting.results import Rows
 from dbclust.plotting.style import (
@@ -58,7 +57,7 @@ def draw_decision_graph(axes: Axes, rows: Rows) -> None:
 
 def draw_segments(axes: Axes, rows: Rows, feature: Feature, is_first: bool) -> None:
     """The feature along the order, with a line at each run's mean."""
-    column, labels = rows.selection.sides["order_by"].column, label_numbers(rows)
+    column, labels = rows.selection.auxiliaries["order_by"].column, label_numbers(rows)
     order = read_column(rows, column)[0]
     draw_dots(axes, order, feature, labels)
     known = np.isfinite(labels) & np.isfinite(order.values) & np.isfinite(feature.values)

@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from dbclust.algorithms.points import NOISE, Floats
+from dbclust.algorithms.primitives.points import NOISE, Floats
 from dbclust.plotting.results import Rows
 
 LINE, ACCENT = "#1f77b4", "#d62728"

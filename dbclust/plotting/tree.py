@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from dbclust.algorithms.points import Ints
+from dbclust.algorithms.primitives.points import Ints
 from dbclust.features import names
 from dbclust.plotting.results import Rows
 from dbclust.plotting.style import AS_TEXT, LINE, add_note, name_axes, shorten

@@ -1,1 +1,1 @@
-"""Methods that describe each cluster by a centre, and the steps that they share."""
+"""The steps that the centre-based methods share."""

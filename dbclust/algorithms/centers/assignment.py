@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.groups import plain_int, rows_per_task
 from dbclust.algorithms.centers.nearest import Nearest
-from dbclust.algorithms.centers.panels import (
+from dbclust.algorithms.centers.screen import BATCH, Screen, aim, screen_rows, take_centers, take_roots
+from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
+from dbclust.algorithms.distances.panels import (
     MARGIN,
     fill_panels,
     leaders,
@@ -24,21 +25,20 @@ from dbclust.algorithms.centers.panels import (
     rank,
     start_ranking,
 )
-from dbclust.algorithms.centers.screen import BATCH, Screen, aim, screen_rows, take_centers, take_roots
-from dbclust.algorithms.centers.sums import Sums, move_rows
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.points import Floats, Ints, Labels, Points
-from dbclust.algorithms.simd.lane_math import prefetch
-from dbclust.algorithms.simd.lanes import WIDTH, lane, lowest_lane, store
-from dbclust.algorithms.simd.singles import SPAN, unequal
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import plain_int, rows_per_task
+from dbclust.algorithms.primitives.simd.lane_math import prefetch
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, lane, lowest_lane, store
+from dbclust.algorithms.primitives.simd.singles import SPAN, unequal
+from dbclust.algorithms.primitives.sums import Sums, move_rows
 
 NEAR_PANELS = 4
 _LEVELS = 32
 _SUM_ROUNDING = 2.0**-50
 
 
-class Layout(NamedTuple):
+class CenterTable(NamedTuple):
     """Room for up to k centres, arranged for the search.
 
     near: (k, slots + 1), each centre itself and then the others by distance; `reach` has those distances.
@@ -58,7 +58,7 @@ class Layout(NamedTuple):
     scratch: Floats
 
     @classmethod
-    def empty(cls, k: int, width: int, near_panels: int = 0, middle: float = 0.0) -> "Layout":
+    def empty(cls, k: int, width: int, near_panels: int = 0, middle: float = 0.0) -> "CenterTable":
         panels = -(-k // WIDTH)
         near = min(near_panels, panels // 3)
         slots = max(1, near * WIDTH) + 1
@@ -92,7 +92,7 @@ class Rows(NamedTuple):
         return cls(points.values, points.weights, labels, *bounds)
 
 
-def arrange(layout: Layout, previous: Floats, centers: Floats) -> None:
+def arrange(layout: CenterTable, previous: Floats, centers: Floats) -> None:
     """Make the layout ready for `centers`, which have just moved from `previous`."""
 
     def arrange_chunk(start: int, stop: int) -> None:
@@ -105,7 +105,7 @@ def arrange(layout: Layout, previous: Floats, centers: Floats) -> None:
 
 
 @kernel(_nrt=False)
-def _note_moves(layout: Layout, previous: Floats, centers: Floats) -> None:
+def _note_moves(layout: CenterTable, previous: Floats, centers: Floats) -> None:
     fill_panels(layout.panels, centers)
     for center in range(len(centers)):
         layout.moves[center] = math.sqrt(
@@ -114,7 +114,7 @@ def _note_moves(layout: Layout, previous: Floats, centers: Floats) -> None:
 
 
 @kernel(_nrt=False)
-def _compare_centers(start: int, stop: int, layout: Layout, centers: Floats) -> None:
+def _compare_centers(start: int, stop: int, layout: CenterTable, centers: Floats) -> None:
     for center in range(start, stop):
         for panel in range(panel_count(len(centers))):
             store(layout.scratch, panel * WIDTH, panel_squares(centers, center, layout.panels, panel))
@@ -123,13 +123,13 @@ def _compare_centers(start: int, stop: int, layout: Layout, centers: Floats) -> 
 
 
 @inner_kernel
-def _level(layout: Layout, square: float) -> int:
+def _level(layout: CenterTable, square: float) -> int:
     above: Any = (np.float64(square).view(np.int64) >> 52) - (np.float64(layout.middle).view(np.int64) >> 52)
     return int(min(max(above + _LEVELS // 2, 0), layout.loss.shape[1] - 1))
 
 
 @inner_kernel
-def _bound_losses(layout: Layout, k: int, center: int) -> None:
+def _bound_losses(layout: CenterTable, k: int, center: int) -> None:
     loss, moves, squares = layout.loss[center], layout.moves, layout.scratch
     longest = squares[len(squares) - len(loss) :]
     for level in range(len(loss)):
@@ -145,7 +145,7 @@ def _bound_losses(layout: Layout, k: int, center: int) -> None:
 
 
 @inner_kernel
-def _list_neighbors(layout: Layout, centers: Floats, center: int) -> None:
+def _list_neighbors(layout: CenterTable, centers: Floats, center: int) -> None:
     near, reach, squares = layout.near[center], layout.reach[center], layout.scratch
     for slot in range(len(near)):
         near[slot], reach[slot] = center, np.inf if slot else 0.0
@@ -164,7 +164,7 @@ def _list_neighbors(layout: Layout, centers: Floats, center: int) -> None:
 
 
 @inner_kernel
-def _search_nearby(layout: Layout, values: Floats, row: int, center: int) -> tuple[int, float, float]:
+def _search_nearby(layout: CenterTable, values: Floats, row: int, center: int) -> tuple[int, float, float]:
     """The nearest centre around `center`, and the row's distances to it and, at least, to all others."""
     count = layout.near.shape[1] // WIDTH
     squares = panel_squares(values, row, layout.near_panels, center * count)
@@ -196,14 +196,14 @@ def _list_doubtful(start: int, stop: int, rows: Rows, losses: Floats, doubtful: 
 
 
 @inner_kernel
-def _note_lead(rows: Rows, layout: Layout, row: int, center: int, upper: float, lower: float) -> None:
+def _note_lead(rows: Rows, layout: CenterTable, row: int, center: int, upper: float, lower: float) -> None:
     place = center * layout.loss.shape[1] + _level(layout, lower * lower)
     rows.leads[np.uint64(row)] = lower - upper + layout.loss.flat[np.uint64(place)]
     rows.places[np.uint64(row)] = place
 
 
 def reassign(
-    start: int, stop: int, rows: Rows, centers: Floats, layout: Layout, sums: Sums, screen: Screen
+    start: int, stop: int, rows: Rows, centers: Floats, layout: CenterTable, sums: Sums, screen: Screen
 ) -> None:
     """Bring these rows' labels and sums up to date."""
     if len(layout.near_panels):
@@ -212,7 +212,9 @@ def reassign(
 
 
 @kernel(_nrt=False)
-def _settle_nearby(start: int, stop: int, rows: Rows, layout: Layout, sums: Sums, screen: Screen) -> None:
+def _settle_nearby(
+    start: int, stop: int, rows: Rows, layout: CenterTable, sums: Sums, screen: Screen
+) -> None:
     """A row whose nearest centre may not be around its own is left without a lead."""
     for first in range(start, stop, BATCH):
         changed, count = 0, _list_doubtful(first, min(first + BATCH, stop), rows, layout.loss, screen.listed)
@@ -229,7 +231,7 @@ def _settle_nearby(start: int, stop: int, rows: Rows, layout: Layout, sums: Sums
 
 @kernel(_nrt=False)
 def _screen_doubtful(
-    start: int, stop: int, rows: Rows, centers: Floats, layout: Layout, sums: Sums, screen: Screen
+    start: int, stop: int, rows: Rows, centers: Floats, layout: CenterTable, sums: Sums, screen: Screen
 ) -> None:
     aim(screen, rows.values, start, stop, centers)
     take_centers(screen, centers)
@@ -274,7 +276,7 @@ def book_changes(
 
 def nearest_around(points: Points, centers: Floats, labels: Labels) -> Nearest:
     """From right labels, with the runner-up sought only among the centres around each row's own."""
-    layout = Layout.empty(len(centers), centers.shape[1], near_panels=1)
+    layout = CenterTable.empty(len(centers), centers.shape[1], near_panels=1)
     arrange(layout, centers, centers)
     nearest = Nearest(labels, np.empty(len(labels)), np.empty(len(labels)))
     chunk = rows_per_task(WIDTH * centers.shape[1])

@@ -13,28 +13,22 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.assignment import (
     NEAR_PANELS,
-    Layout,
+    CenterTable,
     Rows,
     arrange,
     reassign,
 )
-from dbclust.algorithms.centers.groups import (
-    TASK_WORK,
-    Centers,
-    plain_int,
-    run_groups,
-    sizes_of,
-)
+from dbclust.algorithms.centers.elkan import WideSearch, is_wide
 from dbclust.algorithms.centers.nearest import nearest_centers, nearest_of
-from dbclust.algorithms.centers.panels import fill_panels
 from dbclust.algorithms.centers.refills import FarRows, choose_farthest, far_rows, merge_far_rows
 from dbclust.algorithms.centers.screen import Screen, rows_per_screen
-from dbclust.algorithms.centers.sums import Span, Sums, merge_sums, move_rows, span_of, write_means
-from dbclust.algorithms.centers.wide import WideSearch, is_wide
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.points import Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.simd.lanes import WIDTH
+from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
+from dbclust.algorithms.distances.panels import fill_panels
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import TASK_WORK, Centers, plain_int, run_groups, sizes_of
+from dbclust.algorithms.primitives.simd.lanes import WIDTH
+from dbclust.algorithms.primitives.sums import Span, Sums, merge_sums, move_rows, span_of, write_means
 
 FINISHED = -1
 
@@ -145,11 +139,11 @@ class HeldRows:
         self.rows = Rows.unassigned(points, keep_bounds)
         self.centers = centers
         self.wide = WideSearch(points, self.rows.labels, centers) if wide else None
-        self.layout = Layout.empty(0, width)
+        self.layout = CenterTable.empty(0, width)
         self.gaps: Floats | None = None
         if keep_bounds:
             middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
-            self.layout = Layout.empty(k, width, NEAR_PANELS if k > _MOST_TO_SCREEN else 0, middle)
+            self.layout = CenterTable.empty(k, width, NEAR_PANELS if k > _MOST_TO_SCREEN else 0, middle)
         self.chunk = rows_per_screen(len(points.values), k, width)
         self.span = span_of(points.values, points.weights)
         self.rooms: list[tuple[Sums, Screen]] = []

@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.groups import Centers, plain_int, rows_per_task, sizes_of
-from dbclust.algorithms.centers.panels import fill_panels, panel_count, scan_panels, to_panels
 from dbclust.algorithms.centers.screen import (
     BATCH,
     Screen,
@@ -16,12 +14,14 @@ from dbclust.algorithms.centers.screen import (
     take_centers,
     take_roots,
 )
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, is_squared, reduced_distance, true_distance
+from dbclust.algorithms.distances.metrics import EUCLIDEAN, is_squared, reduced_distance, true_distance
+from dbclust.algorithms.distances.panels import fill_panels, panel_count, scan_panels, to_panels
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
-from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import compare_rows, distinct_points
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import Centers, plain_int, rows_per_task, sizes_of
+from dbclust.algorithms.primitives.sorting import compare_rows, distinct_points
 
 # With more centres than this, in up to three dimensions, a k-d tree finds the nearest sooner.
 _MOST_TO_SCAN = 1024

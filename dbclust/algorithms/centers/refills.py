@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers.groups import plain_int
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.points import Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import compare_rows, distinct_points
+from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import plain_int
+from dbclust.algorithms.primitives.sorting import compare_rows, distinct_points
 
 
 class FarRows(NamedTuple):

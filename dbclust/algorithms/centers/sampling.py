@@ -15,7 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
-from dbclust.algorithms.centers.groups import (
+from dbclust.algorithms.centers.nearest import distances_to, nearest_centers, nearest_labels
+from dbclust.algorithms.centers.seeding import plus_plus
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Points
+from dbclust.algorithms.primitives.segments import (
     Centers,
     join_groups,
     per_row,
@@ -23,12 +27,8 @@ from dbclust.algorithms.centers.groups import (
     select_groups,
     sizes_of,
 )
-from dbclust.algorithms.centers.nearest import distances_to, nearest_centers, nearest_labels
-from dbclust.algorithms.centers.seeding import plus_plus
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.points import Floats, Points
-from dbclust.algorithms.sorting import distinct_points
-from dbclust.algorithms.subsets import subset
+from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.primitives.subsets import subset
 
 _BUCKETS = 1 << 14
 _MOST_GUIDE_CENTERS = 32
@@ -43,7 +43,7 @@ class Sample(NamedTuple):
     points: Points
 
 
-class Survey(NamedTuple):
+class PilotSample(NamedTuple):
     """bucket_weights: the total weight of the rows that hash to each bucket."""
 
     sample: Sample
@@ -158,33 +158,33 @@ def _buckets(keys: Floats) -> NDArray[np.int64]:
     return (keys * 2.0**52).astype(np.int64) & (_BUCKETS - 1)
 
 
-def survey(block: Points, keys: Floats, size: int) -> Survey:
-    return Survey(smallest_keys(block, keys, size), bucket_weights(block, keys))
+def survey(block: Points, keys: Floats, size: int) -> PilotSample:
+    return PilotSample(smallest_keys(block, keys, size), bucket_weights(block, keys))
 
 
 def bucket_weights(block: Points, keys: Floats) -> Floats:
     return np.bincount(_buckets(keys), block.weights, _BUCKETS).astype(float)
 
 
-def merge_surveys(parts: Sequence[Survey], size: int) -> Survey:
+def merge_surveys(parts: Sequence[PilotSample], size: int) -> PilotSample:
     sample = merge_samples([part.sample for part in parts], size)
-    return Survey(sample, np.sum([part.bucket_weights for part in parts], axis=0))
+    return PilotSample(sample, np.sum([part.bucket_weights for part in parts], axis=0))
 
 
-def whole_table(surveyed: Survey, size: int) -> Points | None:
+def whole_table(surveyed: PilotSample, size: int) -> Points | None:
     """All the distinct rows in value order, if they are few enough that no second pass is needed."""
     points = surveyed.sample.points
     return distinct_points(points).points if len(points.values) <= size else None
 
 
-def grown_size(surveyed: Survey) -> int:
+def grown_size(surveyed: PilotSample) -> int:
     """A sample size that follows the table's: a sixteenth of its distinct rows, within about 10 MB."""
     keys, points = surveyed.sample
     most = _MOST_GROWN_VALUES // (points.values.shape[1] + 2)
     return max(len(keys) - 1, int(min(len(keys) / keys[-1] / 16, most)))
 
 
-def guide_from(surveyed: Survey, k: int, seed: int) -> Guide:
+def guide_from(surveyed: PilotSample, k: int, seed: int) -> Guide:
     points = _head(surveyed.sample.points, _GUIDE_ROWS)
     centers = plus_plus(points, min(k, _MOST_GUIDE_CENTERS), np.random.default_rng(seed))[0]
     labels, distances, _ = nearest_centers(points, Centers.of(centers))

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers.groups import plain_int, rows_per_task
-from dbclust.algorithms.centers.panels import (
+from dbclust.algorithms.distances.panels import (
     MARGIN,
     is_nearer,
     panel_squares,
@@ -18,11 +17,12 @@ from dbclust.algorithms.centers.panels import (
     rank,
     start_ranking,
 )
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.points import Floats, Ints, Labels
-from dbclust.algorithms.simd.lane_math import load_pairs, prefetch, square_root
-from dbclust.algorithms.simd.lanes import WIDTH, count_lanes, lane, lowest_lane, spread
-from dbclust.algorithms.simd.singles import (
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints, Labels
+from dbclust.algorithms.primitives.segments import plain_int, rows_per_task
+from dbclust.algorithms.primitives.simd.lane_math import load_pairs, prefetch, square_root
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, count_lanes, lane, lowest_lane, spread
+from dbclust.algorithms.primitives.simd.singles import (
     SPAN,
     WIDE_REGISTERS,
     SingleLanes,

@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dbclust.algorithms.atomics import atomic_add
 from dbclust.algorithms.dbscan.forest import find, unite
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import reduced_distance
+from dbclust.algorithms.distances.metrics import reduced_distance
 from dbclust.algorithms.neighbors.pairs import PairFinder, Pairs
 from dbclust.algorithms.neighbors.products import Blocks
-from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
-from dbclust.algorithms.sorting import compare_rows
+from dbclust.algorithms.primitives.atomics import atomic_add
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints
+from dbclust.algorithms.primitives.sorting import compare_rows
 
 
 def _each_block_pair(blocks: Blocks, visit: Callable[[int, int], None], name: str) -> None:

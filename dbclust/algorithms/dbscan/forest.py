@@ -8,10 +8,10 @@ do as the parent of a point that is not a root.
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.atomics import compare_and_swap
-from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.tree import SPAN
-from dbclust.algorithms.points import NOISE, Flags, Ints, Labels
+from dbclust.algorithms.primitives.atomics import compare_and_swap
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import NOISE, Flags, Ints, Labels
 
 
 def plant(core: Flags) -> Ints:

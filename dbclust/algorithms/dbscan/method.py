@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
-from dbclust.algorithms.copies import merge_copies
 from dbclust.algorithms.dbscan import steps
 from dbclust.algorithms.dbscan.forest import find, number_roots, plant
-from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.index import Index, Reach, batches, build_index, with_reach
-from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import distinct_points
-from dbclust.algorithms.subsets import subset
+from dbclust.algorithms.primitives.copies import merge_copies
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.primitives.subsets import subset
 
 Roles = NDArray[np.int8]
 
@@ -44,7 +44,7 @@ def run(
 def _run_with_suggested_eps(
     points: Points, min_pts: int, time: Floats | None, max_gap: float | None
 ) -> Clustering:
-    from dbclust.algorithms.judging.k_distances import suggest_eps  # other calls need not load its kernels
+    from dbclust.algorithms.dbscan.k_distances import suggest_eps  # other calls need not load its kernels
 
     labels, roles = np.empty(len(points.values), np.int32), np.empty(len(points.values), np.int8)
     with runtime.stage("groups", len(labels)) as advance:

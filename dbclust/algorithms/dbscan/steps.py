@@ -4,12 +4,12 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.dbscan import blocked, walks
+from dbclust.algorithms.dbscan.core_ranges import find_runs
 from dbclust.algorithms.dbscan.forest import plant
-from dbclust.algorithms.dbscan.runs import find_runs
 from dbclust.algorithms.neighbors.grid import Grid
 from dbclust.algorithms.neighbors.index import Index
 from dbclust.algorithms.neighbors.pairs import PairFinder
-from dbclust.algorithms.points import Flags, Floats, Ints
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints
 
 
 def find_core(index: Index, row_weights: Floats, min_weight: float) -> tuple[Flags, Flags]:

@@ -2,10 +2,15 @@
 
 import numpy as np
 
+from dbclust.algorithms.dbscan.core_ranges import MIXED, CoreRanges, common_root, core_lanes
 from dbclust.algorithms.dbscan.forest import find, unite
-from dbclust.algorithms.dbscan.runs import MIXED, Runs, common_root, core_lanes
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.neighbors.space import Space, comes_before, distance_between, packet_near, span_near
+from dbclust.algorithms.neighbors.neighborhood import (
+    Neighborhood,
+    comes_before,
+    distance_between,
+    packet_near,
+    span_near,
+)
 from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.neighbors.walk import (
     SPLITS,
@@ -18,8 +23,9 @@ from dbclust.algorithms.neighbors.walk import (
     split_part,
     start_walk,
 )
-from dbclust.algorithms.points import NOISE, Flags, Floats, Ints
-from dbclust.algorithms.simd.lanes import (
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints
+from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
     choose,
     count_lanes,
@@ -38,7 +44,7 @@ _MANY = 64  # a weight for which it pays to look for ranges that are in reach as
 
 @kernel(_nrt=False)
 def weigh(
-    packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
+    packet: int, last: int, layout: Layout, space: Neighborhood, packets: Ints, walk: Walk,
     sums: Floats, enough: float, core: Flags, accompanied: Flags,
 ) -> int:  # fmt: skip
     """Add up each point's neighbours, until they weigh enough."""
@@ -84,14 +90,14 @@ def _weight_of(sums: Floats, start: int, end: int) -> float:
 
 
 @inner_kernel
-def _cheaper_together(space: Space, lanes: int, length: int) -> bool:
+def _cheaper_together(space: Neighborhood, lanes: int, length: int) -> bool:
     """In few dimensions, a packet against one point costs about a sixth of one point against a span."""
     return bool(len(space.columns) <= 4 and lanes > 0 and min(length, SPAN) <= 6 * lanes)
 
 
 @inner_kernel
 def _weigh_together(
-    space: Space, first: int, wanting: int, start: int, end: int,
+    space: Neighborhood, first: int, wanting: int, start: int, end: int,
     sums: Floats, enough: float, totals: Floats,
 ) -> int:  # fmt: skip
     """The whole packet against one point at a time. Returns the lanes still wanting."""
@@ -106,7 +112,7 @@ def _weigh_together(
 
 
 @inner_kernel
-def _weight_within(space: Space, i: int, start: int, end: int, sums: Floats, needed: float) -> float:
+def _weight_within(space: Neighborhood, i: int, start: int, end: int, sums: Floats, needed: float) -> float:
     weight = 0.0
     while start < end and weight < needed:
         near = span_near(space, i, start, end, space.limit)
@@ -120,7 +126,7 @@ def _weight_within(space: Space, i: int, start: int, end: int, sums: Floats, nee
 
 
 @kernel(_nrt=False)
-def chain(start: int, last: int, space: Space, packets: Ints, one_group: bool, parent: Ints) -> None:
+def chain(start: int, last: int, space: Neighborhood, packets: Ints, one_group: bool, parent: Ints) -> None:
     """Unite the core points within each packet, and with the last one before it if they reach that.
 
     No other thread reads these entries yet, so plain stores do. Crowded places become long runs under one parent.
@@ -141,7 +147,7 @@ def chain(start: int, last: int, space: Space, packets: Ints, one_group: bool, p
 
 
 @inner_kernel
-def _reaches(space: Space, first: int, core: int) -> int:
+def _reaches(space: Neighborhood, first: int, core: int) -> int:
     """Who reaches whom among eight points is a matrix of 64 bits, which Warshall's algorithm closes."""
     reaches = 0
     for at in range(WIDTH):
@@ -154,8 +160,8 @@ def _reaches(space: Space, first: int, core: int) -> int:
 
 @kernel(_nrt=False)
 def connect(
-    packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
-    parent: Ints, runs: Runs,
+    packet: int, last: int, layout: Layout, space: Neighborhood, packets: Ints, walk: Walk,
+    parent: Ints, runs: CoreRanges,
 ) -> int:  # fmt: skip
     """After `chain`, unite each core point with the earlier ones in reach, passing over those in its cluster."""
     work = 0
@@ -194,7 +200,7 @@ def connect(
 
 
 @inner_kernel
-def _is_settled(layout: Layout, walk: Walk, parent: Ints, runs: Runs, first: int, stop: int) -> bool:
+def _is_settled(layout: Layout, walk: Walk, parent: Ints, runs: CoreRanges, first: int, stop: int) -> bool:
     """Whether these points are a run under one parent, in one cluster with every earlier core point around them."""
     leader = parent[np.uint64(stop - 1)]
     if leader == NOISE or parent[np.uint64(first)] != leader:
@@ -208,7 +214,7 @@ def _is_settled(layout: Layout, walk: Walk, parent: Ints, runs: Runs, first: int
 
 
 @inner_kernel
-def _unite_within(space: Space, i: int, start: int, end: int, parent: Ints, one_cluster: bool) -> None:
+def _unite_within(space: Neighborhood, i: int, start: int, end: int, parent: Ints, one_cluster: bool) -> None:
     """Unite i with its core neighbours in the range. If these are `one_cluster`, the first will do."""
     root = find(parent, i)
     for first in range(start, end, SPAN):
@@ -233,8 +239,8 @@ def _span_under(parent: Ints, first: int, root: int) -> int:
 
 @kernel(_nrt=False)
 def attach(
-    packet: int, last: int, layout: Layout, space: Space, packets: Ints, walk: Walk,
-    parent: Ints, runs: Runs, wanted: Flags, nearest: Ints,
+    packet: int, last: int, layout: Layout, space: Neighborhood, packets: Ints, walk: Walk,
+    parent: Ints, runs: CoreRanges, wanted: Flags, nearest: Ints,
 ) -> int:  # fmt: skip
     """Find each wanted point's nearest core neighbour. Each one found narrows the search."""
     work = 0
@@ -267,7 +273,7 @@ def attach(
 
 @inner_kernel
 def _nearest_within(
-    space: Space, i: int, start: int, end: int, parent: Ints, nearest: Ints, least: float
+    space: Neighborhood, i: int, start: int, end: int, parent: Ints, nearest: Ints, least: float
 ) -> float:
     for first in range(start, end, SPAN):
         near = ~_span_under(parent, first, NOISE) & (1 << SPAN) - 1

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.merge_tree import Merges
-from dbclust.algorithms.points import NOISE, Floats, Ints, Labels
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.merge_tree import Merges
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels
 
 
 class CondensedTree(NamedTuple):

@@ -3,14 +3,14 @@
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.distances.metrics import true_distances
 from dbclust.algorithms.hdbscan.condensed_tree import CondensedTree, condense, most_stable
-from dbclust.algorithms.merge_tree import by_height, merges_of
-from dbclust.algorithms.metrics import true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
-from dbclust.algorithms.neighbors.tree import Tree
-from dbclust.algorithms.points import NOISE, Clustering, Points
+from dbclust.algorithms.neighbors.tree import KdTree
+from dbclust.algorithms.primitives.merge_tree import by_height, merges_of
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Points
+from dbclust.algorithms.primitives.subsets import subset, within_groups
 from dbclust.algorithms.spanning.rounds import forest_bytes, neighborhoods, reachability_forest
-from dbclust.algorithms.subsets import subset, within_groups
 
 
 def hdbscan(points: Points, min_cluster_size: int = 5, min_pts: int | None = None) -> Clustering:
@@ -52,7 +52,7 @@ def hdbscan(points: Points, min_cluster_size: int = 5, min_pts: int | None = Non
     return Clustering(labels, {"strength": strength})
 
 
-def _hierarchy(points: Points, min_pts: int, min_cluster_size: int) -> tuple[Tree, CondensedTree]:
+def _hierarchy(points: Points, min_pts: int, min_cluster_size: int) -> tuple[KdTree, CondensedTree]:
     """Single linkage under mutual reachability, condensed. Its points are the tree's positions."""
     around = neighborhoods(points, min_pts)
     tree, core, edges = around.tree, around.core, reachability_forest(around)

@@ -3,18 +3,18 @@
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.distances.metrics import EARTH_RADIUS, HAVERSINE, true_distances
 from dbclust.algorithms.hierarchy.diana import divisive_edges, small_divisive_edges
 from dbclust.algorithms.hierarchy.distance_rows import SMALL
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges, small_pair_edges
 from dbclust.algorithms.hierarchy.single import single_edges
 from dbclust.algorithms.hierarchy.ward import ward_edges
-from dbclust.algorithms.merge_tree import Edges, components
-from dbclust.algorithms.metrics import EARTH_RADIUS, HAVERSINE, true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
-from dbclust.algorithms.points import Clustering, Floats, Ints, Points
-from dbclust.algorithms.sorting import value_order
-from dbclust.algorithms.subsets import group_starts, subset
+from dbclust.algorithms.primitives.merge_tree import Edges, components
+from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Points
+from dbclust.algorithms.primitives.sorting import value_order
+from dbclust.algorithms.primitives.subsets import group_starts, subset
 
 _SHARES_MEMORY = 2_000  # groups up to this size run side by side
 

@@ -18,12 +18,12 @@ from dbclust.algorithms.hierarchy.distance_rows import (
     reduced_row,
     small_sets_a_call,
 )
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.simd.lanes import WIDTH
-from dbclust.algorithms.sorting import value_order
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.merge_tree import Edges
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lanes import WIDTH
+from dbclust.algorithms.primitives.sorting import value_order
 
 # A position's fields, which move with its point. _FARTHEST is no less than its distance to any of its cluster.
 _WEIGHT, _SUM, _FARTHEST, _TO_SPLINTER, _MOVED, _POINT = range(6)

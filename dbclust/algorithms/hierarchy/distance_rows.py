@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, on_sphere, true_distance
-from dbclust.algorithms.points import Floats, Points
-from dbclust.algorithms.simd.lanes import WIDTH, choose, first_lanes, lane, load, spread, store
+from dbclust.algorithms.distances.metrics import EUCLIDEAN, accumulate, on_sphere, true_distance
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Floats, Points
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, choose, first_lanes, lane, load, spread, store
 
 SMALL = 128  # a set of so few points gets its whole tree from one compiled call
 WIDE = 96  # with more features, reading them for each row costs more than measuring all pairs ahead

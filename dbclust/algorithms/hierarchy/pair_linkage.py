@@ -17,11 +17,11 @@ from dbclust.algorithms.hierarchy.distance_rows import (
     reduced_row,
     small_sets_a_call,
 )
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.simd.lanes import WIDTH
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.merge_tree import Edges
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lanes import WIDTH
 
 _LINKAGES = ("complete", "average", "ward")
 _COMPLETE, _AVERAGE, _WARD = range(3)

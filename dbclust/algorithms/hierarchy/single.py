@@ -9,12 +9,12 @@ import bisect
 import numpy as np
 
 from dbclust.algorithms.dbscan import steps
-from dbclust.algorithms.merge_tree import Edges, by_height, components
-from dbclust.algorithms.metrics import true_distances
+from dbclust.algorithms.distances.metrics import true_distances
 from dbclust.algorithms.neighbors.index import Reach, batches, build_index
 from dbclust.algorithms.neighbors.nearest import k_nearest
-from dbclust.algorithms.neighbors.tree import Tree, build_tree
-from dbclust.algorithms.points import Points
+from dbclust.algorithms.neighbors.tree import KdTree, build_tree
+from dbclust.algorithms.primitives.merge_tree import Edges, by_height, components
+from dbclust.algorithms.primitives.points import Points
 from dbclust.algorithms.spanning.rounds import edges_between, spanning_tree
 
 _LEAST_ROWS = 10_000  # fewer do not repay compiling a second search
@@ -64,7 +64,7 @@ def _reduced_height(metric: int, height: float) -> float:
     return float(np.int64(bisect.bisect_right(floats, height, key=height_of) - 1).view(np.float64))
 
 
-def _below_clusters(tree: Tree, k: int) -> float:
+def _below_clusters(tree: KdTree, k: int) -> float:
     """A reduced distance within which `k` points have no neighbour. Such points are sought in the widest leaves."""
     count, width = tree.values.shape
     leaves = tree.leaves[np.argsort((tree.low - tree.high)[tree.leaves].sum(axis=1), kind="stable")]

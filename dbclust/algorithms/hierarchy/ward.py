@@ -9,24 +9,32 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.hierarchy.distance_rows import WIDE
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.merge_tree import Edges
-from dbclust.algorithms.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.neighbors.space import span_distances
+from dbclust.algorithms.neighbors.neighborhood import span_distances
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     SPAN,
     STACK_SIZE,
-    Tree,
+    KdTree,
     box_distance,
     build_tree,
 )
-from dbclust.algorithms.origin import nearest_to_zero
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.simd.lane_math import sum_of
-from dbclust.algorithms.simd.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.merge_tree import Edges
+from dbclust.algorithms.primitives.origin import nearest_to_zero
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lane_math import sum_of
+from dbclust.algorithms.primitives.simd.lanes import (
+    WIDTH,
+    choose,
+    first_lanes,
+    lane,
+    load,
+    lowest_lane,
+    spread,
+)
 
 _DEPTH, _MADE = range(2)
 _GONE = -1
@@ -91,7 +99,7 @@ def _tree_edges(points: Points) -> Edges:
 
 
 @kernel(_nrt=False)
-def _link_nodes(tree: Tree, clusters: _Clusters) -> None:
+def _link_nodes(tree: KdTree, clusters: _Clusters) -> None:
     clusters.parent[0] = -1
     for node in range(len(tree.right) - 1, -1, -1):
         if tree.right[node] == LEAF:
@@ -105,7 +113,7 @@ def _link_nodes(tree: Tree, clusters: _Clusters) -> None:
 
 
 @kernel(_nrt=False)
-def _follow_chain(tree: Tree, clusters: _Clusters, edges: Edges, work: int) -> None:
+def _follow_chain(tree: KdTree, clusters: _Clusters, edges: Edges, work: int) -> None:
     """Step to the nearest cluster until two are each other's nearest, and merge those."""
     chain, counts, costs = clusters.chain, clusters.counts, clusters.costs
     while work > 0 and counts[_MADE] < len(edges.first):
@@ -144,7 +152,7 @@ def _start_at_next(clusters: _Clusters) -> None:
 
 
 @inner_kernel
-def _nearest(tree: Tree, clusters: _Clusters, top: int, previous: int) -> tuple[int, float, int]:
+def _nearest(tree: KdTree, clusters: _Clusters, top: int, previous: int) -> tuple[int, float, int]:
     """The cheapest cluster to merge with, its cost and the work done. Ties go to `previous`, then by name."""
     own, stack, gaps = clusters.position[top], clusters.stack, clusters.gaps
     lightness = clusters.lightness[own]
@@ -196,7 +204,7 @@ def _nearest(tree: Tree, clusters: _Clusters, top: int, previous: int) -> tuple[
 
 
 @inner_kernel
-def _box_floor(tree: Tree, node: int, own: int) -> float:
+def _box_floor(tree: KdTree, node: int, own: int) -> float:
     """No more than `box_distance`, and from eight features up much quicker: they are summed in lanes."""
     width = tree.values.shape[1]
     if width < WIDTH:
@@ -211,7 +219,7 @@ def _box_floor(tree: Tree, node: int, own: int) -> float:
 
 
 @inner_kernel
-def _merge(tree: Tree, clusters: _Clusters, first: int, second: int) -> None:
+def _merge(tree: KdTree, clusters: _Clusters, first: int, second: int) -> None:
     """Put the merged cluster in the heavier one's position, which its mean is nearer to."""
     name, weight = tree.rows[first], tree.weights[first] + tree.weights[second]
     kept, gone = (first, second) if tree.weights[first] >= tree.weights[second] else (second, first)
@@ -235,7 +243,7 @@ def _merge(tree: Tree, clusters: _Clusters, first: int, second: int) -> None:
 
 
 @kernel(_nrt=False)
-def _refit(tree: Tree, clusters: _Clusters, leaf: int) -> None:
+def _refit(tree: KdTree, clusters: _Clusters, leaf: int) -> None:
     """Fit a leaf's box and lightness to its clusters, and then its ancestors'. An empty box is infinitely far."""
     low, high, lightest = tree.low, tree.high, clusters.lightest
     lightest[leaf] = _extremes(clusters.lightness, tree.start[leaf], tree.stop[leaf])[1]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.algorithms.simd.lanes import WIDTH, count_lanes, lanes_below
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, count_lanes, lanes_below
 
 SLICES = 8  # cells to a radius along the last axis
 _SAMPLE = 1024

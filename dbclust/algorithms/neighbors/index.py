@@ -8,17 +8,17 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import is_squared, reduced_radius
+from dbclust.algorithms.distances.metrics import is_squared, reduced_radius
 from dbclust.algorithms.neighbors.grid import Grid, build_grid, mean_candidates
+from dbclust.algorithms.neighbors.neighborhood import Neighborhood, span_of
 from dbclust.algorithms.neighbors.pairs import PairFinder
 from dbclust.algorithms.neighbors.products import build_blocks
-from dbclust.algorithms.neighbors.space import Space, span_of
 from dbclust.algorithms.neighbors.stored import stored_grid
-from dbclust.algorithms.neighbors.tree import SPAN, Tree, box_distance, build_tree, gather_columns
+from dbclust.algorithms.neighbors.tree import SPAN, KdTree, box_distance, build_tree, gather_columns
 from dbclust.algorithms.neighbors.walk import Layout, new_walk
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.simd.lanes import WIDTH
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lanes import WIDTH
 
 _GRID_MOST_WIDTH = 4
 _GRID_LEAST_ROWS = 10_000
@@ -44,7 +44,7 @@ class Walkable(NamedTuple):
     """A grid or a tree, with its points."""
 
     layout: Layout
-    space: Space
+    space: Neighborhood
     packets: Ints  # packet p is the positions packets[p]:packets[p + 1]
 
     @property
@@ -120,7 +120,7 @@ def _tree_or_products(points: Points, reach: Reach) -> Index:
     width = points.values.shape[1]
     saving = width / (6 + width / 10)  # as measured for one pair
     walkable = tree_index(points, reach)
-    break_even = saving * _share_in_reach(cast(Tree, walkable.layout), reach.limit)
+    break_even = saving * _share_in_reach(cast(KdTree, walkable.layout), reach.limit)
     if break_even <= _PRODUCTS_LEAST_SHARE:
         return walkable
     del walkable  # building it again costs little, and the two are then never in memory together
@@ -132,7 +132,7 @@ def _tree_or_products(points: Points, reach: Reach) -> Index:
 
 
 @kernel(_nrt=False)
-def _share_in_reach(tree: Tree, limit: float) -> float:
+def _share_in_reach(tree: KdTree, limit: float) -> float:
     """About what share of the points lies in leaves that a search cannot rule out."""
     count = len(tree.rows)
     searches = seen = 0
@@ -170,7 +170,9 @@ def tree_index(points: Points, reach: Reach) -> Walkable:
     return Walkable(tree, _space(tree.columns, points.metric, reach), packets)
 
 
-def _space(columns: Floats, metric: int, reach: Reach) -> Space:
+def _space(columns: Floats, metric: int, reach: Reach) -> Neighborhood:
     if reach.max_gap is None:
-        return Space(columns, _NO_TIMES, metric, reach.limit, math.inf, len(columns) * is_squared(metric))
-    return Space(columns[:-1], columns[-1], metric, reach.limit, reach.max_gap, 0)
+        return Neighborhood(
+            columns, _NO_TIMES, metric, reach.limit, math.inf, len(columns) * is_squared(metric)
+        )
+    return Neighborhood(columns[:-1], columns[-1], metric, reach.limit, reach.max_gap, 0)

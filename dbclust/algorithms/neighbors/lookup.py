@@ -8,14 +8,29 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.panels import leaders, rank, start_ranking
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import accumulate, true_distance
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, build_tree, lane_distances
-from dbclust.algorithms.points import NOISE, Floats, Ints, Labels, Points
-from dbclust.algorithms.simd.lane_math import prefetch
-from dbclust.algorithms.simd.lanes import WIDTH, Lanes, choose, first_lanes, load, lowest_lane, spread
-from dbclust.algorithms.sorting import compare_rows
+from dbclust.algorithms.distances.metrics import accumulate, true_distance
+from dbclust.algorithms.distances.panels import leaders, rank, start_ranking
+from dbclust.algorithms.neighbors.tree import (
+    LEAF,
+    STACK_SIZE,
+    KdTree,
+    box_distance,
+    build_tree,
+    lane_distances,
+)
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.simd.lane_math import prefetch
+from dbclust.algorithms.primitives.simd.lanes import (
+    WIDTH,
+    Lanes,
+    choose,
+    first_lanes,
+    load,
+    lowest_lane,
+    spread,
+)
+from dbclust.algorithms.primitives.sorting import compare_rows
 
 NONE = -1
 NO_TIMES = np.empty(0)
@@ -39,7 +54,7 @@ class _Index(NamedTuple):
     labels: by position, and then one for a query that finds nothing.
     """
 
-    tree: Tree
+    tree: KdTree
     axes: Ints
     edges: Floats
     labels: Labels

@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
 from dbclust.algorithms.neighbors.packets import measure_leaf, push_children
 from dbclust.algorithms.neighbors.shells import shell_core_distances
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     SPAN,
     STACK_SIZE,
-    Tree,
+    KdTree,
     build_tree,
     group_at,
 )
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.simd.lanes import (
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
     choose,
     count_lanes,
@@ -44,7 +44,7 @@ class Neighbors(NamedTuple):
 
 
 def k_nearest(
-    tree: Tree, k: int, queries: Tree | None = None, limit: float = math.inf, leaves: Ints | None = None
+    tree: KdTree, k: int, queries: KdTree | None = None, limit: float = math.inf, leaves: Ints | None = None
 ) -> Neighbors:
     """(queries, k) arrays, by position in `queries`: the tree's own points by default.
 
@@ -63,7 +63,7 @@ def k_nearest(
     return found
 
 
-def nearest_rows(tree: Tree, queries: Points, limit: float = math.inf) -> tuple[Ints, Floats]:
+def nearest_rows(tree: KdTree, queries: Points, limit: float = math.inf) -> tuple[Ints, Floats]:
     """For each query in its own order, the nearest point's row (-1 if none within `limit`) and distance."""
     query_tree = build_tree(queries)
     found = k_nearest(tree, 1, query_tree, limit)
@@ -73,7 +73,7 @@ def nearest_rows(tree: Tree, queries: Points, limit: float = math.inf) -> tuple[
     return rows, reduced
 
 
-def core_distances(tree: Tree, min_weight: float, limit: float = math.inf) -> Floats:
+def core_distances(tree: KdTree, min_weight: float, limit: float = math.inf) -> Floats:
     """By position, the least distance within which the points weigh `min_weight`; infinite past `limit`."""
     lightest = tree.weights.min(initial=math.inf)
     if min_weight <= lightest * _LONGEST_LIST:
@@ -96,14 +96,14 @@ def core_distances_among(found: Neighbors, weights: Floats, min_weight: float) -
     return reduced
 
 
-def _positions(tree: Tree) -> Ints:
+def _positions(tree: KdTree) -> Ints:
     """Each row's position, and a last entry of -1 for no row."""
     positions = np.full(len(tree.rows) + 1, -1)
     positions[tree.rows] = np.arange(len(tree.rows))
     return positions
 
 
-def _leaves_a_call(tree: Tree, k: int) -> int:
+def _leaves_a_call(tree: KdTree, k: int) -> int:
     count, width = tree.values.shape
     points_seen = min(count, 2 ** min(width, 40) * (k + 16)) + 1
     return max(1, min(256, 10**7 // (points_seen * (width + k // 8))))
@@ -111,7 +111,7 @@ def _leaves_a_call(tree: Tree, k: int) -> int:
 
 @kernel
 def _search_leaves(
-    first: int, last: int, tree: Tree, queries: Tree, positions: Ints, limit: float, found: Neighbors
+    first: int, last: int, tree: KdTree, queries: KdTree, positions: Ints, limit: float, found: Neighbors
 ) -> None:
     """Eight queries of a leaf walk the tree together, one to a lane."""
     k, no_row = found.reduced.shape[1], len(tree.rows)
@@ -138,7 +138,7 @@ def _search_leaves(
 
 @inner_kernel
 def _search_packet(
-    tree: Tree,
+    tree: KdTree,
     columns: Floats,
     packet: int,
     best: Floats,

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import EUCLIDEAN, accumulate, is_squared
-from dbclust.algorithms.neighbors.tree import LEAF, Tree
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.algorithms.simd.lanes import Lanes, count_lanes, load, spread, store
+from dbclust.algorithms.distances.metrics import EUCLIDEAN, accumulate, is_squared
+from dbclust.algorithms.neighbors.tree import LEAF, KdTree
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.simd.lanes import Lanes, count_lanes, load, spread, store
 
 
 @inner_kernel
 def push_children(
-    tree: Tree, columns: Floats, packet: int, wanted: int, stack: Ints, gaps: Floats, top: int
+    tree: KdTree, columns: Floats, packet: int, wanted: int, stack: Ints, gaps: Floats, top: int
 ) -> None:
     """Replace `stack[top]` by its two children, with the one that most `wanted` lanes are nearer on top.
 
@@ -55,7 +55,7 @@ def _to_boxes(
 
 
 @inner_kernel
-def measure_leaf(tree: Tree, columns: Floats, packet: int, leaf: int, limits: Lanes, out: Floats) -> int:
+def measure_leaf(tree: KdTree, columns: Floats, packet: int, leaf: int, limits: Lanes, out: Floats) -> int:
     """Fill `out` with the packet's reduced distances to each of the leaf's points, of which there are at most SPAN.
 
     Returns the mask of the points that are within some lane's limit: a test for each would often mispredict.
@@ -93,7 +93,7 @@ def _to_points(
     return near & (1 << stop - start) - 1
 
 
-def least_in_nodes(tree: Tree, values: Floats) -> Floats:
+def least_in_nodes(tree: KdTree, values: Floats) -> Floats:
     """For each node, the least of its positions' values."""
     least = np.empty(len(tree.right))
     _fill_least(tree.start, tree.stop, tree.right, values, least)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.products import Blocks, Singles, Tile
-from dbclust.algorithms.points import Ints
-from dbclust.algorithms.simd.lanes import SINGLES, count_lanes, lowest_lane, singles_below
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Ints
+from dbclust.algorithms.primitives.simd.lanes import SINGLES, count_lanes, lowest_lane, singles_below
 
 # What is kept is limited, so that memory stays linear.
 _KEPT_PAIRS_A_ROW = 48

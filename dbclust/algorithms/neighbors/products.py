@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
-from dbclust.algorithms.blas import serial_blas
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_distance
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.simd.lanes import SINGLES
+from dbclust.algorithms.distances.metrics import reduced_distance
+from dbclust.algorithms.primitives.blas import serial_blas
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lanes import SINGLES
 
 Singles = NDArray[np.float32]
 

@@ -9,15 +9,23 @@ import math
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, box_distance, group_at, lane_distances
-from dbclust.algorithms.points import Flags, Floats, Ints
-from dbclust.algorithms.quickselect import select
-from dbclust.algorithms.simd.lanes import WIDTH, choose, first_lanes, lane, load, lowest_lane, spread
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, box_distance, group_at, lane_distances
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints
+from dbclust.algorithms.primitives.quickselect import select
+from dbclust.algorithms.primitives.simd.lanes import (
+    WIDTH,
+    choose,
+    first_lanes,
+    lane,
+    load,
+    lowest_lane,
+    spread,
+)
 
 
-def shell_core_distances(tree: Tree, min_weight: float, limit: float = math.inf) -> Floats:
+def shell_core_distances(tree: KdTree, min_weight: float, limit: float = math.inf) -> Floats:
     """By position, the least reduced distance within which the points weigh `min_weight`, or infinity."""
     count, width = tree.values.shape
     neighbors = math.ceil(min(count, min_weight / tree.weights.mean()))
@@ -33,7 +41,7 @@ def shell_core_distances(tree: Tree, min_weight: float, limit: float = math.inf)
 def _measure(
     start: int,
     stop: int,
-    tree: Tree,
+    tree: KdTree,
     weights: Floats,
     enough: Flags,
     min_weight: float,
@@ -65,7 +73,7 @@ def _measure(
 
 @inner_kernel
 def _search_shell(
-    tree: Tree,
+    tree: KdTree,
     weights: Floats,
     i: int,
     needed: float,

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.columns import survey
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_radius
+from dbclust.algorithms.distances.metrics import reduced_radius
 from dbclust.algorithms.neighbors.grid import MOST_CELLS, SLICES, Grid, strip_offsets
-from dbclust.algorithms.neighbors.space import span_of
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.algorithms.simd.lanes import WIDTH
+from dbclust.algorithms.neighbors.neighborhood import span_of
+from dbclust.algorithms.primitives.columns import column_ranges
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.simd.lanes import WIDTH
 
 # Part of the stored format, as is all of `cell_side`.
 _MARGIN = 1 + 2.0**-10
@@ -30,7 +30,7 @@ def stored_grid(values: Floats, radii: Floats, places: Floats) -> Grid | None:
     count, sides = len(values), radii * _MARGIN
     sides[-1] /= SLICES
     with np.errstate(over="ignore"):
-        low, high = np.floor(survey(values)[1:] / sides)
+        low, high = np.floor(column_ranges(values)[1:] / sides)
     if max(-low.min(), high.max()) > MOST_CELLS or math.prod(high - low + 1) > 2**61:
         return None
     first = places.min()

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import accumulate
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.simd.lanes import WIDTH, Lanes, load, spread
+from dbclust.algorithms.distances.metrics import accumulate
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, Lanes, load, spread
 
 STACK_SIZE = 128  # enough for any depth-first walk
 LEAF = -1
@@ -23,7 +23,7 @@ _SAMPLE = 8
 _TASK = 1 << 14
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     """A *position* is a place in tree order. Nodes are in preorder: a node's left child is `node + 1`."""
 
     values: Floats  # (n, d) by position
@@ -50,7 +50,7 @@ def lane_distances(metric: int, columns: Floats, first: int, values: Floats, i: 
 
 
 @inner_kernel
-def box_distance(tree: Tree, node: int, values: Floats, i: int) -> float:
+def box_distance(tree: KdTree, node: int, values: Floats, i: int) -> float:
     """The least reduced distance from `values[i]` to the node's box."""
     reduced = 0.0
     for feature in range(values.shape[1]):
@@ -61,7 +61,7 @@ def box_distance(tree: Tree, node: int, values: Floats, i: int) -> float:
 
 
 @inner_kernel
-def lane_box_distances(tree: Tree, node: int, columns: Floats, first: int) -> Lanes:
+def lane_box_distances(tree: KdTree, node: int, columns: Floats, first: int) -> Lanes:
     """`box_distance` for the eight positions from `first` on."""
     reduced = zero = spread(0.0)
     for feature in range(len(columns)):
@@ -72,7 +72,7 @@ def lane_box_distances(tree: Tree, node: int, columns: Floats, first: int) -> La
 
 
 @inner_kernel
-def group_at(tree: Tree, position: int) -> int:
+def group_at(tree: KdTree, position: int) -> int:
     group, beyond = 0, len(tree.roots)
     while beyond - group > 1:
         middle = (group + beyond) // 2
@@ -83,7 +83,7 @@ def group_at(tree: Tree, position: int) -> int:
     return group
 
 
-def build_tree(points: Points, leaf_size: int = 32) -> Tree:
+def build_tree(points: Points, leaf_size: int = 32) -> KdTree:
     """O(n log n) time. A leaf holds from 1 to `leaf_size` points; that of an empty group holds none."""
     count, width = points.values.shape
     rows, middles = np.arange(count), np.empty(count, np.int64)
@@ -109,7 +109,7 @@ def build_tree(points: Points, leaf_size: int = 32) -> Tree:
     values, columns = np.empty((count, width)), np.empty((width, count + SPAN))
     columns[:, count:] = 0
     weights = np.empty(count)
-    tree = Tree(values, columns, weights, rows, start, stop, right, low, high, roots, leaves, points.metric)
+    tree = KdTree(values, columns, weights, rows, start, stop, right, low, high, roots, leaves, points.metric)
     chunk = max(1, 4 * _TASK // (leaf_size * width))
     runtime.run_chunks(_fill_leaves, len(leaves), tree, points.values, points.weights, chunk=chunk)
     _merge_boxes(right, low, high)
@@ -209,7 +209,7 @@ def _number_nodes(
 
 
 @kernel(_nrt=False)
-def _fill_leaves(first: int, last: int, tree: Tree, values: Floats, weights: Floats) -> None:
+def _fill_leaves(first: int, last: int, tree: KdTree, values: Floats, weights: Floats) -> None:
     start, stop = tree.start[tree.leaves[first]], tree.stop[tree.leaves[last - 1]]
     gather_columns(start, stop, values, tree.rows, tree.columns)
     for position in range(np.uint64(start), np.uint64(stop)):

@@ -21,17 +21,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.metrics import accumulate
+from dbclust.algorithms.distances.metrics import accumulate
 from dbclust.algorithms.neighbors.grid import Grid, strip_range
-from dbclust.algorithms.neighbors.space import Space
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_box_distances
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.algorithms.simd.lanes import WIDTH, Lanes, load, spread
+from dbclust.algorithms.neighbors.neighborhood import Neighborhood
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, group_at, lane_box_distances
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, Lanes, load, spread
 
 START, STOP, SPLITS, _NODE = range(4)
 
-Layout = Grid | Tree
+Layout = Grid | KdTree
 
 
 class Walk(NamedTuple):
@@ -64,11 +64,11 @@ def _start_on_grid(layout: Any, walk: Walk, first: int, stop: int, earlier_only:
     return 2
 
 
-def _near_on_grid(layout: Any, space: Space, walk: Walk, place: int, first: int, limits: Lanes) -> int:
+def _near_on_grid(layout: Any, space: Neighborhood, walk: Walk, place: int, first: int, limits: Lanes) -> int:
     return -1 if walk.parts[place, START] < walk.parts[place, STOP] else 0
 
 
-def _covering_on_grid(layout: Any, space: Space, walk: Walk, place: int, first: int) -> int:
+def _covering_on_grid(layout: Any, space: Neighborhood, walk: Walk, place: int, first: int) -> int:
     return 0
 
 
@@ -86,7 +86,7 @@ def _split_on_grid(layout: Any, walk: Walk, place: int, first: int, stop: int) -
 
 
 @inner_kernel
-def _put_node(tree: Tree, walk: Walk, place: int, node: int) -> None:
+def _put_node(tree: KdTree, walk: Walk, place: int, node: int) -> None:
     walk.parts[place, _NODE] = node
     _put(walk, place, tree.start[node], tree.stop[node], tree.right[node] != LEAF)
 
@@ -109,7 +109,7 @@ def _start_on_tree(layout: Any, walk: Walk, first: int, stop: int, earlier_only:
     return size + 1
 
 
-def _near_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int, limits: Lanes) -> int:
+def _near_on_tree(layout: Any, space: Neighborhood, walk: Walk, place: int, first: int, limits: Lanes) -> int:
     node = walk.parts[place, _NODE]
     lanes: int = lane_box_distances(layout, node, space.columns, first) <= limits
     if len(space.times):
@@ -119,7 +119,7 @@ def _near_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int,
     return lanes
 
 
-def _covering_on_tree(layout: Any, space: Space, walk: Walk, place: int, first: int) -> int:
+def _covering_on_tree(layout: Any, space: Neighborhood, walk: Walk, place: int, first: int) -> int:
     """The lanes that reach the box's farthest corner, and so every point inside."""
     low, high = layout.low[walk.parts[place, _NODE]], layout.high[walk.parts[place, _NODE]]
     reduced = spread(0.0)

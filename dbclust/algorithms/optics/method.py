@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.metrics import reduced_radius, true_distances
+from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
 from dbclust.algorithms.optics.reachability import Ordering, cluster_ordering
 from dbclust.algorithms.optics.steep_areas import Plot, steep_clusters
-from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import distinct_points, value_order
-from dbclust.algorithms.subsets import group_starts, within_groups
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.sorting import distinct_points, value_order
+from dbclust.algorithms.primitives.subsets import group_starts, within_groups
 
 DEFAULT_XI = 0.05
 

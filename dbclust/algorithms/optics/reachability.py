@@ -11,22 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.neighbors.nearest import Neighbors, nearest_rows
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     STACK_SIZE,
-    Tree,
+    KdTree,
     box_distance,
     build_tree,
     group_at,
     lane_distances,
 )
 from dbclust.algorithms.optics.seed_walk import Graph, walk
-from dbclust.algorithms.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.simd.lanes import WIDTH, first_lanes, lane, lowest_lane, spread
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lane, lowest_lane, spread
+from dbclust.algorithms.primitives.subsets import group_starts, subset
 from dbclust.algorithms.spanning.rounds import forest_bytes, list_length, neighborhoods, reachability_forest
-from dbclust.algorithms.subsets import group_starts, subset
 
 _PAIR_BYTES = 50
 _PAIRS_A_CALL = 1 << 22
@@ -100,7 +100,7 @@ def _listed_pairs(listed: Neighbors, core: Floats) -> _Pairs:
     )
 
 
-def _searched_pairs(tree: Tree, core: Floats, limit: float, need: int, min_pts: int) -> _Pairs:
+def _searched_pairs(tree: KdTree, core: Floats, limit: float, need: int, min_pts: int) -> _Pairs:
     """`_listed_pairs` where the lists are too short: one search to count, and one to fill."""
     count, width = tree.values.shape
     bounds = np.zeros(count + 1, np.int64)
@@ -120,7 +120,7 @@ def _searched_pairs(tree: Tree, core: Floats, limit: float, need: int, min_pts: 
 def _search_cores(
     start: int,
     stop: int,
-    tree: Tree,
+    tree: KdTree,
     core: Floats,
     limit: float,
     bounds: Ints,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Floats, Ints
 
 _UNSEEN, _VISITED = -1, -2  # in place of a slot in the heap
 _POINT_BITS = 32

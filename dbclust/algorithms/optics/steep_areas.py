@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.points import NOISE, Floats, Ints, Labels
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels
 
 
 class Plot(NamedTuple):

@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
-from dbclust.algorithms.jit import kernel
 from dbclust.algorithms.ordered.programme import layers, short_length
-from dbclust.algorithms.ordered.runs import pooled, sequence_of
-from dbclust.algorithms.points import Floats, Ints
+from dbclust.algorithms.ordered.run_statistics import pooled, sequence_of
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Floats, Ints
 
 _ROUNDING = 1e-9
 _MOST_COARSE_CELLS = 1 << 23

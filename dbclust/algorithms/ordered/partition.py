@@ -6,11 +6,11 @@ import numpy as np
 
 from dbclust.algorithms.ordered.natural_breaks import is_sorted, narrow_windows
 from dbclust.algorithms.ordered.programme import best_cuts, label_short_sequences, short_length
-from dbclust.algorithms.ordered.runs import MEAN, WEIGHT, most_runs, pooled, sequence_of
-from dbclust.algorithms.origin import nearest_to_zero
-from dbclust.algorithms.points import Clustering, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import distinct_points
-from dbclust.algorithms.subsets import subset
+from dbclust.algorithms.ordered.run_statistics import MEAN, WEIGHT, most_runs, pooled, sequence_of
+from dbclust.algorithms.primitives.origin import nearest_to_zero
+from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.primitives.subsets import subset
 
 _FEW_CUTS = 32
 

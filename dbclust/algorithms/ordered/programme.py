@@ -13,9 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.ordered.runs import (
+from dbclust.algorithms.ordered.run_statistics import (
     COST,
     MEAN,
     START,
@@ -29,7 +27,9 @@ from dbclust.algorithms.ordered.runs import (
     sequence_of,
     squared_distance,
 )
-from dbclust.algorithms.points import Floats, Ints, Labels
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 
 _FEW_ENDS = 8
 _CHUNK_FIELDS = 1 << 19

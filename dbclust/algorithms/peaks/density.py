@@ -8,28 +8,22 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.metrics import (
-    COSINE,
-    EARTH_RADIUS,
-    EUCLIDEAN,
-    HAVERSINE,
-    true_distance,
-)
+from dbclust.algorithms.distances.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, true_distance
 from dbclust.algorithms.neighbors.packets import measure_leaf
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     SPAN,
     STACK_SIZE,
-    Tree,
+    KdTree,
     box_distance,
     group_at,
     lane_box_distances,
 )
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.algorithms.simd.emit import call_llvm
-from dbclust.algorithms.simd.lanes import (
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.simd.emit import call_llvm
+from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
     Lanes,
     choose,
@@ -40,7 +34,7 @@ from dbclust.algorithms.simd.lanes import (
     spread,
     store,
 )
-from dbclust.algorithms.subsets import places_in_group
+from dbclust.algorithms.primitives.subsets import places_in_group
 
 _PACKETS = 8  # in a crew, which walks the tree together so that each leaf is fetched once for all
 CREW = _PACKETS * WIDTH
@@ -53,7 +47,7 @@ _ARC_SERIES = tuple(2 / (m * m * math.comb(2 * m, m)) for m in range(10, 0, -1))
 _SHORT_CHORD = 0.1
 
 
-def densities(tree: Tree, queries: Tree, gaussian: bool, radii: Floats) -> Floats:
+def densities(tree: KdTree, queries: KdTree, gaussian: bool, radii: Floats) -> Floats:
     """By position, what the tree's other points add to each query's ρ.
 
     radii: each group's `dc`, which is a reduced distance unless `gaussian`.
@@ -79,7 +73,14 @@ class _Crew(NamedTuple):
 
 @kernel
 def _measure_crews(
-    first: int, last: int, tree: Tree, queries: Tree, crews: Ints, gaussian: bool, radii: Floats, rho: Floats
+    first: int,
+    last: int,
+    tree: KdTree,
+    queries: KdTree,
+    crews: Ints,
+    gaussian: bool,
+    radii: Floats,
+    rho: Floats,
 ) -> None:
     columns = np.zeros((_PACKETS, tree.values.shape[1], WIDTH))
     totals, reach = np.empty((_PACKETS, WIDTH)), np.empty((_PACKETS, WIDTH))
@@ -103,7 +104,7 @@ def _measure_crews(
 
 
 @inner_kernel
-def _walk(tree: Tree, crew: _Crew, values: Floats, guide: int, gaussian: bool, scale: float) -> None:
+def _walk(tree: KdTree, crew: _Crew, values: Floats, guide: int, gaussian: bool, scale: float) -> None:
     """Nearest to `values[guide]` first, since a large term puts the small ones out of reach."""
     stack, size = crew.stack, 1
     while size:
@@ -132,7 +133,7 @@ def _walk(tree: Tree, crew: _Crew, values: Floats, guide: int, gaussian: bool, s
 
 
 @inner_kernel
-def _add_leaf(tree: Tree, crew: _Crew, packet: int, leaf: int, gaussian: bool, scale: float) -> None:
+def _add_leaf(tree: KdTree, crew: _Crew, packet: int, leaf: int, gaussian: bool, scale: float) -> None:
     total, reach, zero = load(crew.totals, (packet, 0)), load(crew.reach, (packet, 0)), spread(0.0)
     measure_leaf(tree, crew.columns[packet], ZERO, leaf, zero, crew.distances)
     for place in range(tree.stop[leaf] - tree.start[leaf]):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import kernel
-from dbclust.algorithms.metrics import reduced_distance
+from dbclust.algorithms.distances.metrics import reduced_distance
 from dbclust.algorithms.neighbors.packets import least_in_nodes, push_children
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.algorithms.simd.lanes import (
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, group_at, lane_distances
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
     choose,
     count_lanes,
@@ -33,7 +33,7 @@ class _Marks(NamedTuple):
     most: Floats
 
     @classmethod
-    def on(cls, tree: Tree, values: Floats | Ints) -> "_Marks":
+    def on(cls, tree: KdTree, values: Floats | Ints) -> "_Marks":
         padded = _padded(values)
         return cls(padded, least_in_nodes(tree, padded), -least_in_nodes(tree, -padded))
 
@@ -42,7 +42,7 @@ def _padded(values: Floats | Ints) -> Floats:
     return np.concatenate((values, np.zeros(WIDTH)), dtype=np.float64)
 
 
-def nearest_denser(tree: Tree, ranks: Ints, queries: Tree, query_ranks: Ints) -> tuple[Ints, Floats]:
+def nearest_denser(tree: KdTree, ranks: Ints, queries: KdTree, query_ranks: Ints) -> tuple[Ints, Floats]:
     """The rank of each query's nearest point of lower rank, the lowest if several, and the distance to it.
 
     Where there is none, they are -1 and infinity.
@@ -54,7 +54,7 @@ def nearest_denser(tree: Tree, ranks: Ints, queries: Tree, query_ranks: Ints) ->
     return found
 
 
-def densest_foreign(tree: Tree, limits: Floats, labels: Ints, rho: Floats) -> Floats:
+def densest_foreign(tree: KdTree, limits: Floats, labels: Ints, rho: Floats) -> Floats:
     """For each point, the highest ρ in another cluster within its group's limit, or minus infinity."""
     densest = np.empty(len(labels))
     arguments = (tree, limits, _Marks.on(tree, labels), _Marks.on(tree, rho), densest)
@@ -63,7 +63,7 @@ def densest_foreign(tree: Tree, limits: Floats, labels: Ints, rho: Floats) -> Fl
     return densest
 
 
-def farthest(tree: Tree, queries: Tree, positions: Ints) -> Floats:
+def farthest(tree: KdTree, queries: KdTree, positions: Ints) -> Floats:
     """For some of the queries, the distance to the farthest point of the group."""
     reduced = np.empty(len(positions))
     chunk = _leaves_a_call(tree)
@@ -71,7 +71,7 @@ def farthest(tree: Tree, queries: Tree, positions: Ints) -> Floats:
     return reduced
 
 
-def _leaves_a_call(tree: Tree) -> int:
+def _leaves_a_call(tree: KdTree) -> int:
     """A leaf may meet every point of its group."""
     largest = int((tree.stop - tree.start)[tree.roots].max())
     return max(1, min(256, 2**28 // (largest * (8 + tree.values.shape[1]))))
@@ -79,7 +79,7 @@ def _leaves_a_call(tree: Tree) -> int:
 
 @kernel(_nrt=False)
 def _find_farthest(
-    start: int, stop: int, tree: Tree, queries: Tree, positions: Ints, reduced: Floats
+    start: int, stop: int, tree: KdTree, queries: KdTree, positions: Ints, reduced: Floats
 ) -> None:
     for index in range(start, stop):
         i, most = positions[index], 0.0
@@ -93,8 +93,8 @@ def _find_farthest(
 def _find_denser(
     first: int,
     last: int,
-    tree: Tree,
-    queries: Tree,
+    tree: KdTree,
+    queries: KdTree,
     ranks: _Marks,
     query_ranks: Floats,
     parents: Ints,
@@ -130,7 +130,7 @@ def _find_denser(
 
 @kernel
 def _find_foreign(
-    first: int, last: int, tree: Tree, limits: Floats, labels: _Marks, rho: _Marks, densest: Floats
+    first: int, last: int, tree: KdTree, limits: Floats, labels: _Marks, rho: _Marks, densest: Floats
 ) -> None:
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
     for index in range(first, last):

@@ -6,24 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms import jit
-from dbclust.algorithms.metrics import reduced_radius, true_distances
+from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
 from dbclust.algorithms.neighbors.nearest import nearest_rows
-from dbclust.algorithms.neighbors.tree import Tree, build_tree
-from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups
+from dbclust.algorithms.neighbors.nearest_by_products import WideGroup, is_wide, wide_groups
+from dbclust.algorithms.neighbors.tree import KdTree, build_tree
 from dbclust.algorithms.peaks.density import densities
 from dbclust.algorithms.peaks.graph import densest_foreign, farthest, nearest_denser
+from dbclust.algorithms.peaks.graph_by_products import wide_denser, wide_foreign
 from dbclust.algorithms.peaks.radius import default_radii
-from dbclust.algorithms.peaks.wide import wide_denser, wide_foreign
-from dbclust.algorithms.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.sorting import value_order
-from dbclust.algorithms.subsets import places_in_group, subset, within_groups
+from dbclust.algorithms.primitives import jit
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.sorting import value_order
+from dbclust.algorithms.primitives.subsets import places_in_group, subset, within_groups
 
 CENTER, CORE, HALO = range(3)
 
 
 class _Queries(NamedTuple):
-    tree: Tree
+    tree: KdTree
     rows: Ints  # at each position
 
     @classmethod

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.panels import quick_square
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.literals import ZERO
-from dbclust.algorithms.metrics import is_squared, reduced_distance, true_distances
-from dbclust.algorithms.points import Floats, Ints, Points
-from dbclust.algorithms.quickselect import select
+from dbclust.algorithms.distances.metrics import is_squared, reduced_distance, true_distances
+from dbclust.algorithms.distances.panels import quick_square
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.quickselect import select
 
 DEFAULT_SHARE = 0.02
 MOST_NEIGHBORS = 500  # distinct ones, under the default share

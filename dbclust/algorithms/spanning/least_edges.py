@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.literals import ZERO
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.packets import push_children
-from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, Tree, group_at, lane_distances
-from dbclust.algorithms.points import Floats, Ints
-from dbclust.algorithms.simd.lanes import (
+from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, group_at, lane_distances
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
     choose,
     first_lanes,
@@ -47,7 +47,7 @@ class Forest(NamedTuple):
 
 
 @kernel(_nrt=False)
-def label_nodes(tree: Tree, forest: Forest) -> None:
+def label_nodes(tree: KdTree, forest: Forest) -> None:
     labels = forest.node_component
     for node in range(len(labels) - 1, -1, -1):
         if tree.right[node] != LEAF:
@@ -101,7 +101,7 @@ def consult_lists(start: int, stop: int, listed: Neighbors, forest: Forest) -> N
 
 
 @kernel
-def search_tree(start: int, stop: int, tree: Tree, forest: Forest) -> None:
+def search_tree(start: int, stop: int, tree: KdTree, forest: Forest) -> None:
     """Ask the tree for every point that may hold its component's least edge out, eight points at a time."""
     columns, packet = np.zeros((tree.values.shape[1], WIDTH)), np.zeros((_FLOOR + 1, WIDTH))
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
@@ -140,7 +140,7 @@ def search_tree(start: int, stop: int, tree: Tree, forest: Forest) -> None:
 
 @inner_kernel
 def _search_packet(
-    tree: Tree, forest: Forest, columns: Floats, packet: Floats, stack: Ints, gaps: Floats
+    tree: KdTree, forest: Forest, columns: Floats, packet: Floats, stack: Ints, gaps: Floats
 ) -> None:
     """Each lane's least edge out that is no higher than its _HEIGHT, or else a _FLOOR under them all."""
     own, core = load(packet, (_COMPONENT, 0)), load(packet, (_CORE, 0))

@@ -13,16 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.jit import inner_kernel, kernel
-from dbclust.algorithms.merge_tree import Edges
 from dbclust.algorithms.neighbors.nearest import Neighbors, core_distances_among, k_nearest
+from dbclust.algorithms.neighbors.nearest_by_products import WideGroup, is_wide, wide_groups, wide_k_nearest
 from dbclust.algorithms.neighbors.packets import least_in_nodes
 from dbclust.algorithms.neighbors.shells import shell_core_distances
-from dbclust.algorithms.neighbors.tree import Tree, build_tree
-from dbclust.algorithms.neighbors.wide import WideGroup, is_wide, wide_groups, wide_k_nearest
-from dbclust.algorithms.points import Floats, Ints, Labels, Points
-from dbclust.algorithms.simd.lanes import WIDTH, first_lanes, lanes_below, lowest_lane
-from dbclust.algorithms.spanning.leaf_floors import raise_floors
+from dbclust.algorithms.neighbors.tree import KdTree, build_tree
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.merge_tree import Edges
+from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lanes_below, lowest_lane
+from dbclust.algorithms.spanning.edges_by_products import search_block
+from dbclust.algorithms.spanning.leaf_bounds import raise_floors
 from dbclust.algorithms.spanning.least_edges import (
     UNKNOWN,
     Forest,
@@ -31,7 +32,6 @@ from dbclust.algorithms.spanning.least_edges import (
     search_tree,
     under_ceilings,
 )
-from dbclust.algorithms.spanning.wide import search_block
 
 _LEAST, _TARGET, _NUMBER, _SIZE = range(4)  # what a round keeps for each component
 _LEAST_ROWS_FOR_LEAVES, _LEAST_MEAN_SIZE = (
@@ -43,7 +43,7 @@ _LEAST_ROWS_FOR_LEAVES, _LEAST_MEAN_SIZE = (
 class Neighborhoods(NamedTuple):
     """What the rounds start from, by position in `tree`. Nothing past `limit` is looked at."""
 
-    tree: Tree
+    tree: KdTree
     wide: list[WideGroup]  # empty unless products take the tree's place
     listed: Neighbors
     core: Floats
@@ -94,7 +94,7 @@ def forest_bytes(points: Points, min_pts: int) -> int:
     )
 
 
-def edges_between(points: Points, tree: Tree, first_rows: Labels, apart: float) -> Edges:
+def edges_between(points: Points, tree: KdTree, first_rows: Labels, apart: float) -> Edges:
     """The rest of one group's minimum tree, given each row's part, where parts are more than `apart` apart."""
     count = len(first_rows)
     numbers = np.cumsum(first_rows == np.arange(count)) - 1
@@ -215,7 +215,7 @@ def _join(rows: Ints, forest: Forest, edges: Edges, made: int, scratch: Ints) ->
 
 
 @kernel(_nrt=False)
-def _find_largest(tree: Tree, component: Ints, sizes: Ints, largest: Ints) -> None:
+def _find_largest(tree: KdTree, component: Ints, sizes: Ints, largest: Ints) -> None:
     """In each group, among the components of a few points: one large enough to matter is seldom missed."""
     for group in range(len(largest)):
         start, stop, most = tree.start[tree.roots[group]], tree.stop[tree.roots[group]], 1

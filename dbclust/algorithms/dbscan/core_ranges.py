@@ -1,0 +1,75 @@
+"""Whether a range of positions holds any core points, and whether they are all in one cluster.
+
+A walk asks this of the same long ranges again and again, so answers are kept, as runs that start at every eighth
+position. Clusters only grow, so a run stays true, and threads may overwrite each other's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust.algorithms.dbscan.forest import find
+from dbclust.algorithms.neighbors.tree import SPAN
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import NOISE, Ints
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lanes_equal, lowest_lane
+
+MIXED = -2
+
+_LONG_RANGE = 8 * WIDTH
+_RUNS_A_RANGE = 5  # the next range on a grid starts a little further on
+
+
+class CoreRanges(NamedTuple):
+    """Run r starts at position `WIDTH * r`."""
+
+    next_core: Ints  # the first core point from there on
+    stop: Ints  # the core points from there to here are in one cluster
+
+
+def find_runs(parent: Ints) -> CoreRanges:
+    next_core = np.empty((len(parent) - SPAN) // WIDTH + 1, np.int64)
+    _find_next_core(parent, next_core)
+    return CoreRanges(next_core, next_core.copy())
+
+
+@kernel(_nrt=False)
+def _find_next_core(parent: Ints, next_core: Ints) -> None:
+    found = len(parent)
+    for run in range(len(next_core) - 1, -1, -1):
+        core = core_lanes(parent, WIDTH * run, len(parent))
+        found = next_core[run] = WIDTH * run + lowest_lane(core) if core else found
+
+
+@inner_kernel
+def core_lanes(parent: Ints, first: int, stop: int) -> int:
+    return int(~lanes_equal(parent, first, NOISE) & first_lanes(stop - first))
+
+
+@inner_kernel
+def common_root(parent: Ints, runs: CoreRanges, start: int, end: int) -> int:
+    """The cluster of all the range's core points: NOISE if there are none, MIXED if not yet one."""
+    root, block, is_long = NOISE, start, end - start > _LONG_RANGE
+    known = NOISE  # the last parent that led to the root
+    while block < end:
+        first, step, run = block, WIDTH, block // WIDTH
+        if is_long and block % WIDTH:
+            step -= block % WIDTH
+        elif is_long and runs.stop[run] >= block + 2 * WIDTH:  # its first core point speaks for the run
+            first, step = min(runs.next_core[run], end), (runs.stop[run] - block) // WIDTH * WIDTH
+        core = core_lanes(parent, first, end)
+        others = core & ~lanes_equal(parent, first, root) & ~lanes_equal(parent, first, known)
+        while others:
+            known = parent[np.uint64(first + lowest_lane(others))]
+            found = find(parent, known)
+            if root != NOISE and found != root:
+                break
+            root, others = found, others & (others - 1) & ~lanes_equal(parent, first, known)
+        if others:
+            root = MIXED
+            break
+        block += step
+    if is_long:
+        for run in range((start + WIDTH - 1) // WIDTH, start // WIDTH + _RUNS_A_RANGE):
+            runs.stop[run] = max(runs.stop[run], min(block, end))
+    return root

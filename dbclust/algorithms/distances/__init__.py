@@ -1,0 +1,1 @@
+"""The metrics, and the kernels that measure them."""

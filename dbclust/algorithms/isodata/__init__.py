@@ -1,0 +1,1 @@
+"""ISODATA: `method` runs it, and `steps` has the steps of a round."""

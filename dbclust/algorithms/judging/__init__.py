@@ -1,1 +1,0 @@
-"""Measures of a clustering, and the curves from which parameters are chosen."""

@@ -1,0 +1,303 @@
+"""FasterPAM (Schubert and Rousseeuw, 2021): swap a medoid for another row whenever that lowers the total.
+
+One pass over the rows prices eight candidates against every medoid. No distance matrix is kept.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust import runtime
+from dbclust.algorithms.centers.screen import HUGE, ROUNDING, TINY
+from dbclust.algorithms.distances.metrics import COSINE, EUCLIDEAN, HAVERSINE, is_squared, true_distance
+from dbclust.algorithms.distances.panels import panel_count, panel_distances, put_in_panel, scan_panels
+from dbclust.algorithms.primitives.blas import serial_blas
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.primitives.segments import TASK_WORK, plain_int, run_groups, sizes_of
+from dbclust.algorithms.primitives.simd.lane_math import load_singles, smallest, square_root
+from dbclust.algorithms.primitives.simd.lanes import (
+    WIDTH,
+    Lanes,
+    choose,
+    lane,
+    load,
+    lowest_lane,
+    spread,
+    store,
+)
+from dbclust.algorithms.primitives.simd.singles import Singles
+
+# A swap must gain more than rounding could, as a share of the total.
+_LEAST_GAIN = 1e-12
+_PANELS_IN_A_BATCH = 64
+_LEAST_WIDTH_FOR_PRODUCTS = 48
+
+
+class _Search(NamedTuple):
+    """For each row: its medoid, the distances to that one and to the next, and the next one's reduced."""
+
+    medoid_panels: Floats
+    labels: Ints
+    first: Floats
+    second: Floats
+    reach: Floats
+    total: Floats
+
+
+class _Prices(NamedTuple):
+    """The candidates, and what the rows of each medoid would lose with it: by candidate, and under all.
+
+    hopeful: the medoids whose rows are measured even where there are bounds.
+    """
+
+    candidates: Floats
+    losses: Floats
+    common_losses: Floats
+    hopeful: Flags
+
+
+class _Bounds(NamedTuple):
+    """At most the reduced distances from each row to some panels, in that `unit`. There may be no rows."""
+
+    squares: Singles
+    unit: float
+
+
+_NO_BOUNDS = _Bounds(np.empty((0, 0), np.float32), 0.0)
+
+
+class _Products:
+    """Bounds from matrix products in single precision. They only spare rows an exact price."""
+
+    def __init__(self, points: Points) -> None:
+        centered = points.values - np.median(points.values[:: len(points.values) // 16], axis=0)
+        extent = float(np.clip(np.median(np.abs(centered).max(axis=1)), 1e-130, 1e130))
+        centered /= extent
+        with np.errstate(over="ignore"):
+            squares = np.einsum("ij,ij->i", centered, centered)
+        width, has_bounds = centered.shape[1], squares < HUGE
+        self._rows, self._unit = np.zeros((len(centered), width + 2), np.float32), extent**2
+        self._rows[has_bounds, :width], self._rows[has_bounds, -1] = centered[has_bounds], 1.0
+        self._rows[has_bounds, -2] = squares[has_bounds] * (1 - (width + 16) * ROUNDING) - TINY
+
+    def to_panels(self, panels: Ints) -> _Bounds:
+        others = self._rows.take((panels[:, None] * WIDTH + np.arange(WIDTH)).ravel(), axis=0, mode="clip")
+        others = np.column_stack([-2 * others[:, :-2], others[:, -1], others[:, -2]])
+        with serial_blas():
+            return _Bounds(self._rows @ others.T, self._unit)
+
+
+def _room(rows: int, k: int, width: int) -> tuple[_Search, _Prices]:
+    panels = np.full((-(-k // WIDTH), width, WIDTH), np.inf)
+    search = _Search(
+        panels, np.empty(rows, np.int64), np.empty(rows), np.empty(rows), np.empty(rows), np.zeros(1)
+    )
+    return search, _Prices(
+        np.empty((1, width, WIDTH)), np.empty((k, WIDTH)), np.empty(k), np.empty(k, np.bool_)
+    )
+
+
+def swap_until_best(points: Points, medoids: Floats, max_iter: int) -> Floats:
+    """Improve `medoids`, (groups, k, d), in place, over distinct rows in value order. Returns the totals."""
+    (groups, k, width), sizes = medoids.shape, sizes_of(points.bounds)
+    totals, work = np.empty(groups), sizes * sizes * (width + k + 8)
+    small = work <= 8 * TASK_WORK
+
+    def run_small(first: int, last: int) -> None:
+        room = _room(int(sizes[first:last].max()), k, width)
+        _run_groups(first, last, points, small, medoids, *room, _NO_BOUNDS, max_iter, totals)
+
+    if small.any():
+        run_groups(run_small, work * small)
+    for group in np.flatnonzero(~small).tolist():
+        totals[group] = _run_large(points.group(group), medoids[group], max_iter)
+    return totals
+
+
+def _run_large(points: Points, medoids: Floats, max_iter: int) -> float:
+    """Threads price a batch of panels. Those that promise a gain are priced again, in turn, and swapped."""
+    (count, width), k = points.values.shape, len(medoids)
+    search, prices = _room(count, k, width)
+    _start(points, medoids, search, prices)
+    order = np.random.default_rng(0).permutation(-(-count // WIDTH))
+
+    products = _Products(points) if is_squared(points.metric) and width >= _LEAST_WIDTH_FOR_PRODUCTS else None
+    chunk = _PANELS_IN_A_BATCH // (2 if products else 8)
+
+    def price(start: int, stop: int, panels: Ints) -> tuple[_Bounds, list[float]]:
+        own, changes = _room(0, k, width)[1], []
+        bounds = products.to_panels(panels[start:stop]) if products else _NO_BOUNDS
+        for place, panel in enumerate(panels[start:stop].tolist()):
+            runtime.checkpoint()
+            changes.append(_price(points, panel, search, own, bounds, place)[0])
+        return bounds, changes
+
+    batches, quiet = np.array_split(order, -(-len(order) // _PANELS_IN_A_BATCH)), 0
+    with runtime.stage("swapping medoids", 4 * len(batches)) as report:
+        for turn in range(max_iter * len(batches)):
+            panels = batches[turn % len(batches)]
+            priced = runtime.run_chunks(price, len(panels), panels, chunk=chunk)
+            changes = np.concatenate([own for _, own in priced])
+            quiet += 1
+            for place in np.argsort(changes, kind="stable")[: np.count_nonzero(changes < 0)].tolist():
+                runtime.checkpoint()
+                if _try_swap(
+                    points,
+                    int(panels[place]),
+                    medoids,
+                    search,
+                    prices,
+                    priced[place // chunk][0],
+                    place % chunk,
+                ):
+                    quiet = 0
+            if quiet == len(batches):
+                break
+            report(turn < 4 * len(batches))
+    return float(search.total[0])
+
+
+@kernel(_nrt=False)
+def _run_groups(
+    first: int,
+    last: int,
+    points: Points,
+    small: Flags,
+    medoids: Floats,
+    search: _Search,
+    prices: _Prices,
+    no_bounds: _Bounds,
+    max_iter: int,
+    totals: Floats,
+) -> None:
+    for group in range(first, last):
+        if small[group]:
+            start, stop = points.bounds[group], points.bounds[group + 1]
+            own = Points(points.values[start:stop], points.weights[start:stop], points.metric, points.bounds)
+            _start(own, medoids[group], search, prices)
+            panels, turn, quiet = panel_count(stop - start), 0, 0
+            while quiet < panels and turn // panels < max_iter:
+                # A prime stride visits every panel, and does not creep along the sorted rows.
+                panel = turn * 7919 % panels
+                quiet = (
+                    0
+                    if _try_swap(own, panel, medoids[group], search, prices, no_bounds, panel)
+                    else quiet + 1
+                )
+                turn += 1
+            totals[group] = search.total[0]
+
+
+@inner_kernel
+def true_lanes(metric: int, reduced: Lanes) -> Lanes:
+    if metric == EUCLIDEAN:
+        return square_root(reduced)
+    if metric == COSINE:
+        return reduced * spread(0.5)
+    if metric == HAVERSINE:
+        for place in range(WIDTH):
+            reduced = choose(1 << place, spread(true_distance(metric, lane(reduced, place))), reduced)
+    return reduced
+
+
+@kernel(_nrt=False)
+def _start(points: Points, medoids: Floats, search: _Search, prices: _Prices) -> None:
+    for medoid in range(len(medoids)):
+        put_in_panel(search.medoid_panels, medoid, medoids, medoid)
+    for slot in range(WIDTH):
+        put_in_panel(prices.candidates, slot, medoids, plain_int(0))
+    for row in range(len(points.values)):
+        search.reach[row] = np.inf
+    _reassign(points, search, prices.candidates)
+
+
+@kernel(_nrt=False)
+def _reassign(points: Points, search: _Search, changed: Floats) -> None:
+    """Look again at the rows that have one of the panel `changed` as near as their second medoid."""
+    values, weights, metric, _ = points
+    panels, only, total = search.medoid_panels, plain_int(0), 0.0
+    for row in range(len(values)):
+        if panel_distances(metric, values, row, changed, only) <= spread(search.reach[row]):
+            search.labels[row], first, second = scan_panels(metric, values, row, panels, only, len(panels))
+            search.first[row], search.second[row] = (
+                true_distance(metric, first),
+                true_distance(metric, second),
+            )
+            search.reach[row] = second
+        total += weights[row] * search.first[row]
+    search.total[0] = total
+
+
+@kernel(_nrt=False)
+def _price(
+    points: Points, panel: int, search: _Search, prices: _Prices, bounds: _Bounds, place: int
+) -> tuple[float, int, int]:
+    """The best swap for one of the panel's eight rows: its change to the total, the medoid and the row.
+
+    With bounds, whose panel at `place` is this one, a first turn finds the medoids that a swap might gain by.
+    The change is exact if it is a gain.
+    """
+    values = points.values
+    candidates, losses, common_losses, hopeful = prices
+    for slot in range(WIDTH):
+        put_in_panel(candidates, slot, values, min(panel * WIDTH + slot, len(values) - 1))
+    best, best_medoid, best_slot = np.inf, 0, 0
+    for turn in range(0 if len(bounds.squares) else 1, 2):
+        gains, best = _add_up_changes(points, search, prices, bounds, place, turn == 1), np.inf
+        for medoid in range(len(losses)):
+            changes = gains + load(losses, (medoid, 0)) + spread(common_losses[medoid])
+            hopeful[medoid] = not smallest(changes) > 0
+            if smallest(changes) < best:
+                best, best_medoid = smallest(changes), medoid
+                best_slot = lowest_lane(changes == spread(best))
+        if best > 0:
+            break
+    return best, best_medoid, min(panel * WIDTH + best_slot, len(values) - 1)
+
+
+@inner_kernel
+def _add_up_changes(
+    points: Points, search: _Search, prices: _Prices, bounds: _Bounds, place: int, measures: bool
+) -> Lanes:
+    """Fill in the losses, and return each candidate's gains."""
+    values, weights, metric, _ = points
+    candidates, losses, common_losses, hopeful = prices
+    gains = zero = spread(0.0)
+    for medoid in range(len(losses)):
+        store(losses, (medoid, 0), zero)
+        common_losses[medoid] = 0.0
+    for row in range(len(values)):
+        medoid, reduced, matters = search.labels[row], zero, measures
+        if len(bounds.squares):
+            reduced = max(load_singles(bounds.squares, (row, place * WIDTH)), zero) * spread(bounds.unit)
+            matters = measures and (
+                hopeful[medoid] or (true_lanes(metric, reduced) <= spread(search.first[row])) != 0
+            )
+        if matters:
+            reduced = panel_distances(metric, values, row, candidates, plain_int(0))
+        if reduced < spread(search.reach[row]):
+            distance = min(true_lanes(metric, reduced), spread(search.second[row]))
+            change = (distance - spread(search.first[row])) * spread(weights[row])
+            gains = gains + min(change, zero)
+            store(losses, (medoid, 0), load(losses, (medoid, 0)) + max(change, zero))
+        else:
+            common_losses[medoid] += (search.second[row] - search.first[row]) * weights[row]
+    return gains
+
+
+@kernel(_nrt=False)
+def _try_swap(
+    points: Points, panel: int, medoids: Floats, search: _Search, prices: _Prices, bounds: _Bounds, place: int
+) -> bool:
+    change, medoid, row = _price(points, panel, search, prices, bounds, place)
+    if not change < -_LEAST_GAIN * search.total[0]:
+        return False
+    for slot in range(WIDTH - 1):
+        put_in_panel(prices.candidates, slot, medoids, medoid)
+    put_in_panel(prices.candidates, plain_int(WIDTH - 1), points.values, row)
+    put_in_panel(search.medoid_panels, medoid, points.values, row)
+    for feature in range(medoids.shape[1]):
+        medoids[medoid, feature] = points.values[row, feature]
+    _reassign(points, search, prices.candidates)
+    return True

@@ -1,0 +1,1 @@
+"""The places where a call can run. No engine imports another."""

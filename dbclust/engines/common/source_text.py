@@ -1,0 +1,43 @@
+"""What the text given as a source means: a query, or a name that may be a file's path."""
+
+import re
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from dbclust.functions.registry import all_functions
+
+_QUERY = re.compile(
+    r"""(\s|\(|--[^\n]*\n|/\*.*?\*/)*+((select|from)[\s(*'"]|with\s.*\bas\b.*\(|values\s*\(
+    |(un)?pivot\s.*\son\s)""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+
+_CALL = re.compile(r"\s*(?:(read_\w+)\s*\(|(?:dbclust\.)?(\w+)\(.*\)\s*$)", re.IGNORECASE | re.DOTALL)
+
+
+def is_query(source: str) -> bool:
+    return bool(_QUERY.match(source) or _is_call(source))
+
+
+def as_query(source: str) -> str:
+    return f"FROM {source}" if _is_call(source) else source
+
+
+def _is_call(source: str) -> bool:
+    """Of a reader or of one of our functions. Any other, such as `sales(2024)`, may be a table's name."""
+    call = _CALL.match(source)
+    return call is not None and bool(call[1] or call[2].lower() in all_functions())
+
+
+def name_parts(source: str) -> list[str]:
+    """Text that is no SQL name is taken whole. DuckDB reads a name that no table has as a file's path."""
+    try:
+        table = exp.to_table(source, dialect="duckdb")
+    except (SqlglotError, ValueError):
+        return [source]
+    parts = table.parts
+    is_name = all(isinstance(part, exp.Identifier) for part in parts) and len(parts) <= 3
+    if is_name and ".".join(part.sql("duckdb", comments=False) for part in parts) == source.strip():
+        return [part.name for part in parts]
+    return [source]

@@ -1,0 +1,111 @@
+"""What labelling will read and change in a table. All that can be refused is refused here, before any work."""
+
+from typing import NamedTuple
+
+from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn, mark
+from dbclust.engines.duckdb.templates import identifier, literal
+from dbclust.functions.calls import Call
+from dbclust.functions.declarations import Method, Output
+from dbclust.functions.options import Column, Names
+from dbclust.functions.registry import all_methods
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
+
+# The other types that hold each label type's values, so that a column of one can stay as it is.
+_WIDER = {"INTEGER": ("BIGINT", "HUGEINT", "DOUBLE"), "BIGINT": ("HUGEINT", "DOUBLE")}
+
+
+class Changes(NamedTuple):
+    """read: the columns that the method sees. ignored: labels among them, which are no default features.
+    written: the columns to fill. values: what with, as SQL over the method's result.
+    emptied: an earlier method's, which DuckDB cannot drop.
+    statements: those that make the columns ready.
+    """
+
+    read: list[TableColumn]
+    ignored: list[str]
+    written: list[str]
+    values: list[str]
+    emptied: list[str]
+    statements: list[str]
+
+
+def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
+    method, output = call.function, call["output"]
+    assert isinstance(method, Method)
+    written = method.added_names(output)
+    if output.lower() == "rowid":
+        raise ArgumentError("output cannot be 'rowid', which DuckDB uses itself. Choose another name.")
+    overwritten = [column for name in written if (column := table.get(name))]
+    stale = [c for c in table.columns if c.owner == output.lower() and c not in overwritten]
+    for column in overwritten:
+        _check_overwritable(column, output, replace)
+    _check_unread(call, overwritten + stale)
+
+    alter = f"ALTER TABLE {table.sql}"
+    statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if not c.is_fixed]
+    for name, type_ in zip(written, ["INTEGER", *map(_stored_type, method.outputs)], strict=True):
+        if (column := table.get(name)) is None:
+            statements.append(f"{alter} ADD COLUMN {identifier(name)} {type_}")
+        elif column.type != type_ and not column.is_fixed:
+            statements.append(f"{alter} ALTER COLUMN {identifier(name)} TYPE {type_} USING NULL")
+        elif column.type not in (type_, "VARCHAR", *_WIDER.get(type_, ())):
+            raise ArgumentError(
+                f"{show(column.name)} is {column.type}, and an index or constraint keeps it from becoming "
+                f"{type_}. Choose another name, as in output := 'segment'."
+            )
+        statements.append(f"COMMENT ON COLUMN {table.sql}.{identifier(name)} IS {literal(mark(call, name))}")
+
+    read = [column for column in table.columns if column not in overwritten + stale]
+    ignored = [column.name for column in read if column.is_label]
+    emptied = [column.name for column in stale if column.is_fixed]
+    return Changes(read, ignored, written, _stored_values(method, output), emptied, statements)
+
+
+def _stored_type(output: Output) -> str:
+    """An enum has every method's words, so that another method can fill a column that cannot be retyped."""
+    if not output.choices:
+        return output.type
+    namesakes = [o for method in all_methods().values() for o in method.outputs if o.name == output.name]
+    return f"ENUM({', '.join(map(literal, dict.fromkeys(word for o in namesakes for word in o.choices)))})"
+
+
+def _stored_values(method: Method, output: str) -> list[str]:
+    """The select list that takes the method's columns to their stored types."""
+    label, *others = map(identifier, method.added_names(output))
+    return [
+        label,
+        *(_stored_value(column, name) for column, name in zip(method.outputs, others, strict=True)),
+    ]
+
+
+def _stored_value(output: Output, name: str) -> str:
+    if not output.choices:
+        return name
+    # By position: a cast between enums looks up each row's word.
+    return f"({literal(list(output.choices))}::{_stored_type(output)}[])[enum_code({name}) + 1] AS {name}"
+
+
+def _check_overwritable(column: TableColumn, output: str, replace: bool) -> None:
+    other_name = f"output := {show('segment' if output.lower() != 'segment' else 'segment_2')}"
+    if column.is_generated:
+        raise ArgumentError(
+            f"{show(column.name)} is a generated column. Choose another name, as in {other_name}."
+        )
+    if column.owner != output.lower() and not replace:
+        raise ArgumentError(
+            f"the table has a column {show(column.name)} that an earlier run with this output did not write. "
+            f"Choose another name, as in {other_name}, or overwrite it with replace=True "
+            "(--replace on the command line)."
+        )
+
+
+def _check_unread(call: Call, lost: list[TableColumn]) -> None:
+    for option, named in (call.given_as(Names) | call.given_as(Column)).items():
+        names = {name.lower() for name in ([named] if isinstance(named, str) else named)}
+        for column in lost:
+            if option != "exclude" and column.name.lower() in names:
+                raise ArgumentError(
+                    f"{option} names {show(column.name)}, which this run would replace. Write the new labels "
+                    "under another name, as in output := 'subcluster'."
+                )

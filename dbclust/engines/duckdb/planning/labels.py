@@ -1,0 +1,30 @@
+"""The plan of a method: every source row, then its labels."""
+
+from dbclust.engines.duckdb.planning.inputs import output_value
+from dbclust.engines.duckdb.planning.steps import answer_steps, is_stored_table
+from dbclust.engines.duckdb.templates import identifier, render
+from dbclust.execution.request import Request
+from dbclust.execution.result_columns import result_names
+from dbclust.features.schema import alias
+
+
+def plan(request: Request) -> str:
+    is_stored = is_stored_table(request)
+    keeps_order = is_stored or request.settings["preserve_insertion_order"]
+    return render(
+        "labels",
+        steps=answer_steps(request, "max(row_id) + 1 - count(*)" if is_stored else "0"),
+        columns=result_columns(request),
+        row_key="row_id" if is_stored else "row_no",
+        lines_up_with="<=" if is_stored else "=",
+        ordering="" if keeps_order else "ORDER BY row_no ASC",
+    )
+
+
+def result_columns(request: Request) -> str:
+    """The select list over `numbered` and `answer`."""
+    method, source = request.call.function, request.schemas["source"].columns
+    values = [f"numbered.{alias(column)}" for column in source] + ["answer.cluster"]
+    values += [output_value(output, f"answer.{identifier(output.name)}") for output in method.outputs]
+    named = zip(values, result_names(request), strict=True)
+    return ", ".join(f"{value} AS {identifier(name)}" for value, name in named)

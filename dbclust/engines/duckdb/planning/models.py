@@ -1,0 +1,98 @@
+"""The plans of `cluster_model` and `cluster_predict`."""
+
+from dbclust.engines.duckdb.planning.inputs import udf_inputs
+from dbclust.engines.duckdb.planning.labels import result_columns
+from dbclust.engines.duckdb.planning.planner import relation_name
+from dbclust.engines.duckdb.planning.steps import answer_steps
+from dbclust.engines.duckdb.templates import identifier, literal, render
+from dbclust.execution.request import Request
+from dbclust.features.schema import Schema, SourceColumn, alias
+from dbclust.models.key_types import key_casts, stored_type
+from dbclust.models.signature import LIST, NUMBER, Signature, signature_in
+
+_VARIANTS_OF_E_ACUTE = "(chr(201), 'e', 'e' || chr(769))"
+
+
+def plan_model(request: Request) -> str:
+    signature, partition = Signature.of(request.call, request.selection), request.selection.partition
+    key_names = [identifier(name) for name in signature.key_columns]
+    keys = (_stored(f"group_row.{alias(column)}", column) for column in partition)
+    picks = {NUMBER: "numbers[{}][1]", LIST: "numbers[{}]"}
+    center = {
+        name: "answer.center." + picks.get(form, "words[{}]").format(place)
+        for place, (name, form) in enumerate(signature.features.items(), 1)
+    }
+    fields = {field: _struct(dict.fromkeys(names, "true")) for field, names in signature.as_struct().items()}
+    summed = {
+        name: "NULL" if name == "checksum" else f"fitted.{identifier(name)}" for name in signature.columns
+    }
+    return render(
+        "model",
+        steps=answer_steps(request),
+        keys="".join(f"{key} AS {name}, " for key, name in zip(keys, key_names, strict=True)),
+        center=_struct(center),
+        signature=_struct(fields),
+        joins="JOIN numbered AS group_row ON group_row.row_no = answer.group_row" if partition else "",
+        row=_struct(summed),
+        ordering=", ".join(f"{name} ASC NULLS LAST" for name in (*key_names, "cluster")),
+    )
+
+
+def plan_prediction(request: Request) -> str:
+    model, source = request.schemas["model"], request.schemas["source"]
+    return render(
+        "predict",
+        request=literal(request.text),
+        model=relation_name("model"),
+        row=model_row(model),
+        source=relation_name("source"),
+        aliases=", ".join(map(alias, source.columns)),
+        inputs=", ".join([*udf_inputs(request)[0], *source_keys(source, model)]),
+        columns=result_columns(request),
+    )
+
+
+def request_with_starts(request: Request) -> str:
+    """For `init := 'model'`: an expression over `numbered` for the request with the model's centres in it."""
+    model, partition = request.schemas["init"], request.selection.partition
+    keys = source_keys(request.schemas["source"], model)
+    fields = {"code": "code"} | {f"key{place}": key for place, key in enumerate(keys)}
+    groups = (
+        render("group_keys", group=_struct(fields), keys=", ".join(map(alias, partition))) if keys else "NULL"
+    )
+    pieces = {"row": model_row(model), "model": relation_name("init"), "groups": groups}
+    return render("starts", request=literal(request.text), **pieces)
+
+
+def model_row(model: Schema) -> str:
+    """A struct of the format's columns, from a relation called `model`."""
+    signature = signature_in(model)
+    row = {name: f"model.{identifier(name)}" for name in signature.columns}
+    return _struct(
+        row | {name: _stored(row[name], model.find(name, "model")) for name in signature.key_columns}
+    )
+
+
+def source_keys(source: Schema, model: Schema) -> list[str]:
+    keys = []
+    for (column, type_), stored in zip(
+        key_casts(source, model), signature_in(model).key_columns, strict=True
+    ):
+        if column.kind == "text" and type_ == "VARCHAR":
+            names = {
+                "name": identifier(column.name),
+                "stored": identifier(stored),
+                "source": relation_name("source"),
+            }
+            keys.append(render("spelling", key=alias(column), variants=_VARIANTS_OF_E_ACUTE, **names))
+        else:
+            keys.append(f"TRY_CAST({alias(column)} AS {type_})" if type_ else alias(column))
+    return keys
+
+
+def _stored(value: str, key: SourceColumn) -> str:
+    return f"{value}::{stored_type(key)}"
+
+
+def _struct(fields: dict[str, str]) -> str:
+    return "{" + ", ".join(f"{literal(name)}: {value}" for name, value in fields.items()) + "}"

@@ -1,0 +1,81 @@
+"""The planner's two steps, both run while DuckDB binds the caller's statement.
+
+The first checks the arguments and has DuckDB bind the source. The second knows the source's columns, and
+writes the plan. `sql/bind.sql` shows how the one leads to the other.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from dbclust.engines.common.source_text import name_parts
+from dbclust.engines.duckdb.planning.sources import may_be_table, relation_sql
+from dbclust.engines.duckdb.templates import identifier, literal, render
+from dbclust.execution.request import read_request
+from dbclust.functions.declarations import FunctionKind, load
+from dbclust.functions.options import Relation
+from dbclust.runtime.messages import speaking_for
+
+# Each is a function from a `Request` to SQL, imported when it is first needed.
+_PLANS = {
+    FunctionKind.LABELS: "dbclust.engines.duckdb.planning.labels:plan",
+    FunctionKind.REPORT: "dbclust.engines.duckdb.planning.reports:plan",
+    FunctionKind.FEATURE_REPORT: "dbclust.engines.duckdb.planning.feature_report:plan",
+    FunctionKind.MODEL: "dbclust.engines.duckdb.planning.models:plan_model",
+    FunctionKind.PREDICTION: "dbclust.engines.duckdb.planning.models:plan_prediction",
+    FunctionKind.GRID_INDEX: "dbclust.engines.duckdb.grid.building:plan",
+    FunctionKind.GRID_SEARCH: "dbclust.engines.duckdb.grid.searching:plan",
+}
+
+
+def relation_name(option: str) -> str:
+    """The CTE by which a plan reads the relation that an option names."""
+    return f"__dbclust_{option}"
+
+
+@lru_cache(maxsize=64)
+def bind_relations(call_json: str) -> str:
+    request = read_request(call_json)
+    relations = request.call.given_as(Relation)
+    probes = [render("probe", option=literal(option), relation=relation_name(option)) for option in relations]
+    if may_be_table(source := relations.get("source", "")):
+        probes = _storage_probe(source, request.settings["database"]) + probes
+    return render(
+        "bind",
+        relations=", ".join(
+            f"{relation_name(option)} AS NOT MATERIALIZED (FROM {relation_sql(source)})"
+            for option, source in relations.items()
+        ),
+        # Binding one relation may plan a nested call, so all are bound before the first is described.
+        bound=", ".join(f"(FROM {relation_name(option)}) AS {option}_bound" for option in relations),
+        probes=", ".join(probes),
+        call=literal(call_json),
+    )
+
+
+def _storage_probe(source: str, database: str | None) -> list[str]:
+    """Empty for a table that is named like a database or schema, which would make the probe ambiguous."""
+    *qualifiers, table = name_parts(source)
+    schema = qualifiers[-1] if qualifiers and qualifiers[-1] != database else "main"
+    places = {"temp": "main"} | ({database: schema} if database else {})
+    if table.lower() in (name.lower() for place in places.items() for name in place):
+        return []
+    paths = [[identifier(part) for part in (*place, table)] for place in places.items()]
+    rowid_types = ", ".join(f"typeof({'.'.join(path)}.rowid)" for path in paths)
+    stand_ins = ", ".join(f"(SELECT {{{c}: {{rowid: ''}}}} AS {b}) AS {a}" for a, b, c in paths)
+    return [render("probe_storage", table=relation_sql(source), rowid_types=rowid_types, stand_ins=stand_ins)]
+
+
+def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], **seen: bool) -> str:
+    """`seen` are further settings, which only binding has shown."""
+    fields = json.loads(call_json)
+    fields["settings"] |= seen
+    return _write_plan(json.dumps(fields | {"schemas": schemas}))
+
+
+@lru_cache(maxsize=64)
+def _write_plan(request_json: str) -> str:
+    request = read_request(request_json)
+    with speaking_for(request.call.function.name):
+        plan: str = load(_PLANS[request.call.function.kind])(request)
+    return plan

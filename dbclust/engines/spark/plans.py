@@ -1,0 +1,110 @@
+"""From a checked call to its DataFrame. There is a plan for each kind of function that Spark serves."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
+from dbclust.engines.spark import models
+from dbclust.engines.spark.answers import answer_rows, labelled_rows
+from dbclust.engines.spark.columns import answer_schema, output_value, type_name
+from dbclust.engines.spark.engine import Engine
+from dbclust.engines.spark.source import hold_source
+from dbclust.execution.request import Request, read_request
+from dbclust.execution.result_columns import described_columns, report_columns, result_names
+from dbclust.features.schema import SourceColumn, alias
+from dbclust.functions.declarations import Function, FunctionKind, Output
+from dbclust.runtime.errors import ArgumentError
+
+Frames = Mapping[str, DataFrame]
+
+
+def check_served(function: Function, relations: Collection[str]) -> None:
+    if function.kind not in _PLANS:
+        raise ArgumentError(
+            "it runs on DuckDB only, as the stored grid does. On Spark, dbscan cuts its own tiles, and a WHERE "
+            "clause finds the rows near a point."
+        )
+    if "index" in relations:
+        raise ArgumentError("a stored grid serves DuckDB only. Leave index out: the labels are the same.")
+
+
+def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> DataFrame:
+    """`frames` are the relations that the options name."""
+    schemas = {
+        option: [(field.name, type_name(field.dataType)) for field in frame.schema]
+        for option, frame in frames.items()
+    }
+    fields = {"function": function.name, "arguments": arguments, "settings": {}, "schemas": schemas}
+    request = read_request(json.dumps(fields))
+    engine = Engine(frames["source"].sparkSession, function.name)
+    with engine.running():
+        return _PLANS[function.kind](engine, request, frames)
+
+
+def _plan_labels(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return _with_labels(request, labelled_rows(engine, models.source_to_fit(engine, request, frames)))
+
+
+def _plan_prediction(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return _with_labels(request, models.predicted_rows(engine, request, frames))
+
+
+def _plan_model(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return models.fitted_model(engine, models.source_to_fit(engine, request, frames))
+
+
+def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
+    """A method's result, from the source's columns by position and the struct `answer`."""
+    method, source = request.call.function, request.schemas["source"].columns
+    values = [*map(alias, source), "answer.cluster"]
+    values += [output_value(output, f"answer.{output.name}") for output in method.outputs]
+    return _select(rows, zip(values, result_names(request), strict=True))
+
+
+def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    source, named = hold_source(engine, request, frames["source"]), []
+    looked_up: dict[str, list[SourceColumn]] = {}
+    for name, made_of, pointer in report_columns(request):
+        if isinstance(made_of, Output):
+            named.append((output_value(made_of, f"answer.{name}"), name))
+        else:
+            named.append((f"{pointer}.{alias(made_of)}", name))
+            looked_up.setdefault(pointer, []).append(made_of)
+    rows = answer_rows(engine, source)
+    for pointer, columns in looked_up.items():
+        rows = source.looked_up(rows, pointer, columns)
+    groups = [sql.col(f"group_row.{alias(key)}").asc_nulls_last() for key in request.selection.partition]
+    return _select(rows.orderBy(*groups, "row_no"), named)
+
+
+def _plan_feature_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    """What names and types say of each column, unless the rows say more."""
+    source = hold_source(engine, request, frames["source"])
+    found = {row.row_no: row.answer.asDict() for row in answer_rows(engine, source).collect()}
+    counts = [f"count(*) - count({alias(column)})" for column in request.schemas["source"].columns]
+    [nulls] = source.rows.selectExpr(*counts).collect()
+    rows = []
+    for place, name, _, is_used, reason in described_columns(request):
+        type_ = frames["source"].schema[place].dataType.simpleString()
+        said = {"column_name": name, "column_type": type_, "used": is_used, "reason": reason}
+        seen = {field: value for field, value in found.get(place, {}).items() if value is not None}
+        rows.append(said | {"missing_rows": nulls[place]} | seen)
+    schema = answer_schema({output.name: output.type for output in request.call.function.outputs})
+    return engine.spark.createDataFrame(rows, schema)
+
+
+def _select(rows: DataFrame, values_and_names: Iterable[tuple[str, str]]) -> DataFrame:
+    values, names = zip(*values_and_names, strict=True)
+    return rows.selectExpr(*values).toDF(*names)
+
+
+_PLANS = {
+    FunctionKind.LABELS: _plan_labels,
+    FunctionKind.REPORT: _plan_report,
+    FunctionKind.FEATURE_REPORT: _plan_feature_report,
+    FunctionKind.MODEL: _plan_model,
+    FunctionKind.PREDICTION: _plan_prediction,
+}

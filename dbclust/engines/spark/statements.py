@@ -1,0 +1,173 @@
+"""Running a statement: each call in it becomes a temporary view over that call's plan."""
+
+import logging
+import re
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from pyspark.errors import AnalysisException
+from pyspark.logger import PySparkLogger
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import YearMonthIntervalType
+
+from dbclust.engines.common.python_calls import plain
+from dbclust.engines.common.source_text import as_query, is_query, name_parts
+from dbclust.engines.spark import plans
+from dbclust.engines.spark.columns import identifier
+from dbclust.engines.spark.engine import MEMORY_SETTING
+from dbclust.engines.spark.syntax import Argument, CallSite, defines_a_view, replace_calls
+from dbclust.functions.calls import check_call
+from dbclust.functions.declarations import Function
+from dbclust.functions.options import Relation
+from dbclust.runtime.errors import ArgumentError, DbclustError
+from dbclust.runtime.messages import show, speaking_for
+
+_FILE = re.compile(r"\.(parquet|orc|[ct]sv|json|jsonl|ndjson)(\.(gz|bz2|zst))?/?$", re.IGNORECASE)
+_CSV = {"header": True, "inferSchema": True, "multiLine": True, "escape": '"'}
+_CSV |= {"nanValue": "nan", "positiveInf": "inf", "negativeInf": "-inf"}  # beside Java's own spellings
+_QUOTED_NAME = re.compile(r"((\w+|`([^`]|``)+`)(\.|$))+")
+
+# The shared code gives its advice in DuckDB's terms.
+_IN_SPARK_TERMS = {
+    "half of memory_limit": MEMORY_SETTING,
+    "Raise memory_limit": f"Raise {MEMORY_SETTING}",
+    "USING SAMPLE": "TABLESAMPLE",
+    "FROM read_csv(path, decimal_separator := ',')": "CAST(replace(name, ',', '.') AS DOUBLE)",
+}
+
+
+def run_statement(spark: SparkSession, text: str, args: Mapping[str, Any] | None) -> DataFrame:
+    with Statement(spark, args) as statement:
+        result = statement.run(statement.rewrite(text))
+        if defines_a_view(text):
+            statement.views.clear()
+        return result
+
+
+class Statement:
+    """Drops its views on leaving. A DataFrame holds their plans by then, and outlives them."""
+
+    def __init__(self, spark: SparkSession, args: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(spark, SparkSession) or not hasattr(spark, "sparkContext"):
+            raise ArgumentError(
+                "dbclust.spark takes a SparkSession first, as in dbclust.spark.sql(spark, query). It must be a "
+                "classic one: Spark Connect is not served."
+            )
+        if not isinstance(args, Mapping | None):
+            raise ArgumentError("args must be a dict. Write :name in the query where a value goes.")
+        self._spark, self._args = spark, dict(args or {})
+        self.views: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        for view in self.views:
+            self._spark.catalog.dropTempView(view)
+        if isinstance(error, DbclustError):
+            for duckdb_words, spark_words in _IN_SPARK_TERMS.items():
+                error.args = (str(error).replace(duckdb_words, spark_words),)
+
+    def run(self, text: str) -> DataFrame:
+        return self._spark.sql(text, self._args or None)
+
+    def rewrite(self, text: str, outer_ctes: tuple[str, ...] = ()) -> str:
+        return replace_calls(text, lambda site: self._view_of(site._replace(ctes=outer_ctes + site.ctes)))
+
+    def call(self, function: Function, arguments: Mapping[str, Any], ctes: tuple[str, ...] = ()) -> DataFrame:
+        """An argument may be a DataFrame wherever it may name a table."""
+        frames = {name: value for name, value in arguments.items() if isinstance(value, DataFrame)}
+        values = {name: "DataFrame" if name in frames else plain(value) for name, value in arguments.items()}
+        relations = check_call(function, values).given_as(Relation)
+        with speaking_for(function.name):
+            for name in frames.keys() - relations.keys():
+                raise ArgumentError(f"{name} takes no DataFrame.")
+            plans.check_served(function, relations)
+            read = {name: self._read(text, ctes) for name, text in relations.items() if name not in frames}
+            return plans.run(function, values, frames | read)
+
+    def _view_of(self, site: CallSite) -> str:
+        with speaking_for(site.function.name):
+            named = _by_name(site.function, site.arguments)
+            values = {name: self._value(name, argument) for name, argument in named.items()}
+        name = f"__dbclust_{site.function.name}_{uuid.uuid4().hex}"
+        self.call(site.function, values, site.ctes).createTempView(name)
+        self.views.append(name)
+        return name
+
+    def _value(self, name: str, argument: Argument) -> Any:
+        """Spark evaluates it, on the driver, so that it means what it would anywhere else in the statement."""
+        if argument.is_table:
+            return argument.sql
+        try:
+            with _unlogged():
+                value = self.run(f"SELECT ({argument.sql}\n) FROM VALUES (0)")
+        except AnalysisException as error:
+            raise ArgumentError(
+                f"{name} must be a constant, not {argument.sql}. Put a table's or a column's name in quotes, and "
+                "name an option with := or =>, as in metric := 'cosine'; a single = is a comparison."
+            ) from error
+        if isinstance(value.schema[0].dataType, YearMonthIntervalType):
+            raise ArgumentError(f"{name} is in months or years, whose lengths vary. Give it in days.")
+        return value.collect()[0][0]
+
+    def _read(self, source: str, ctes: tuple[str, ...]) -> DataFrame:
+        if is_query(source):
+            query = self.rewrite(as_query(source).rstrip().rstrip(";"), ctes)
+            return self._select(f"({query}\n)", ctes)
+        is_quoted = "`" in source and _QUOTED_NAME.fullmatch(source)
+        try:
+            with _unlogged():
+                return self._select(
+                    source if is_quoted else ".".join(map(identifier, name_parts(source))), ctes
+                )
+        except AnalysisException as error:
+            if "/" in source or _FILE.search(source):
+                return self._read_files(source)
+            raise ArgumentError(f"Spark cannot read {show(source)}. {error.getMessage()}") from error
+
+    def _select(self, table: str, ctes: tuple[str, ...]) -> DataFrame:
+        for clause in reversed(ctes):
+            table = f"({clause}\nSELECT * FROM {table})"
+        return self.run(f"SELECT * FROM {table}")
+
+    def _read_files(self, path: str) -> DataFrame:
+        """A path with no telling ending is in the session's default format, which is Parquet unless changed."""
+        ending = found[1].lower() if (found := _FILE.search(path)) else None
+        reader = self._spark.read.option("mode", "FAILFAST")
+        try:
+            if ending in ("csv", "tsv"):
+                return reader.options(**_CSV).csv(path, sep="\t" if ending == "tsv" else ",")
+            return reader.load(path, format="json" if ending and "json" in ending else ending)
+        except AnalysisException as error:
+            raise ArgumentError(f"Spark cannot read {show(path)}. {error.getMessage()}") from error
+
+
+def _by_name(function: Function, arguments: Sequence[Argument]) -> dict[str, Argument]:
+    names = [option.name for option in function.all_options]
+    named: dict[str, Argument] = {}
+    for place, argument in enumerate(arguments):
+        if argument.name is None and (place >= len(names) or any(given.name for given in arguments[:place])):
+            raise ArgumentError(f"{argument.sql} needs an option's name before it, as in min_pts := 5.")
+        name = argument.name or names[place]
+        if name in named:
+            raise ArgumentError(f"{name} is given twice. Give it once.")
+        named[name] = argument
+    return named
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """PySpark logs each AnalysisException with its JVM stack, even one that is caught."""
+    logger = PySparkLogger.getLogger("SQLQueryContextLogger")
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)

@@ -1,0 +1,71 @@
+"""A function's answer for a source's rows, as Arrow. Every engine's UDF ends here."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from dbclust.execution.request import Request
+from dbclust.features.rows import SourceRows
+from dbclust.functions.declarations import Function, Method, load
+from dbclust.runtime.messages import speaking_for
+
+_ARROW_TYPES = {
+    "BOOLEAN": pa.bool_(),
+    "TINYINT": pa.int8(),
+    "INTEGER": pa.int32(),
+    "BIGINT": pa.int64(),
+    "DOUBLE": pa.float64(),
+    "VARCHAR": pa.string(),
+}
+
+
+def answer_types(function: Function) -> dict[str, str]:
+    """The answer's columns and their SQL types. A choice travels as its position."""
+    own = {o.name: "TINYINT" if o.choices else o.sent_as or o.type for o in function.outputs}
+    if isinstance(function, Method):
+        return {"cluster": "INTEGER", **own}
+    return {"group_row": "BIGINT", "source_row": "BIGINT", **own}
+
+
+@cache
+def arrow_type(sql_type: str) -> Any:
+    if sql_type in _ARROW_TYPES:
+        return _ARROW_TYPES[sql_type]
+    with duckdb.connect(config={"threads": 1}) as parser:
+        return parser.sql(f"SELECT NULL::{sql_type}").to_arrow_table().schema.types[0]
+
+
+def answer(request: Request, rows: SourceRows) -> dict[str, Any]:
+    function = request.call.function
+    run = load("dbclust.execution.in_memory:label_rows" if isinstance(function, Method) else function.run)
+    with speaking_for(function.name):
+        return to_arrow(run(request, rows), answer_types(function))
+
+
+def to_arrow(columns: Mapping[str, Any], types: Mapping[str, str]) -> dict[str, Any]:
+    """Masked values and NaN become NULL, and so does a column that is left out."""
+    count = len(next(iter(columns.values())))
+    return {
+        name: _to_array(columns[name], arrow_type(type_))
+        if name in columns
+        else pa.nulls(count, arrow_type(type_))
+        for name, type_ in types.items()
+    }
+
+
+def _to_array(column: Any, type_: Any) -> Any:
+    if isinstance(column, pa.Array):
+        return column.cast(type_)
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "iuf":
+        return pa.array(column, type_)
+    values, is_null = np.ma.getdata(column), np.ma.getmask(column)
+    if values.dtype.kind == "f":
+        is_null = is_null | np.isnan(values)
+    validity = pa.py_buffer(np.packbits(~is_null, bitorder="little")) if is_null.any() else None
+    with np.errstate(invalid="ignore"):
+        data = pa.py_buffer(np.ascontiguousarray(values, type_.to_pandas_dtype()))
+    return pa.Array.from_buffers(type_, len(values), [validity, data])

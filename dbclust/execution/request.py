@@ -1,0 +1,46 @@
+"""All that is known of a call before a row is read. It travels from the planner to the UDFs as JSON."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+from dbclust.features.choice import AuxiliaryColumn, Selection, choose_features
+from dbclust.features.schema import Schema, SourceColumn
+from dbclust.functions.calls import Call, check_call
+from dbclust.functions.declarations import load
+from dbclust.functions.registry import find_function
+from dbclust.runtime.messages import speaking_for
+
+
+@dataclass(frozen=True)
+class Request:
+    """text: JSON with `function`, `arguments`, `settings` and, by option, each relation's `schemas`."""
+
+    text: str
+    call: Call
+    settings: Mapping[str, Any]
+    schemas: Mapping[str, Schema]
+
+    @cached_property
+    def selection(self) -> Selection:
+        source = self.schemas["source"]
+        selection = choose_features(self.call, source)
+        if self.call.options.get("index") is None:
+            return selection
+        # Rows that come from an index have one more column: their place in it.
+        place = AuxiliaryColumn(SourceColumn("index", "BIGINT", "integer", len(source.columns)), "number")
+        return replace(selection, auxiliaries={**selection.auxiliaries, "index": place})
+
+
+@lru_cache(maxsize=64)
+def read_request(text: str) -> Request:
+    fields = json.loads(text)
+    call = check_call(find_function(fields["function"]), fields["arguments"])
+    schemas = {option: Schema.of(columns) for option, columns in fields.get("schemas", {}).items()}
+    request = Request(text, call, fields.get("settings", {}), schemas)
+    if call.function.complete and len(schemas) > 1:
+        with speaking_for(call.function.name):
+            request = load(call.function.complete)(request)
+    return request

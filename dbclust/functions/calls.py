@@ -1,0 +1,78 @@
+"""A call's arguments, checked against the function's declaration."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dbclust.functions.declarations import Function, Option
+from dbclust.functions.options import Kind
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show, speaking_for
+
+
+@dataclass(frozen=True)
+class Call:
+    """`options` has every declared option: its checked value, its default, or None."""
+
+    function: Function
+    options: Mapping[str, Any]
+    kinds: Mapping[str, Kind]  # of the options that were given
+
+    def __getitem__(self, option: str) -> Any:
+        return self.options[option]
+
+    @property
+    def metric(self) -> str:
+        return self.options.get("metric") or "euclidean"
+
+    @property
+    def scale(self) -> str:
+        return self.options.get("scale") or "none"
+
+    def given_as(self, kind: type[Kind]) -> dict[str, Any]:
+        """The options whose values are of this kind."""
+        return {name: self.options[name] for name, given in self.kinds.items() if isinstance(given, kind)}
+
+
+def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
+    """`arguments` are plain JSON values by option name."""
+    declared = {option.name: option for option in function.all_options}
+    options, kinds = {}, {}
+    with speaking_for(function.name):
+        for name in arguments.keys() - declared.keys():
+            raise ArgumentError(f"there is no option {name}. The options are {', '.join(declared)}.")
+        arguments = _under_first_names(function, arguments)
+        for name, option in declared.items():
+            value = arguments.get(name)
+            if value is None and not option.required:
+                options[name] = option.default
+            elif (kind := option.kind.kind_of(value)) is None:
+                raise ArgumentError(_describe_misfit(option, value))
+            else:
+                options[name], kinds[name] = kind.read(value), kind
+        if options.get("metric") == "haversine" and options.get("scale") not in (None, "none"):
+            raise ArgumentError("haversine measures metres, so it takes no scale. Leave scale out.")
+        if function.check is not None:
+            function.check(options)
+    return Call(function, options, kinds)
+
+
+def _under_first_names(function: Function, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    renamed = dict(arguments)
+    for option in function.all_options:
+        if option.same_as and (value := renamed.pop(option.name, None)) is not None:
+            if renamed.get(option.same_as) is not None:
+                raise ArgumentError(f"{option.name} is a second name for {option.same_as}. Give only one.")
+            renamed[option.same_as] = value
+    return renamed
+
+
+def _describe_misfit(option: Option, value: Any) -> str:
+    if value is None:
+        return (
+            f"{option.name} must be {option.kind.allowed()}, not NULL or left out. Give {option.name} := ..."
+        )
+    message = f"{option.name} must be {option.kind.allowed()}, not {show(value)}."
+    if isinstance(value, bool):
+        message += " Name an option with :=, as in metric := 'cosine'; a single = is a comparison."
+    return message

@@ -1,0 +1,155 @@
+"""How a function is declared. Macros, checks, flags and the reference page all come from a declaration."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from dbclust.functions.options import Choice, Column, Kind, Names, Relation, Text, Whole
+from dbclust.runtime.memory import ROW_BYTES
+
+ALL_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
+METRICS_WITH_MEANS = ("euclidean", "cosine", "haversine")
+
+
+class FunctionKind(Enum):
+    LABELS = auto()  # every source row, with its cluster
+    REPORT = auto()  # a table of its own, computed from the features
+    FEATURE_REPORT = auto()  # a row for each source column
+    MODEL = auto()
+    PREDICTION = auto()  # every source row, labelled by a model a batch at a time
+    GRID_INDEX = auto()
+    GRID_SEARCH = auto()
+
+
+@dataclass(frozen=True)
+class Option:
+    """Left out or NULL, an option has its default. A required one has none.
+
+    same_as: the option that this is only a second name for. A checked call has the value under that name.
+    """
+
+    name: str
+    kind: Kind
+    help: str
+    default: Any = None
+    required: bool = False
+    same_as: str = ""
+
+
+@dataclass(frozen=True)
+class Output:
+    """A column of the result. With `choices` it is an enum of them, and the algorithm gives positions among them.
+
+    sent_as: the type that `run` gives it, where the plan makes another of that.
+    """
+
+    name: str
+    type: str
+    help: str
+    choices: tuple[str, ...] = ()
+    sent_as: str = ""
+
+
+SOURCE = Option("source", Relation(), "The rows to read.", required=True)
+SEED = Option("seed", Whole(0), "Settles what is drawn at random.", 0)
+COLUMNS = Option("columns", Names(may_be_empty=False), "The features. By default, the numeric columns.")
+EXCLUDE = Option("exclude", Names(), "Columns to leave out of the default features.")
+PARTITION_BY = Option("partition_by", Names(), "Treat each group of these columns apart.")
+WEIGHT = Option("weight", Column(), "A column that says how many copies each row stands for.")
+SCALE = Option(
+    "scale",
+    Choice(("none", "standard", "minmax", "robust")),
+    "How to scale features. By default, not at all.",
+)
+INDEX = Option(
+    "index", Relation(), "A stored `grid_index` of the source, to take the rows from in cell order."
+)
+OUTPUT = Option("output", Text(), "The label column's name, and the other added columns' prefix.", "cluster")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    """A SQL table function.
+
+    summary: one sentence.
+    kind: the shape of its work. Each engine has a plan for each kind that it serves.
+    options: its own, in the order of the SQL signature. `source` comes before and the shared ones after.
+    outputs: the columns that it makes.
+    run: "module:function", imported on first use.
+    blocks: "module:generator" that does the work in passes, for a table over the memory budget. See
+        `blocks.passes` for a method's, and `blocks.table.label` for any other function's.
+    row_bytes: about what it holds for each row, besides three copies of the features.
+    complete: "module:function" from a `Request` that names a model to one with what that model settles.
+    refuses_guesses: whether a doubt about the default features is an error.
+    check: raises ArgumentError where options, each valid alone, do not go together.
+    example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
+    """
+
+    name: str
+    summary: str
+    options: tuple[Option, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    run: str = ""
+    kind: FunctionKind
+    blocks: str = ""
+    row_bytes: int = ROW_BYTES
+    complete: str = ""
+    metrics: tuple[str, ...] = ALL_METRICS
+    refuses_guesses: bool = True
+    check: Callable[[Mapping[str, Any]], None] | None = None
+    example: Mapping[str, Any]
+
+    @property
+    def shared_options(self) -> tuple[Option, ...]:
+        metric = Option("metric", Choice(self.metrics), "How to measure distance. By default, euclidean.")
+        return (COLUMNS, EXCLUDE, PARTITION_BY, WEIGHT, SCALE, metric, OUTPUT)
+
+    @property
+    def all_options(self) -> tuple[Option, ...]:
+        return (SOURCE, *self.options, *self.shared_options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(Function):
+    """A function that labels every row: `run(points, **own_options)` returns a `Clustering`.
+
+    outputs: the columns after `cluster`, named without that prefix: numbers, booleans or choices.
+    distinct: `run` gets the distinct rows in value order, with added weights, so that settling a tie by
+        position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
+    grouped: `run` takes all groups in one call. Otherwise it is called for each.
+    takes_dataset: it is `run(call, dataset)` instead, and numbers the clusters itself.
+    tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles.
+    """
+
+    kind: FunctionKind = FunctionKind.LABELS
+    distinct: bool = True
+    grouped: bool = False
+    takes_dataset: bool = False
+    tiled: bool = False
+
+    def added_names(self, output: str) -> list[str]:
+        return [output, *(f"{output}_{column.name}" for column in self.outputs)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Function):
+    """A function that answers with a table of its own: `run(request, source_rows)` returns its columns by name.
+
+    The result starts with the `partition_by` columns. They come from the source row whose position, from 0,
+    is in the extra column `group_row`.
+
+    by_label: the column that `output` names follows those, from the same row.
+    with_source_rows: the result ends with the other source columns, from the position in the extra column
+        `source_row`; -1 there gives NULLs.
+    """
+
+    kind: FunctionKind = FunctionKind.REPORT
+    by_label: bool = False
+    with_source_rows: bool = False
+
+
+def load(reference: str) -> Any:
+    """What "module:name" names."""
+    return pkgutil.resolve_name(reference)

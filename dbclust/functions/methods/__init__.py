@@ -1,0 +1,1 @@
+"""The clustering methods' declarations, one a module."""

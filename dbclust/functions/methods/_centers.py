@@ -1,0 +1,62 @@
+"""What the declarations of the centre-based methods share."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dbclust.functions.declarations import Option, Output
+from dbclust.functions.options import Choice, Either, Kind, Relation, Whole
+from dbclust.runtime.errors import ArgumentError
+
+MOST_CLUSTERS = 2**31 - 1
+
+K = Option("k", Whole(1, MOST_CLUSTERS), "How many clusters to make.", required=True)
+DISTANCE = Output("distance", "DOUBLE", "The distance to the cluster's centre.")
+
+
+@dataclass(frozen=True)
+class CenterList(Kind):
+    """Centres in the user's units. With one feature, each may be a plain number."""
+
+    in_feature_space = True
+
+    def allowed(self) -> str:
+        return "a list of centres of equal length, such as [[0, 0], [5, 5]]"
+
+    def read(self, value: Any) -> list[list[float]] | None:
+        if not isinstance(value, list):
+            return None
+        centers = [center if isinstance(center, list) else [center] for center in value]
+        numbers = [number for center in centers for number in center]
+        finite = all(type(number) in (int, float) and math.isfinite(number) for number in numbers)
+        if not (numbers and finite and len({len(center) for center in centers}) == 1):
+            return None
+        return [[float(number) for number in center] for center in centers]
+
+
+_SEEDINGS = Choice(("k-means++", "random", "random_partition"))
+
+
+@dataclass(frozen=True)
+class StoredModel(Relation):
+    """Any text but a misspelt way of seeding, which deserves a better error than that there is no such table."""
+
+    meaning: str = "a stored model's name"
+
+    def read(self, value: Any) -> str | None:
+        name = super().read(value)
+        return None if name and difflib.get_close_matches(name.lower(), _SEEDINGS.words, 1, 0.8) else name
+
+
+START = Either((_SEEDINGS, CenterList()))
+START_OR_MODEL = Either((*START.kinds, StoredModel()))
+
+
+def check_center_count(options: Mapping[str, Any]) -> None:
+    init, k = options["init"], options["k"]
+    if isinstance(init, list) and len(init) != k:
+        raise ArgumentError(
+            f"init lists {len(init)} centres, but k is {k}. Give one centre for each cluster."
+        )

@@ -1,0 +1,47 @@
+from collections.abc import Mapping
+from typing import Any
+
+from dbclust.functions.declarations import METRICS_WITH_MEANS, Method, Option
+from dbclust.functions.options import Choice, Real, Whole
+from dbclust.runtime.errors import ArgumentError
+
+LINKAGES = ("single", "complete", "average", "ward")
+
+
+def check_level(options: Mapping[str, Any]) -> None:
+    if (options["k"] is None) == (options["cut"] is None):
+        fault = "needs" if options["k"] is None else "takes only one of"
+        joiner = "or" if options["k"] is None else "and"
+        raise ArgumentError(
+            f"{fault} k {joiner} cut. Give k := 5 for that many clusters, or cut := 0.5 to cut the tree at that "
+            "height; dendrogram(...) lists the heights."
+        )
+
+
+def check_linkage(options: Mapping[str, Any]) -> None:
+    if options["linkage"] == "ward" and options["metric"] not in (None, *METRICS_WITH_MEANS):
+        raise ArgumentError(
+            f"linkage := 'ward' is built on means, so metric must be {Choice(METRICS_WITH_MEANS).allowed()}, "
+            f"not '{options['metric']}'. For that metric, use linkage := 'average' or 'complete'."
+        )
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    check_level(options)
+    check_linkage(options)
+
+
+FUNCTION = Method(
+    name="agnes",
+    summary="Merges the two nearest clusters again and again, until k are left or the height cut is reached.",
+    options=(
+        Option("k", Whole(), "The number of clusters. Give this or cut."),
+        Option("linkage", Choice(LINKAGES), "How to measure the distance between two clusters.", "single"),
+        Option("cut", Real(zero=True), "Make every merge up to this height. Give this or k."),
+    ),
+    run="dbclust.algorithms.hierarchy.clusters:agnes",
+    grouped=True,
+    check=_check,
+    row_bytes=250,
+    example={"k": 4},
+)

@@ -1,0 +1,16 @@
+from dbclust.functions.declarations import METRICS_WITH_MEANS, SEED, Method, Option
+from dbclust.functions.methods._centers import DISTANCE, K
+from dbclust.functions.options import Whole
+
+FUNCTION = Method(
+    name="bisecting_kmeans",
+    summary="Make k nested clusters, each time by the split in two that lowers the squared error most.",
+    options=(K, Option("max_iter", Whole(), "The most rounds of Lloyd's algorithm for a split.", 300), SEED),
+    outputs=(DISTANCE,),
+    run="dbclust.algorithms.bisecting.method:bisecting_kmeans",
+    metrics=METRICS_WITH_MEANS,
+    blocks="dbclust.algorithms.centers.passes:bisecting_kmeans",
+    distinct=False,
+    grouped=True,
+    example={"k": 3},
+)

@@ -1,0 +1,47 @@
+from collections.abc import Mapping
+from typing import Any
+
+from dbclust.functions.declarations import INDEX, Method, Option, Output
+from dbclust.functions.options import Choice, Column, Distance, Duration, Either, Whole
+from dbclust.runtime.errors import ArgumentError
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    if (options["time"] is None) != (options["max_gap"] is None):
+        raise ArgumentError(
+            "time and max_gap go together. Give both, as in time := 'ts', max_gap := INTERVAL 10 MINUTE."
+        )
+
+
+FUNCTION = Method(
+    name="dbscan",
+    summary="Finds dense clusters of any shape, and leaves the rest as noise.",
+    options=(
+        Option(
+            "eps",
+            Either((Distance(), Choice(("auto",)))),
+            "Rows at most this far apart are neighbours. 'auto' takes `choose_eps`'s suggestion for each group.",
+            required=True,
+        ),
+        Option("min_pts", Whole(), "A core row has at least this many neighbours, itself included.", 5),
+        INDEX,
+        Option("time", Column(reading="time"), "A column of times, in which neighbours must be close too."),
+        Option("max_gap", Duration(), "Neighbours' times differ by at most this much."),
+    ),
+    outputs=(
+        Output(
+            "role",
+            "VARCHAR",
+            "core; border, for a row that joins its nearest core neighbour; or noise.",
+            choices=("core", "border", "noise"),
+        ),
+    ),
+    run="dbclust.algorithms.dbscan.method:run",
+    blocks="dbclust.algorithms.dbscan.passes:dbscan",
+    tiled=True,
+    check=_check,
+    distinct=False,
+    grouped=True,
+    row_bytes=136,
+    example={"eps": 0.2, "min_pts": 5},
+)

@@ -1,0 +1,60 @@
+from collections.abc import Mapping
+from typing import Any
+
+from dbclust.functions.declarations import Method, Option, Output
+from dbclust.functions.options import Choice, Distance, Real, Whole
+from dbclust.runtime.errors import ArgumentError
+
+_RIVALS = (
+    ("k", "min_rho", "choose the centres"),
+    ("k", "min_delta", "choose the centres"),
+    ("dc", "neighbor_share", "set the radius"),
+)
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    for one, other, purpose in _RIVALS:
+        if options[one] is not None and options[other] is not None:
+            raise ArgumentError(
+                f"{one} := {options[one]} and {other} := {options[other]} are two ways to {purpose}. "
+                "Give one of them."
+            )
+
+
+FUNCTION = Method(
+    name="density_peaks",
+    summary="Clusters around the rows that are dense and far from any denser row.",
+    options=(
+        Option("k", Whole(1), "How many centres. By default, those before the steepest drop in ρ·δ."),
+        Option(
+            "dc", Distance(), "The radius over which density is measured. By default, by `neighbor_share`."
+        ),
+        Option(
+            "neighbor_share",
+            Real(below=1),
+            "The share of the rows within `dc` of an average row. By default, 0.02, up to 500 distinct rows.",
+        ),
+        Option(
+            "kernel", Choice(("gaussian", "cutoff")), "How a neighbour counts toward density.", "gaussian"
+        ),
+        Option("min_rho", Real(zero=True), "In place of `k`: a centre's density is over this."),
+        Option("min_delta", Real(zero=True), "In place of `k`: a centre is over this far from a denser row."),
+    ),
+    outputs=(
+        Output("rho", "DOUBLE", "The density ρ of the other rows around it."),
+        Output(
+            "delta", "DOUBLE", "The distance δ to the nearest denser row; for the densest, to the farthest."
+        ),
+        Output(
+            "role",
+            "VARCHAR",
+            "A halo row is less dense than its cluster's border.",
+            ("center", "core", "halo"),
+        ),
+    ),
+    run="dbclust.algorithms.peaks.method:density_peaks",
+    check=_check,
+    grouped=True,
+    row_bytes=220,
+    example={"k": 3},
+)

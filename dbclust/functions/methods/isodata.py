@@ -1,0 +1,54 @@
+from collections.abc import Mapping
+from typing import Any
+
+from dbclust.functions.declarations import METRICS_WITH_MEANS, SEED, Method, Option
+from dbclust.functions.methods._centers import DISTANCE, MOST_CLUSTERS, START
+from dbclust.functions.options import Distance, Real, Whole
+from dbclust.runtime.errors import ArgumentError
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    init, k = options["init"], options["k"]
+    if isinstance(init, list) and len(init) > 2 * k:
+        raise ArgumentError(
+            f"init lists {len(init)} centres, but k := {k} allows at most {2 * k}. Raise k, or give fewer."
+        )
+
+
+FUNCTION = Method(
+    name="isodata",
+    summary="Make about k clusters, by k-means that discards small, splits wide and merges close ones.",
+    options=(
+        Option(
+            "k", Whole(1, MOST_CLUSTERS), "The expected count. The result has from k/2 to 2k.", required=True
+        ),
+        Option(
+            "min_size", Real(zero=True), "A cluster with fewer rows is discarded, and others take them.", 0.0
+        ),
+        Option(
+            "max_std",
+            Distance(zero=True),
+            "A cluster with a larger standard deviation in a feature may split. "
+            "By default, twice that of the wider clusters in the data.",
+        ),
+        Option(
+            "min_distance",
+            Distance(zero=True),
+            "Closer centres merge. By default, three times a typical cluster's standard deviation.",
+        ),
+        Option("max_merges", Whole(0), "The most pairs that merge in a round.", 2),
+        Option("max_iter", Whole(), "The most rounds.", 30),
+        Option(
+            "init", START, "Where the centres start, as in kmeans. A list may have up to 2k.", "k-means++"
+        ),
+        SEED,
+    ),
+    outputs=(DISTANCE,),
+    run="dbclust.algorithms.isodata.method:isodata",
+    metrics=METRICS_WITH_MEANS,
+    check=_check,
+    blocks="dbclust.algorithms.centers.passes:isodata",
+    distinct=False,
+    grouped=True,
+    example={"k": 3},
+)

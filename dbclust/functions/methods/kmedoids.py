@@ -1,0 +1,18 @@
+from dbclust.functions.declarations import SEED, Method, Option, Output
+from dbclust.functions.methods._centers import K
+from dbclust.functions.options import Whole
+
+FUNCTION = Method(
+    name="kmedoids",
+    summary="Choose k rows as centres, with a small total distance from every row to its own.",
+    options=(K, Option("max_iter", Whole(), "The most passes over the rows in search of swaps.", 100), SEED),
+    outputs=(
+        Output("distance", "DOUBLE", "The distance to the cluster's medoid."),
+        Output("role", "VARCHAR", "Whether the row is its cluster's medoid.", ("medoid", "member")),
+    ),
+    run="dbclust.algorithms.kmedoids.method:kmedoids",
+    blocks="dbclust.algorithms.centers.passes:kmedoids",
+    distinct=False,
+    grouped=True,
+    example={"k": 3},
+)

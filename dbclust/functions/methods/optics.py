@@ -1,0 +1,49 @@
+from collections.abc import Mapping
+from typing import Any
+
+from dbclust.functions.declarations import INDEX, Method, Option, Output
+from dbclust.functions.options import Distance, Real, Whole
+from dbclust.runtime.errors import ArgumentError
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    eps, cut, xi = options["eps"], options["cut"], options["xi"]
+    if cut is not None and xi is not None:
+        raise ArgumentError(
+            f"cut := {cut} and xi := {xi} are two ways to extract clusters. Give one of them."
+        )
+    if cut is not None and eps is not None and cut > eps:
+        raise ArgumentError(f"cut must be at most eps, which is {eps}, not {cut}. Raise eps or leave it out.")
+
+
+FUNCTION = Method(
+    name="optics",
+    summary="An order of the rows that shows the dense clusters at every radius, and clusters taken from it.",
+    options=(
+        Option("eps", Distance(), "The largest radius to look at. By default, no limit."),
+        Option("min_pts", Whole(1), "How many nearest rows, itself included, set a row's core distance.", 5),
+        Option("cut", Distance(), "Take `dbscan`'s clusters at this radius. By default, `eps`."),
+        Option(
+            "xi",
+            Real(below=1),
+            "Take the valleys whose auxiliaries change by this share in a step. 0.05 without `eps` and `cut`.",
+        ),
+        Option(
+            "min_cluster_size",
+            Whole(1),
+            "The fewest rows that make a cluster. By default, `min_pts` under `xi` and any number at a cut.",
+        ),
+        INDEX,
+    ),
+    outputs=(
+        Output("order", "BIGINT", "The row's place in the order, from 0 in each group."),
+        Output("reachability", "DOUBLE", "The least radius at which an earlier row reaches it, or NULL."),
+        Output("core_distance", "DOUBLE", "The least radius at which it is a core row, or NULL."),
+    ),
+    run="dbclust.algorithms.optics.method:optics",
+    check=_check,
+    distinct=False,
+    grouped=True,
+    row_bytes=540,
+    example={"eps": 0.5, "min_pts": 5},
+)

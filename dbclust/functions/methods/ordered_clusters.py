@@ -1,0 +1,22 @@
+from dbclust.functions.declarations import METRICS_WITH_MEANS, Method, Option
+from dbclust.functions.options import Column, Real, Whole
+
+FUNCTION = Method(
+    name="ordered_clusters",
+    summary="Cuts a sequence into the k runs with the least squared error, numbered along it.",
+    options=(
+        Option("k", Whole(), "The number of runs.", required=True),
+        Option(
+            "order_by",
+            Column(reading="order"),
+            "The column that puts the rows in sequence. Rows that tie on it stay together.",
+            required=True,
+        ),
+        Option("min_size", Real(zero=True), "The fewest rows, or the least weight, in a run."),
+    ),
+    run="dbclust.algorithms.ordered.partition:ordered_clusters",
+    metrics=METRICS_WITH_MEANS,
+    distinct=False,
+    grouped=True,
+    example={"k": 4, "order_by": "x0"},
+)

@@ -1,0 +1,32 @@
+"""Finds the declared functions. Each is the `FUNCTION` of a module that imports nothing heavy."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from dbclust.functions.declarations import Function, Method
+from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
+
+
+def declared_in(package: str) -> list[Function]:
+    """Those of one folder under `functions/`. A declaration that is made from the methods asks for "methods"."""
+    folder = importlib.import_module(f"{__package__}.{package}")
+    names = (found.name for found in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."))
+    return [module.FUNCTION for module in map(importlib.import_module, names) if hasattr(module, "FUNCTION")]
+
+
+@cache
+def all_functions() -> dict[str, Function]:
+    found = (function for package in ("methods", "reports", "stored") for function in declared_in(package))
+    return {function.name: function for function in sorted(found, key=lambda function: function.name)}
+
+
+def all_methods() -> dict[str, Method]:
+    return {name: function for name, function in all_functions().items() if isinstance(function, Method)}
+
+
+def find_function(name: str) -> Function:
+    if name not in all_functions():
+        raise ArgumentError(f"there is no function {show(name)}. Choose from {', '.join(all_functions())}.")
+    return all_functions()[name]

@@ -1,0 +1,1 @@
+"""The declarations of the functions that choose parameters and describe results."""

@@ -1,0 +1,49 @@
+"""What the declarations of the functions that judge a clustering share."""
+
+from dataclasses import dataclass
+
+from dbclust.functions.declarations import OUTPUT, SOURCE, Option, Output, Report
+from dbclust.functions.options import Column, Whole
+
+LABELS = Option("output", Column(reading="category"), "The column of labels. -1 is noise.", OUTPUT.default)
+LABELLED = Option("labelled", SOURCE.kind, "A second name for `source`.", same_as=SOURCE.name)
+SAMPLE_SIZE = Option(
+    "sample_size",
+    Whole(2),
+    "Past this many distinct rows in a group, estimate the silhouette from a sample. "
+    "By default 10,000, or fewer where that would take long.",
+)
+
+SCORES = (
+    Output("clusters", "BIGINT", "How many clusters there are."),
+    Output("sse", "DOUBLE", "The sum of squared distances to the clusters' means."),
+    Output(
+        "silhouette", "DOUBLE", "From -1 to 1: how much nearer rows are to their own cluster than the next."
+    ),
+    Output("davies_bouldin", "DOUBLE", "The clusters' spread over the gaps between them. Lower is better."),
+    Output(
+        "calinski_harabasz", "DOUBLE", "The variance between clusters over that within. Higher is better."
+    ),
+)
+SAMPLING = (
+    Output("sampled", "BOOLEAN", "Whether the silhouette is estimated from a sample."),
+    Output("sample_size", "BIGINT", "How many distinct rows that sample has, or NULL."),
+)
+PROVENANCE = (
+    Output("features", "VARCHAR[]", "The features that were used."),
+    Output("scale", "VARCHAR", "How they were scaled."),
+    Output("metric", "VARCHAR", "How distance was measured."),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelReport(Report):
+    """A report on rows that have labels already: `output` names the column to read, not one to add."""
+
+    @property
+    def shared_options(self) -> tuple[Option, ...]:
+        return tuple(LABELS if option is OUTPUT else option for option in super().shared_options)
+
+    @property
+    def all_options(self) -> tuple[Option, ...]:
+        return (*super().all_options, LABELLED)

@@ -1,0 +1,22 @@
+from dbclust.functions.declarations import OUTPUT, FunctionKind, Method, Option, Output
+from dbclust.functions.options import Relation
+
+
+class _Prediction(Method):
+    @property
+    def shared_options(self) -> tuple[Option, ...]:
+        """The model settles the others."""
+        return (OUTPUT,)
+
+
+FUNCTION = _Prediction(
+    name="cluster_predict",
+    summary="Labels rows with the clusters of a stored model, a batch at a time.",
+    options=(Option("model", Relation(), "What `cluster_model` returned.", required=True),),
+    outputs=(
+        Output("distance", "DOUBLE", "The distance to the cluster's centre, or to its nearest core row."),
+    ),
+    kind=FunctionKind.PREDICTION,
+    complete="dbclust.models.signature:complete_prediction",
+    example={"model": "FROM cluster_model('t', 'kmeans', k := 3, columns := ['x0'])"},
+)

@@ -1,0 +1,1 @@
+"""The functions that choose parameters and describe results."""

@@ -1,0 +1,48 @@
+"""The `cluster_scores` table: a row for each group."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dbclust.algorithms.primitives.columns import column_ranges
+from dbclust.algorithms.primitives.points import NOISE
+from dbclust.algorithms.scores.agreement import agreement
+from dbclust.algorithms.scores.internal import Scores, score
+from dbclust.execution.request import Request
+from dbclust.features.dataset import Dataset, check_ranges, prepare
+from dbclust.features.rows import SourceRows
+from dbclust.reports.provenance import provenance
+
+
+def list_scores(request: Request, rows: SourceRows) -> dict[str, Any]:
+    # A row of unknown class still counts in the scores that need none.
+    call, auxiliaries = request.call, dict(rows.auxiliaries)
+    truth = auxiliaries.pop("truth", None)
+    dataset = prepare_for_scores(request, replace(rows, auxiliaries=auxiliaries))
+    if not dataset.group_count:
+        return {"group_row": []}
+    points, labels = dataset.points, dataset.auxiliaries["output"]
+    columns = score_columns(score(points, labels, call["sample_size"], call["seed"]))
+    if truth is not None:
+        truth = truth[dataset.source_rows(np.arange(len(labels)))]
+        is_known = np.isfinite(truth)
+        has_noise = bool((labels == NOISE).any())
+        clustered = agreement(points, labels, truth, is_known & (labels != NOISE))
+        columns["ari"], columns["nmi"] = clustered
+        with_noise = agreement(points, labels, truth, is_known) if has_noise else clustered
+        columns["ari_with_noise"], columns["nmi_with_noise"] = with_noise
+    return {"group_row": dataset.group_rows(), **columns, **provenance(call, dataset, dataset.group_count)}
+
+
+def prepare_for_scores(request: Request, rows: SourceRows) -> Dataset:
+    """The scores built on means square distances whatever the metric, so they have euclidean's range."""
+    call, dataset = request.call, prepare(request.call, request.selection, rows)
+    if call.metric in ("manhattan", "chebyshev") and dataset.group_count:
+        euclidean = replace(call, options={**call.options, "metric": "euclidean"})
+        check_ranges(euclidean, dataset.encoding, column_ranges(dataset.raw))
+    return dataset
+
+
+def score_columns(scores: Scores) -> dict[str, Any]:
+    return scores._asdict() | {"sampled": ~np.isnan(scores.sample_size)}

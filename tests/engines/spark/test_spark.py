@@ -1,0 +1,381 @@
+"""Everything that needs a JVM, in one file so that one worker runs it with one.
+
+A call takes Spark some tenths of a second in one task, and seconds in passes. So by default each shared promise
+runs on one method. With DBCLUST_SPARK_MATRIX=1 each runs on every method, on each of its paths.
+"""
+
+import inspect
+import itertools
+import os
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import dbclust
+from dbclust.algorithms.dbscan.tiling import cut
+from dbclust.execution.out_of_core import sizes
+from dbclust.functions.registry import all_methods
+from tests import test_promises as promises
+from tests.engines.spark import applications
+from tests.engines.spark.subject import SparkSubject
+from tests.helpers import blobs, call, call_sql
+from tests.test_docs import BLOCK, ROOT
+
+WHOLE_MATRIX = os.environ.get("DBCLUST_SPARK_MATRIX") == "1"
+FEATURES = ["x0", "x1"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory):
+    if missing := applications.what_is_missing():
+        (pytest.fail if os.environ.get("DBCLUST_REQUIRE_SPARK") == "1" else pytest.skip)(missing)
+    settings = {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))}
+    yield lambda master: applications.start(master, applications.QUICK_SETTINGS | settings)
+    applications.stop()
+
+
+@pytest.fixture
+def spark(start):
+    return start(applications.LOCAL)
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    """After it is called, a few hundred rows are too many for one task."""
+
+    def shrink(rows=100):
+        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(rows, rows // 5, rows))
+        monkeypatch.setattr(cut, "tile_capacity", lambda form, memory: 400)  # room for a halo
+
+    return shrink
+
+
+def share(spark, con, values, **others):
+    """The table `t`, on both engines."""
+    table = pa.table({"x0": values[:, 0].copy(), "x1": values[:, 1].copy(), **others})
+    con.register("t", table)
+    frame = spark.createDataFrame(table)
+    frame.createOrReplaceTempView("t")
+    return frame
+
+
+def columns_of(frame):
+    return frame.toArrow().to_pydict()
+
+
+def sql(spark, query, **args):
+    return columns_of(dbclust.spark.sql(spark, query, args))
+
+
+def held(spark):
+    return set(spark.sparkContext._jsc.getPersistentRDDs())
+
+
+# The shared promises
+
+IN_PASSES = {
+    "test_groups_are_clustered_apart": "dbscan",
+    "test_missing_rows_get_null_and_affect_no_other": "bisecting_kmeans",
+    "test_a_negative_weight_is_refused": "birch",
+    "test_clusters_are_numbered_from_the_largest_down": "isodata",
+}
+
+
+def promise_cases():
+    takes_turn = itertools.cycle(method for method in promises.METHODS if method.name != "isodata")
+    for name, promise in vars(promises).items():
+        if not name.startswith("test_") or name == "test_threads_change_nothing":  # Spark has no SET threads
+            continue
+        marks = [mark.args for mark in getattr(promise, "pytestmark", ()) if mark.name == "parametrize"]
+        variants = [{option: value} for option, values in marks for value in values] or [{}]
+        assert len(inspect.signature(promise).parameters) == 1 + len(variants[0])
+        if WHOLE_MATRIX:
+            paths = [(m, False) for m in promises.METHODS] + [(m, True) for m in promises.METHODS if m.blocks]
+        else:
+            variants = variants[-1:]
+            paths = [
+                (all_methods()[IN_PASSES[name]], True) if name in IN_PASSES else (next(takes_turn), False)
+            ]
+        for variant, (method, in_passes) in itertools.product(variants, paths):
+            words = [name.removeprefix("test_"), *variant.values(), method.name, *["in-passes"] * in_passes]
+            yield pytest.param(promise, variant, method, in_passes, id="-".join(words))
+
+
+@pytest.mark.parametrize(("promise", "variant", "method", "in_passes"), list(promise_cases()))
+def test_promise(spark, con, shrink, promise, variant, method, in_passes):
+    if in_passes:
+        shrink()
+    promise(SparkSubject(method, spark, con), **variant)
+
+
+@pytest.mark.parametrize("method", promises.METHODS, ids=lambda method: method.name)
+def test_every_method_answers_as_on_duckdb(spark, con, method):
+    values = promises.rough_points()
+    values[5, 1] = np.nan
+    frame = share(spark, con, values, g=[None, "a", "b"] * 80, w=np.arange(240) % 4)
+    options = {**method.example, "partition_by": "g", "weight": "w", "scale": "standard"}
+    found = dbclust.spark.cluster(frame, method.name, **options)
+    np.testing.assert_equal(columns_of(found), call(con, method.name, **options))
+
+
+# Statements
+
+
+def test_calls_stand_in_ctes_and_joins_and_outlive_their_views(spark, con):
+    share(spark, con, blobs(200), id=np.arange(200))
+    query = """
+        WITH kept AS (SELECT * FROM t WHERE id >= 50),
+        centred AS (SELECT * FROM kmeans('kept', 1 + 1, columns := ['x0', 'x1'], init => [[0, 0], [1, 1.5]]))
+        SELECT id, a.cluster AS first, b.cluster AS second, b.previous_cluster
+        FROM centred AS a JOIN dbclust.dbscan('SELECT * FROM centred WHERE ''it'' = ''it''', $eps) AS b USING (id)
+        ORDER BY id"""
+    result = dbclust.spark.sql(spark, query.replace("$", ":"), {"eps": 0.2})
+    assert [view.tableName for view in spark.sql("SHOW TABLES LIKE '__dbclust*'").collect()] == []
+    assert columns_of(result) == con.sql(query, params={"eps": 0.2}).to_arrow_table().to_pydict()
+
+
+def test_a_view_over_a_call_can_be_read_later(spark):
+    source = "VALUES (0), (1), (9) AS given(x)"
+    dbclust.spark.sql(spark, f"CREATE OR REPLACE TEMP VIEW later AS FROM dbscan(TABLE({source}), 1, 2)")
+    assert columns_of(spark.table("later"))["cluster"] == [0, 0, -1]
+
+
+def test_names_stay_names_and_files_are_read(spark, tmp_path):
+    names = ["Größe (cm)", "it's", "a`b.c", "select", "row_no"]
+    rows = pa.table({name: [0.0, 1.0, 9.0] for name in names})
+    spark.createDataFrame(rows).createOrReplaceTempView("`My Points`")
+    pq.write_table(rows, tmp_path / "my rows.parquet")
+    for source in ("My Points", str(tmp_path / "*.parquet")):
+        found = sql(
+            spark,
+            "FROM dbscan(:source, 3, 2, columns := :names, output := 'a.`b')",
+            source=source,
+            names=names,
+        )
+        assert found == rows.to_pydict() | {"a.`b": [0, 0, -1], "a.`b_role": ["core", "core", "noise"]}
+
+
+def test_spark_types_are_read_as_duckdb_reads_its_own(spark, con):
+    frame = spark.sql(
+        """SELECT timestamp_seconds(1.71e9 + id * id * 3000.5) AS zoned, CAST(zoned AS TIMESTAMP_NTZ) AS naive,
+        CAST(zoned AS DATE) AS day, make_dt_interval(0, id) AS span, id % 2 = 0 AS flag, id * 1.25 AS amount,
+        CAST(id % 3 AS STRING) AS word, array(id, -id) AS numbers FROM range(12)"""
+    )
+    con.register("t", frame.toArrow())
+    expected = call(con, "cluster_summary", "FROM t, (SELECT 0 AS cluster)", columns=frame.columns)
+    frame = frame.selectExpr("*", "0L AS cluster", "interval 1 month AS months", "map(1, 2) AS pairs")
+    assert columns_of(dbclust.spark.cluster(frame, "cluster_summary", columns=frame.columns[:-3])) == expected
+
+
+def test_intervals_and_mllib_vectors(spark):
+    from pyspark.ml.feature import VectorAssembler
+
+    visits = spark.sql("SELECT 1.0D AS x, timestamp_seconds(60 * col1) AS ts FROM VALUES 0, 5, 30, 35, 39")
+    VectorAssembler(inputCols=["x"], outputCol="v").transform(visits).drop("x").createOrReplaceTempView(
+        "visits"
+    )
+    found = dbclust.spark.sql(
+        spark, "FROM dbscan('visits', 1, 2, time := 'ts', max_gap := INTERVAL 10 MINUTE)"
+    )
+    assert [row.cluster for row in found.collect()] == [1, 1, 0, 0, 0]
+    with pytest.raises(dbclust.ArgumentError, match="max_gap must be a number in its units"):
+        dbclust.spark.cluster(visits, "dbscan", eps=1, time="x", max_gap=timedelta(minutes=10))
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("kmeans('absent', 3)", "kmeans: Spark cannot read 'absent'"),
+        ("kmeans('absent/*.csv', 3)", "kmeans: Spark cannot read 'absent/"),
+        ("kmeans('t', 3, metric = 'cosine')", "a single = is a comparison"),
+        ("kmeans('t', k := 3, 'cosine')", "needs an option's name"),
+        ("kmeans('t', 3, k := 4)", "k is given twice"),
+        ("kmeans('t', 3, eps := 4)", "there is no option eps"),
+        ("dbscan('t', 1, time := 'x', max_gap := INTERVAL 1 MONTH)", "Give it in days"),
+        ("dbscan('t', 1, index := 'ix')", "dbscan: a stored grid serves DuckDB only"),
+        ("grid_index('t', 1)", "grid_index: it runs on DuckDB only"),
+        ("region_query('ix', [0, 0], 1)", "region_query: it runs on DuckDB only"),
+    ],
+)
+def test_bad_calls_are_refused(spark, query, message):
+    with pytest.raises(dbclust.ArgumentError, match=message):
+        dbclust.spark.sql(spark, f"SELECT * FROM {query}")
+
+
+def test_what_fits_no_task_is_refused_and_nothing_stays_held(spark):
+    before, rows = held(spark), spark.range(20_000).selectExpr("id / 7 AS x", "string(id) AS text")
+    spark.conf.set("spark.dbclust.taskMemory", "1m")
+    try:
+        with pytest.raises(
+            dbclust.TooLargeError, match=r"20,000 rows.*Raise spark.dbclust.taskMemory.*kmeans"
+        ):
+            dbclust.spark.cluster(rows, "hdbscan", columns="x")
+        spark.conf.set("spark.dbclust.taskMemory", "much")
+        with pytest.raises(dbclust.ArgumentError, match="must be a size such as '512m'"):
+            dbclust.spark.cluster(rows, "hdbscan")
+    finally:
+        spark.conf.unset("spark.dbclust.taskMemory")
+    with pytest.raises(dbclust.DataError, match=r"'text' is text, but holds numbers.*exclude=\['text'\]"):
+        dbclust.spark.cluster(rows.limit(30), "hdbscan")
+    assert held(spark) <= before
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("cluster_scores", {"truth": "g"}),
+        ("cluster_summary", {"partition_by": "g"}),
+        ("dendrogram", {"partition_by": "g"}),
+        ("cluster_features", {}),
+    ],
+)
+def test_reports_are_those_of_duckdb(spark, con, function, options):
+    frame = share(spark, con, blobs(60), g=["b", None, "a"] * 20, cluster=np.arange(60) % 4 - 1)
+    found, expected = (
+        columns_of(dbclust.spark.cluster(frame, function, **options)),
+        call(con, function, **options),
+    )
+    if function == "cluster_features":
+        expected["column_type"] = ["double", "double", "string", "bigint"]
+    assert found == expected
+
+
+# Models
+
+
+def test_a_model_of_duckdb_predicts_on_spark(spark, con, tmp_path):
+    samples = ROOT / "tests" / "model_formats" / "1"
+    # Spark reads a CSV file's times in the session's zone, and the DBSCAN model's have none.
+    con.read_csv(samples / "rows.csv").write_parquet(str(tmp_path / "rows.parquet"))
+    for method, rows in (("kmeans", samples / "rows.csv"), ("dbscan", tmp_path / "rows.parquet")):
+        model = samples / f"{method}.parquet"
+        found = sql(spark, f"FROM {call_sql('cluster_predict', str(rows), model=str(model))}")
+        assert found["cluster"] == found[method]
+
+
+def test_a_model_fitted_in_passes_is_that_of_duckdb(spark, con, shrink, tmp_path):
+    frame = share(spark, con, blobs(300), g=np.array(["large"] * 8 + ["small", None], object).repeat(30))
+    options = {"method": "kmeans", "k": 3, "partition_by": "g"}
+    expected = call(con, "cluster_model", **options)
+    labels = call(con, "kmeans", k=3, partition_by="g")["cluster"]
+    shrink()
+    model = dbclust.spark.cluster(frame, "cluster_model", **options)
+    model.write.parquet(str(tmp_path / "model"))
+    assert columns_of(model) == expected
+    assert call(con, "cluster_predict", model=str(tmp_path / "model" / "*.parquet"))["cluster"] == labels
+
+
+def test_keys_are_equal_as_their_collation_says(spark):
+    rows = "SELECT col1 COLLATE UTF8_LCASE AS g, col2 AS x FROM VALUES ('a', 0.0), ('A', 0.0), ('A', 9.0)"
+    model = "cluster_model(:rows, 'kmeans', k := 2, partition_by := 'g')"
+    assert sql(spark, "FROM cluster_predict(:rows, :model)", rows=rows, model=model)["cluster"] == [0, 0, 1]
+
+
+def test_a_refit_keeps_the_numbers_and_a_stream_is_labelled(spark, con, tmp_path):
+    frame = share(spark, con, blobs(200), g=np.arange(200) % 2)
+    model = dbclust.spark.cluster(frame.limit(30), "cluster_model", method="kmeans", k=3, partition_by="g")
+    con.register("model", model.toArrow())
+    assert columns_of(dbclust.spark.cluster(frame, "kmeans", k=3, init=model)) == call(
+        con, "kmeans", k=3, init="model"
+    )
+
+    assert dbclust.spark.cluster(frame.limit(0), "cluster_model", method="birch", partition_by="g").isEmpty()
+
+    stream = spark.readStream.schema(frame.schema).parquet(str(tmp_path))
+    assert dbclust.spark.cluster(stream, "cluster_predict", model=model).isStreaming
+    with pytest.raises(dbclust.ArgumentError, match="the source is a stream"):
+        dbclust.spark.cluster(stream, "kmeans", k=3)
+
+
+# The distributed plans
+
+
+def test_groups_are_dealt_to_tasks_and_rows_come_back_in_order(spark, con, monkeypatch):
+    from dbclust.engines.spark import source
+
+    monkeypatch.setattr(source, "_FEWEST_ROWS_A_RANGE", 1000)
+    frame = share(spark, con, blobs(6000), g=np.arange(6000) % 40, step=np.arange(6000)[::-1].astype(str))
+    options = {"k": 3, "order_by": "step", "partition_by": "g"}
+    found = dbclust.spark.cluster(frame, "ordered_clusters", **options)
+    assert found.rdd.getNumPartitions() == 2
+    assert columns_of(found) == call(con, "ordered_clusters", **options)
+
+
+def test_a_random_source_is_read_once_and_only_it_stays_held(spark, con, shrink, monkeypatch):
+    from dbclust.engines.spark import engine
+
+    rows = spark.range(0, 400, 1, 3).selectExpr("double(reflect('java.lang.Math', 'random')) AS x")
+    before = held(spark)
+    with monkeypatch.context() as tiny:
+        tiny.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 20, 100))
+        tiny.setattr(engine, "_MERGED_AT_ONCE", 2)
+        found = dbclust.spark.cluster(rows, "kmeans", k=3, max_iter=1)
+    assert len(held(spark) - before) == 1
+    con.register("t", found.select("x").toArrow())
+    assert columns_of(found) == call(con, "kmeans", k=3, max_iter=1)
+
+
+def test_what_has_no_form_in_blocks_runs_in_one_task_if_it_fits(spark, con, monkeypatch):
+    frame, expected = share(spark, con, blobs(300)), call(con, "dbscan", eps="auto")
+    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(1000, 20, 100))
+    assert columns_of(dbclust.spark.cluster(frame, "dbscan", eps="auto")) == expected
+
+
+def test_the_examples_in_the_docs_run(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    points = spark.read.csv(
+        shutil.copy(ROOT / "examples" / "points.csv", tmp_path), header=True, inferSchema=True
+    )
+    points.createOrReplaceTempView("points")
+    names = {"spark": spark, "folder": str(tmp_path)}
+    for language, code in BLOCK.findall((ROOT / "docs" / "spark.md").read_text(encoding="utf-8")):
+        if language == "python":
+            exec(compile(code, "spark.md", "exec"), names)
+        elif language == "sql":
+            assert dbclust.spark.sql(spark, code).collect()
+    assert "labelled" in names
+
+
+def failing_once(run, folder):
+    """`run`, but that the first attempt at each stage's first task dies after its first batch."""
+
+    def run_or_fail(*arguments):
+        from pyspark import TaskContext
+
+        task = TaskContext.get()
+        for batch in run(*arguments):
+            yield batch
+            if task.partitionId() == task.attemptNumber() == 0:
+                Path(folder, f"{task.stageId()} {os.getpid()}").touch()
+                raise OSError("this task fails once")
+
+    return run_or_fail
+
+
+def test_dbscan_on_executors_with_skew_and_retried_tasks(start, con, shrink, monkeypatch, tmp_path):
+    from dbclust.engines.spark import tasks
+
+    spark = start(applications.CLUSTER)
+    spark.sparkContext.setCheckpointDir(str(tmp_path / "checkpoints"))
+    random = np.random.default_rng(0)
+    values = random.permutation(np.vstack([blobs(3000, spread=0.4), random.normal(0.5, 0.002, (3000, 2))]))
+    values[::97, 1] = np.nan
+    frame = share(spark, con, values, n=random.choice([0, 0.5, 1, 3], 6000))
+    expected = call(con, "dbscan", eps=0.05, weight="n")
+
+    shrink(400)
+    cuts, plan_cut = [], cut.plan_cut
+    monkeypatch.setattr(cut, "plan_cut", lambda *given: cuts.append(plan_cut(*given)) or cuts[-1])
+    failing = failing_once(lambda ending, *rest: tasks.work(ending, *rest), tmp_path)
+    monkeypatch.setattr(tasks, "work", failing)
+    np.testing.assert_equal(
+        columns_of(dbclust.spark.cluster(frame, "dbscan", eps=0.05, weight="n")), expected
+    )
+    assert cuts[0].first_region > 0 and len(list(tmp_path.glob("* *"))) == 2

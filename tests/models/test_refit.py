@@ -1,0 +1,110 @@
+"""kmeans(..., init := 'model')."""
+
+import duckdb
+import numpy as np
+import pytest
+
+import dbclust
+from tests.helpers import blobs, call, make_table
+from tests.models.helpers import fit, make_rows, predict
+
+XY = ["x0", "x1"]
+
+
+def refit(con, source="t", **options):
+    return call(con, "kmeans", source, init="m", **options)
+
+
+def test_numbers_stay_when_sizes_change(con):
+    make_table(con, [0, 0, 0, 10, 10, 20])
+    fit(con, "kmeans", k=3)
+    make_table(con, [1, 11, 12, 21, 22, 23])
+    found = refit(con, k=3)
+    assert found["cluster"] == [0, 1, 1, 2, 2, 2]
+    assert found["cluster_distance"] == [0, 0.5, 0.5, 1, 0, 1]
+
+
+def test_it_is_lloyd_from_the_models_centres(con):
+    make_table(con, blobs(500))
+    fit(con, "bisecting_kmeans", k=6)
+    centers = np.array(con.sql("SELECT center.* FROM m ORDER BY cluster").fetchall())
+    values = blobs(500) + 0.2
+    for _ in range(3):
+        labels = np.linalg.norm(values[:, None] - centers, axis=2).argmin(axis=1)
+        centers = np.array([values[labels == label].mean(axis=0) for label in range(6)])
+    make_table(con, values)
+    expected = np.linalg.norm(values[:, None] - centers, axis=2).argmin(axis=1)
+    assert refit(con, k=6, max_iter=3, tol=0)["cluster"] == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"columns": [*XY, "colour"], "scale": "standard", "partition_by": "g"},
+        {"columns": XY, "metric": "haversine"},
+        {"columns": XY, "metric": "cosine", "scale": "robust"},
+    ],
+)
+def test_the_model_settles_what_the_call_leaves_out(con, options):
+    make_rows(con)
+    fit(con, "kmeans", k=3, tol=0, **options)
+    assert refit(con, k=3)["cluster"] == predict(con)["cluster"]
+
+
+def test_features_are_matched_by_name_and_category(con):
+    fit(con, "kmeans", "FROM (VALUES (0, 'b'), (0, 'b'), (0, 'c')) v(x, c)", k=2, columns=["x", "c"])
+    new = "FROM (VALUES (0, 'c'), (0, 'c'), (0, 'c'), (0, 'b'), (0, 'a')) v(x, c)"
+    assert refit(con, new, k=2, columns=["C", "x"])["cluster"][:4] == [1, 1, 1, 0]
+
+
+def test_new_and_grown_groups(con):
+    old = "FROM (VALUES ('a', 0), ('a', 0), ('a', 9), ('small', 9)) v(g, x)"
+    fit(con, "kmeans", old, k=2, partition_by="g")
+    new = "FROM unnest(['new', 'small', 'a', 'other']) u(g), unnest([1, 8, 9, 9]) v(x) ORDER BY g, x"
+    assert refit(con, new, k=2)["cluster"] == [0, 1, 1, 1] + [1, 0, 0, 0] * 3
+
+
+def test_one_model_starts_every_group(con):
+    fit(con, "kmeans", "FROM unnest([0, 0, 9]) v(x)", k=2)
+    new = "FROM range(2) r(g), unnest([1, 8, 9]) v(x) ORDER BY g, x"
+    assert refit(con, new, k=2, partition_by="g")["cluster"] == [0, 1, 1] * 2
+
+
+def test_too_few_rows_keep_their_numbers(con):
+    fit(con, "kmeans", "FROM unnest([0, 0, 0, 10, 10, 20]) v(x)", k=3)
+    assert refit(con, "FROM unnest([19, 19]) v(x)", k=3)["cluster"] == [2, 2]
+    assert refit(con, "FROM unnest([11, 19]) v(x)", k=3)["cluster"] == [1, 2]
+    assert refit(con, "SELECT 1 AS x LIMIT 0", k=3)["cluster"] == []
+
+
+def test_label_takes_the_models_features_where_the_default_is_in_doubt(con):
+    con.execute("CREATE TABLE t AS FROM (VALUES ([0, 0], 5.0), ([9, 9], 5.0), ([9, 8], 5.0)) v(e, x)")
+    fit(con, "kmeans", "SELECT unnest([[0, 0], [0, 0], [9, 9]]) AS e", k=2)
+    dbclust.label(con, "t", "kmeans", k=2, init="m")
+    assert con.sql("SELECT cluster FROM t").fetchall() == [(0,), (1,), (1,)]
+
+
+def test_a_refit_makes_the_next_model(con):
+    fit(con, "kmeans", "FROM unnest([0, 0, 0, 10, 10, 20]) v(x)", k=3)
+    fit(con, "kmeans", "FROM unnest([1, 11, 22, 23, 24]) v(x)", k=3, init="m")
+    assert con.sql("SELECT cluster, size, center.x FROM m").fetchall() == [(0, 1, 1), (1, 1, 11), (2, 3, 23)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"k": 4}, "has 3 clusters, but k is 4"),
+        ({"columns": "x0"}, r"has the features \['x0', 'x1'\]"),
+        ({"partition_by": "colour"}, r"is grouped by \['g'\]"),
+        ({"metric": "haversine"}, "measures by euclidean"),
+        ({"source": "SELECT x0, g FROM t"}, "needs 'x1' as a feature"),
+        ({"init": "FROM m LIMIT 2"}, "the model is damaged"),
+        ({"init": "FROM cluster_model('t', 'dbscan', eps := 1, columns := 'x0')"}, "has no centres"),
+        ({"init": "kmeans++"}, "init must be 'k-means\\+\\+'"),
+    ],
+)
+def test_a_model_that_does_not_suit(con, options, message):
+    make_rows(con)
+    fit(con, "kmeans", k=3, columns=XY, partition_by="g")
+    with pytest.raises(duckdb.Error, match=f"kmeans: .*{message}"):
+        call(con, "kmeans", **{"k": 3, "init": "m", **options})

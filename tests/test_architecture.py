@@ -1,0 +1,27 @@
+"""What the import contracts cannot see: the modules that are named in text and imported on first use."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from dbclust.functions.declarations import load
+
+ROOT = Path(__file__).resolve().parents[1]
+SOURCES = [path for folder in ("dbclust", "udfs") for path in sorted((ROOT / folder).rglob("*.py"))]
+REFERENCES = {
+    (path.relative_to(ROOT).as_posix(), reference)
+    for path in SOURCES
+    for reference in re.findall(r'"(dbclust[\w.]+:\w*)"', path.read_text(encoding="utf-8"))
+}
+
+
+@pytest.mark.parametrize("reference", sorted({reference for _, reference in REFERENCES}))
+def test_every_lazy_reference_loads(reference):
+    assert load(reference) is not None
+
+
+def test_only_an_engine_names_its_own_modules():
+    for path, reference in REFERENCES:
+        if engine := re.match(r"dbclust\.(engines\.\w+)", reference):
+            assert path.startswith(("udfs/", f"dbclust/{engine[1].replace('.', '/')}/")), (path, reference)
