@@ -26,7 +26,7 @@ FUNCTION = Method(
         Option(
             "xi",
             Real(below=1),
-            "Take the valleys whose auxiliaries change by this share in a step. 0.05 without `eps` and `cut`.",
+            "Take the valleys whose sides change by this share in a step. 0.05 without `eps` and `cut`.",
         ),
         Option(
             "min_cluster_size",
