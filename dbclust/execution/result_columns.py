@@ -43,5 +43,6 @@ def described_columns(request: Request) -> list[tuple[int, str, str, bool, str]]
     """Each column's place, name and type, whether it is a feature, and why, as far as names and types tell."""
     selection, columns = request.selection, request.schemas["source"].columns
     why_used = "numeric" if selection.by_default else "named by columns"
-    reasons = dict(selection.left_out) | {d.column: d.message for d in selection.doubts if d.column}
+    reasons = dict(selection.left_out) | dict.fromkeys(selection.included, "named by include")
+    reasons |= {d.column: d.message for d in selection.doubts if d.column}
     return [(c.position, c.name, c.type, c in selection.features, reasons.get(c, why_used)) for c in columns]

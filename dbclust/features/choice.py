@@ -34,6 +34,7 @@ class AuxiliaryColumn(NamedTuple):
 @dataclass(frozen=True)
 class Selection:
     """features: in order; under haversine, latitude comes first.
+    included: those that `include` names. They are never in doubt.
     auxiliaries: by option, `weight` among them.
     left_out: why, for each column that is no feature.
     sampled_text: text columns that might hold numbers.
@@ -41,6 +42,7 @@ class Selection:
 
     features: tuple[SourceColumn, ...]
     by_default: bool
+    included: tuple[SourceColumn, ...]
     partition: tuple[SourceColumn, ...]
     auxiliaries: Mapping[str, AuxiliaryColumn]
     left_out: Mapping[SourceColumn, str]
@@ -66,9 +68,10 @@ class Selection:
 
 def choose_features(call: Call, schema: Schema) -> Selection:
     with speaking_for(call.function.name):
-        partition, excluded, named = (
-            _find_all(call, schema, o) for o in ("partition_by", "exclude", "columns")
+        partition, excluded, named, included = (
+            _find_all(call, schema, o) for o in ("partition_by", "exclude", "columns", "include")
         )
+        _check_included(included, excluded)
         auxiliaries = _find_auxiliaries(call, schema)
         spoken_for = {auxiliary.column: f"named by {option}" for option, auxiliary in auxiliaries.items()}
         spoken_for |= dict.fromkeys(partition, "named by partition_by")
@@ -78,25 +81,40 @@ def choose_features(call: Call, schema: Schema) -> Selection:
         sampled_text = []
         if named:
             features = _check_named([column for column in named if column not in excluded])
+            features += [column for column in included if column not in named]
             left_out = dict.fromkeys(schema.columns, "not named by columns") | spoken_for
         else:
             output = call.options.get("output") or "cluster"
             left_out = {c: why for c in schema.columns if (why := spoken_for.get(c) or _why_not(c, output))}
-            features = [column for column in schema.columns if column not in left_out]
+            features = [column for column in schema.columns if column not in left_out or column in included]
             features = features or _ordering_column(auxiliaries, excluded)
             doubts = _doubts_from_names(call, features) if features else [_no_feature(schema, left_out)]
             doubts += _other_runs(call, schema, features)
+            doubts = [doubt for doubt in doubts if doubt.column not in included]
             if call.metric != "haversine":
-                sampled_text = [c for c in schema.columns if c not in spoken_for and _might_be_numbers(c)]
+                unused = [c for c in schema.columns if c not in spoken_for and c not in included]
+                sampled_text = list(filter(_might_be_numbers, unused))
         if call.metric == "haversine" and features:
             left_out |= dict.fromkeys(features, "not the latitude or longitude")
             features, doubts = coordinates.for_haversine(features, bool(named)), []
+            if others := [column.name for column in included if column not in features]:
+                raise ArgumentError(
+                    f"haversine measures between places alone, so it cannot use {show(others)}. Leave include "
+                    "out, or name them in partition_by to keep their values apart."
+                )
         if doubts and refuses_guesses(call):
             raise ArgumentError(doubts[0].message)
 
     left_out = {column: why for column, why in left_out.items() if column not in features}
     return Selection(
-        tuple(features), not named, partition, auxiliaries, left_out, tuple(sampled_text), tuple(doubts)
+        tuple(features),
+        not named,
+        included,
+        partition,
+        auxiliaries,
+        left_out,
+        tuple(sampled_text),
+        tuple(doubts),
     )
 
 
@@ -155,14 +173,26 @@ def _check_durations(call: Call, time: SourceColumn) -> None:
 def _check_named(features: list[SourceColumn]) -> list[SourceColumn]:
     if not features:
         raise ArgumentError("exclude removes all that columns names. Leave exclude out.")
+    _check_types("columns", features)
+    return features
+
+
+def _check_included(included: Sequence[SourceColumn], excluded: Sequence[SourceColumn]) -> None:
+    if both := [column.name for column in included if column in excluded]:
+        raise ArgumentError(
+            f"include and exclude both name {show(both)}. Name each column in only one of them."
+        )
+    _check_types("include", included)
+
+
+def _check_types(option: str, features: Sequence[SourceColumn]) -> None:
     for column in features:
         if column.kind == "other":
             raise ArgumentError(
-                f"columns names {show(column.name)}, of type {column.type}, which cannot be a feature. A feature "
+                f"{option} names {show(column.name)}, of type {column.type}, which cannot be a feature. A feature "
                 "is a number, boolean, date, time, text, enum, list of numbers or point: cast it in a query as "
                 "the source."
             )
-    return features
 
 
 def _why_not(column: SourceColumn, output: str) -> str | None:

@@ -71,6 +71,8 @@ def doubts_from(
         return
     for place, (column, own) in enumerate(counted.columns.items()):
         missing = own.missing / counted.rows
+        if column in selection.included:
+            continue
         if missing > _MOST_MISSING + 1e-12:
             fault = f"has no value in {missing:.0%} of the rows, which would get no cluster"
         elif call.metric == "haversine":

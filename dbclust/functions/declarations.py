@@ -56,6 +56,7 @@ SOURCE = Option("source", Relation(), "The rows to read.", required=True)
 SEED = Option("seed", Whole(0), "Settles what is drawn at random.", 0)
 COLUMNS = Option("columns", Names(may_be_empty=False), "The features. By default, the numeric columns.")
 EXCLUDE = Option("exclude", Names(), "Columns to leave out of the default features.")
+INCLUDE = Option("include", Names(), "Columns to use beside the default features, such as categories.")
 PARTITION_BY = Option("partition_by", Names(), "Treat each group of these columns apart.")
 WEIGHT = Option("weight", Column(), "A column that says how many copies each row stands for.")
 SCALE = Option(
@@ -104,7 +105,7 @@ class Function:
     @property
     def shared_options(self) -> tuple[Option, ...]:
         metric = Option("metric", Choice(self.metrics), "How to measure distance. By default, euclidean.")
-        return (COLUMNS, EXCLUDE, PARTITION_BY, WEIGHT, SCALE, metric, OUTPUT)
+        return (COLUMNS, EXCLUDE, PARTITION_BY, WEIGHT, SCALE, metric, OUTPUT, INCLUDE)
 
     @property
     def all_options(self) -> tuple[Option, ...]:

@@ -81,10 +81,10 @@ def _refuse_changes(call: Call, signature: Signature) -> None:
         return {name.lower() for name in names or ()}
 
     features = lower(call["columns"] or list(signature.features)) - lower(call["exclude"])
-    if features != lower(list(signature.features)):
+    if features | lower(call["include"]) != lower(list(signature.features)):
         raise ArgumentError(
             f"the model in init has the features {show(list(signature.features))}, and a refit needs the same. "
-            "Leave columns and exclude out."
+            "Leave columns, include and exclude out."
         )
     if (
         call["partition_by"]

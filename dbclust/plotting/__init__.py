@@ -24,6 +24,7 @@ def plot(
     *,
     ax: "Axes | None" = None,
     columns: str | Sequence[str] | None = None,
+    include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     partition_by: str | Sequence[str] | None = None,
     order_by: str | None = None,
@@ -48,6 +49,7 @@ def plot(
 
         options = {
             "columns": columns,
+            "include": include,
             "exclude": exclude,
             "partition_by": partition_by,
             "order_by": order_by,

@@ -21,7 +21,7 @@ from dbclust.functions.registry import all_methods
 from dbclust.plotting.calls import options_in
 from dbclust.runtime.errors import ArgumentError
 
-_NAMING_COLUMNS = ("columns", "exclude", "partition_by", "order_by", "output", "weight", "time")
+_NAMING_COLUMNS = ("columns", "include", "exclude", "partition_by", "order_by", "output", "weight", "time")
 
 
 # Lets a picture's options be checked, and its features chosen, as a method's are.

@@ -50,6 +50,28 @@ def test_default_features_leave_out_what_is_spoken_for(con):
     assert used(con, source, partition_by="SHOP", weight="n", exclude="y", output="seg") == ["x", "z"]
 
 
+def test_include_adds_to_the_default_features_in_source_order(con):
+    source = rows(f"'k' || i % 2 AS kind, {PLAIN}, i % 3 AS zip, i % 2 = 0 AS flag, i || ',5' AS price")
+    options = {"include": ["price", "ZIP", "kind"]}
+    assert used(con, source, **options) == ["kind", "x", "y", "zip", "price"]
+    named = ["kind", "x", "y", "zip", "price"]
+    assert labels(con, source, 1.5, **options) == labels(con, source, 1.5, columns=named)
+    assert used(con, source, columns="y", include="flag") == ["y", "flag"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"include": "kind", "exclude": "KIND"}, "include and exclude both name"),
+        ({"include": "nested"}, "include names 'nested', of type STRUCT"),
+        ({"include": "kind", "metric": "haversine"}, r"cannot use \['kind'\]"),
+    ],
+)
+def test_include_refuses_what_it_cannot_add(con, options, message):
+    with pytest.raises(duckdb.Error, match=message):
+        labels(con, "SELECT 1 AS lat, 2 AS lon, 'a' AS kind, {'a': 1} AS nested", 1, **options)
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [

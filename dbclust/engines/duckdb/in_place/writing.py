@@ -94,7 +94,9 @@ def _find_labels(
     if "exclude" in call.options:
         unread = {column.name.lower() for column in table.columns if column not in changes.read}
         excluded = [name for name in call["exclude"] or () if name.lower() not in unread]
-        arguments["exclude"] = excluded + ([] if call["columns"] else changes.ignored) or None
+        included = {name.lower() for name in call["include"] or ()}
+        ignored = [name for name in changes.ignored if name.lower() not in included]
+        arguments["exclude"] = excluded + ([] if call["columns"] else ignored) or None
         # Here a wrong column costs the caller's transaction nothing, and the message shows no column of ours.
         schema = Schema.of((column.name, column.type) for column in changes.read)
         if not isinstance(call.kinds.get("init"), Relation):  # a model names the features itself
