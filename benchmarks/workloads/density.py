@@ -1,4 +1,4 @@
-"""OPTICS, HDBSCAN and density peaks.
+"""OPTICS, HDBSCAN, density peaks and spanning-tree clusters.
 
 `dadapy` needs NumPy 1: install it in an environment of its own, and set DADAPY_PYTHON to that interpreter.
 """
@@ -50,6 +50,20 @@ def _hdbscan_peers(options: dict[str, Any]) -> list[Peer]:
         return clusters_from_spanning_tree(edges, min_cluster_size=options["min_cluster_size"])[0]
 
     return [Peer("quitefastmst + fast_hdbscan", fit)]
+
+
+def _mst_peers(options: dict[str, Any]) -> list[Peer]:
+    def lumbermark(values: Matrix) -> Any:
+        from lumbermark import Lumbermark
+
+        return Lumbermark(n_clusters=options["k"]).fit_predict(values)
+
+    def genie(values: Matrix) -> Any:
+        from genieclust import Genie
+
+        return Genie(n_clusters=options["k"]).fit_predict(values)
+
+    return [Peer("lumbermark", lumbermark), Peer("genieclust", genie)]
 
 
 def _dadapy(options: dict[str, Any]) -> list[Peer]:
@@ -105,6 +119,13 @@ def _check_hdbscan(result: pa.Table, options: dict[str, Any], peer_labels: Any) 
     return _agreement(result, peer_labels, 0.9)
 
 
+def _check_mst(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
+    """The peers hold clusters to other sizes, so their labels are not compared."""
+    sizes = np.bincount(result["cluster"].to_numpy())
+    assert len(sizes) == options["k"]
+    return f"sizes from {sizes.min():,} to {sizes.max():,}"
+
+
 def _check_peaks(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
     """The peers choose their centres by δ alone, so their labels are not compared."""
     labels, rho, delta = (result[name].to_numpy() for name in ("cluster", "cluster_rho", "cluster_delta"))
@@ -146,6 +167,16 @@ WORKLOADS = [
             target=2,
         )
         for rows, dimensions in ((200_000, 2), (50_000, 8))
+    ),
+    Workload(
+        name="mst_clusters_2d",
+        function="mst_clusters",
+        rows=200_000,
+        data=_blobs(2),
+        arguments=lambda t: {"k": 20, "scale": "none"},
+        peers=_mst_peers,
+        check=_check_mst,
+        target=2,
     ),
     *(
         Workload(

@@ -1,0 +1,129 @@
+"""How often a call finds the published clusters: `python -m benchmarks.quality FOLDER [NAME ...]`.
+
+FOLDER holds Parquet files of Gagolewski's clustering benchmark suite, with the features `x1`, `x2`, ... and each
+published labelling as `label0`, `label1`, ..., in which 0 is noise. A set's score is its best adjusted Rand index
+over its labellings, on the rows that are not labelled noise. `uci_*` sets are standardised, the rest unscaled.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from sklearn.metrics import adjusted_rand_score
+
+import dbclust
+from benchmarks import data
+from benchmarks.data import Matrix
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    name: str
+    values: Matrix
+    labellings: list[Any]
+
+    @property
+    def k(self) -> int:
+        return len(set(self.labellings[0].tolist()) - {0})
+
+    def score(self, labels: Any) -> float:
+        return max(float(adjusted_rand_score(truth[truth > 0], labels[truth > 0])) for truth in self.labellings)
+
+
+Contender = Callable[[LabelledSet], Any]
+
+
+def battery(folder: Path) -> Iterator[LabelledSet]:
+    for path in sorted(folder.glob("*.parquet")):
+        table = pq.read_table(path)
+        values = data.matrix(table.select([name for name in table.column_names if name.startswith("x")]))
+        if path.name.startswith("uci_"):
+            values = values[:, values.std(axis=0) > 0]
+            values = (values - values.mean(axis=0)) / values.std(axis=0)
+        labellings = [table[name].to_numpy() for name in sorted(table.column_names) if name.startswith("label")]
+        yield LabelledSet(path.stem, values, labellings)
+
+
+def ours(function: str, given_k: bool = False, **options: Any) -> Contender:
+    def labels(labelled: LabelledSet) -> Any:
+        table, count = data.table(labelled.values), {"k": labelled.k} if given_k else {}
+        result = dbclust.cluster(table, function, columns=table.column_names, scale="none", **count, **options)
+        return result.to_arrow_table()["cluster"].to_numpy()
+
+    return labels
+
+
+def _lumbermark(labelled: LabelledSet) -> Any:
+    from lumbermark import Lumbermark
+
+    return Lumbermark(n_clusters=labelled.k).fit_predict(labelled.values)
+
+
+def _genie(labelled: LabelledSet) -> Any:
+    from genieclust import Genie
+
+    return Genie(n_clusters=labelled.k).fit_predict(labelled.values)
+
+
+def _hdbscan(size_for: Callable[[int], int]) -> Contender:
+    def labels(labelled: LabelledSet) -> Any:
+        from sklearn.cluster import HDBSCAN
+
+        return HDBSCAN(min_cluster_size=size_for(len(labelled.values)), copy=True).fit_predict(labelled.values)
+
+    return labels
+
+
+def _plscan(labelled: LabelledSet) -> Any:
+    from fast_hdbscan import PLSCAN
+
+    return PLSCAN().fit_predict(labelled.values)
+
+
+K_GIVEN: dict[str, Contender] = {
+    "mst_clusters": ours("mst_clusters", given_k=True),
+    "kmeans": ours("kmeans", given_k=True),
+    "agnes": ours("agnes", given_k=True),
+    "peer:lumbermark": _lumbermark,
+    "peer:genieclust": _genie,
+}
+NOTHING_GIVEN: dict[str, Contender] = {
+    "hdbscan": ours("hdbscan"),
+    "optics": ours("optics"),
+    "density_peaks": ours("density_peaks"),
+    "dbscan": ours("dbscan", eps="auto"),
+    "peer:hdbscan": _hdbscan(lambda rows: 5),
+    "peer:hdbscan_n/50": _hdbscan(lambda rows: max(5, rows // 50)),
+    "peer:plscan": _plscan,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", help="the calls and peers to measure; by default, all")
+    parser.add_argument("--each", action="store_true", help="print each set's score too")
+    arguments = parser.parse_args()
+    sets = list(battery(arguments.folder))
+    if not sets:
+        parser.error(f"{arguments.folder} holds no Parquet files")
+    for given, contenders in (("k given", K_GIVEN), ("nothing given", NOTHING_GIVEN)):
+        for name, contender in contenders.items():
+            if arguments.names and name not in arguments.names:
+                continue
+            try:
+                scores = {labelled.name: labelled.score(contender(labelled)) for labelled in sets}
+            except ImportError as absent:
+                print(f"{given:14} {name:20} {absent}")
+                continue
+            print(f"{given:14} {name:20} {np.mean(list(scores.values())):.3f} over {len(sets)} sets", flush=True)
+            if arguments.each:
+                print("".join(f"    {set_name:28} {score:.3f}\n" for set_name, score in scores.items()), end="")
+
+
+if __name__ == "__main__":
+    main()
