@@ -31,7 +31,9 @@ class LabelledSet:
         return len(set(self.labellings[0].tolist()) - {0})
 
     def score(self, labels: Any) -> float:
-        return max(float(adjusted_rand_score(truth[truth > 0], labels[truth > 0])) for truth in self.labellings)
+        return max(
+            float(adjusted_rand_score(truth[truth > 0], labels[truth > 0])) for truth in self.labellings
+        )
 
 
 Contender = Callable[[LabelledSet], Any]
@@ -44,14 +46,18 @@ def battery(folder: Path) -> Iterator[LabelledSet]:
         if path.name.startswith("uci_"):
             values = values[:, values.std(axis=0) > 0]
             values = (values - values.mean(axis=0)) / values.std(axis=0)
-        labellings = [table[name].to_numpy() for name in sorted(table.column_names) if name.startswith("label")]
+        labellings = [
+            table[name].to_numpy() for name in sorted(table.column_names) if name.startswith("label")
+        ]
         yield LabelledSet(path.stem, values, labellings)
 
 
 def ours(function: str, given_k: bool = False, **options: Any) -> Contender:
     def labels(labelled: LabelledSet) -> Any:
         table, count = data.table(labelled.values), {"k": labelled.k} if given_k else {}
-        result = dbclust.cluster(table, function, columns=table.column_names, scale="none", **count, **options)
+        result = dbclust.cluster(
+            table, function, columns=table.column_names, scale="none", **count, **options
+        )
         return result.to_arrow_table()["cluster"].to_numpy()
 
     return labels
@@ -73,7 +79,9 @@ def _hdbscan(size_for: Callable[[int], int]) -> Contender:
     def labels(labelled: LabelledSet) -> Any:
         from sklearn.cluster import HDBSCAN
 
-        return HDBSCAN(min_cluster_size=size_for(len(labelled.values)), copy=True).fit_predict(labelled.values)
+        return HDBSCAN(min_cluster_size=size_for(len(labelled.values)), copy=True).fit_predict(
+            labelled.values
+        )
 
     return labels
 
@@ -120,9 +128,13 @@ def main() -> None:
             except ImportError as absent:
                 print(f"{given:14} {name:20} {absent}")
                 continue
-            print(f"{given:14} {name:20} {np.mean(list(scores.values())):.3f} over {len(sets)} sets", flush=True)
+            print(
+                f"{given:14} {name:20} {np.mean(list(scores.values())):.3f} over {len(sets)} sets", flush=True
+            )
             if arguments.each:
-                print("".join(f"    {set_name:28} {score:.3f}\n" for set_name, score in scores.items()), end="")
+                print(
+                    "".join(f"    {set_name:28} {score:.3f}\n" for set_name, score in scores.items()), end=""
+                )
 
 
 if __name__ == "__main__":

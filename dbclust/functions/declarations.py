@@ -28,6 +28,7 @@ class Option:
     """Left out or NULL, an option has its default. A required one has none.
 
     same_as: the option that this is only a second name for. A checked call has the value under that name.
+    goes_last: it follows the shared options in the signature, since a released function keeps its order.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Option:
     default: Any = None
     required: bool = False
     same_as: str = ""
+    goes_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class Function:
 
     @property
     def all_options(self) -> tuple[Option, ...]:
-        return (SOURCE, *self.options, *self.shared_options)
+        return tuple(sorted((SOURCE, *self.options, *self.shared_options), key=lambda o: o.goes_last))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,4 +53,5 @@ class MethodChoice:
 
     def _passed_on(self, name: str) -> Option:
         takers = self._takers(name)
-        return Option(name, next(iter(takers.values())).kind, f"As in {', '.join(f'`{m}`' for m in takers)}.")
+        first, names = next(iter(takers.values())), ", ".join(f"`{method}`" for method in takers)
+        return Option(name, first.kind, f"As in {names}.", goes_last=first.goes_last)

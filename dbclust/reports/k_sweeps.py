@@ -6,6 +6,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.hierarchy.clusters import linkage_edges, with_weight
+from dbclust.algorithms.mst.method import mst_partitions
 from dbclust.algorithms.ordered.partition import partitions_up_to
 from dbclust.algorithms.peaks.method import peak_partitions
 from dbclust.algorithms.primitives.merge_tree import components
@@ -40,9 +41,12 @@ def labels_for_each(request: Request, dataset: Dataset, ks: range) -> Iterable[L
 
     if method.name in ("agnes", "diana"):
         return _all_groups(points, ks, cut_tree)
-    if method.name == "density_peaks":
+    if method.name in ("density_peaks", "mst_clusters"):
         distinct = distinct_points(points)
-        partitions = peak_partitions(distinct.points, ks, own["dc"], own["neighbor_share"], own["kernel"])
+        if method.name == "mst_clusters":
+            partitions = mst_partitions(distinct.points, ks, own["min_pts"], own["min_size"])
+        else:
+            partitions = peak_partitions(distinct.points, ks, own["dc"], own["neighbor_share"], own["kernel"])
         return (labels[distinct.of_row] for labels in partitions)
     if is_sequence(request):
         return _all_groups(points, ks, cut_sequence)

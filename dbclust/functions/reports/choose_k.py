@@ -35,6 +35,11 @@ METHODS = _CHOICE.methods
 _MOST_TRIED = 1000
 
 
+def _placed(option: Option) -> Option:
+    is_released = any(option.name == own.name for name in _FIRST for own in METHODS[name].options)
+    return option if is_released else replace(option, goes_last=True)
+
+
 def _words_only(option: Option) -> Option:
     """Of the ways to start, a list of centres or a model would fix k."""
     if not isinstance(option.kind, Either):
@@ -64,7 +69,7 @@ FUNCTION = Report(
         Option("k_min", Whole(1), "The least k to try.", 2),
         Option("k_max", Whole(1), "The greatest k to try.", 10),
         Option("method", _CHOICE.kind, "The method to run. It takes its own options here.", "kmeans"),
-        *map(_words_only, _CHOICE.options()),
+        *(_placed(_words_only(option)) for option in _CHOICE.options()),
         SAMPLE_SIZE,
         replace(SEED, help="Settles what the method and the silhouette draw at random."),
     ),

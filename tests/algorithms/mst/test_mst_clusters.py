@@ -100,5 +100,7 @@ def test_weightless_rows_have_no_pull():
     points = distinct_points(Points.of(blobs(900), np.arange(900) % 3)).points
     kept = points.weights > 0
     labels = mst_clusters(points, 4).labels
-    assert same_partition(labels[kept], mst_clusters(Points.of(points.values[kept], points.weights[kept]), 4).labels)
+    assert same_partition(
+        labels[kept], mst_clusters(Points.of(points.values[kept], points.weights[kept]), 4).labels
+    )
     assert set(labels[~kept]) <= set(labels[kept])
