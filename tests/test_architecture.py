@@ -25,3 +25,11 @@ def test_only_an_engine_names_its_own_modules():
     for path, reference in REFERENCES:
         if engine := re.match(r"dbclust\.(engines\.\w+)", reference):
             assert path.startswith(("udfs/", f"dbclust/{engine[1].replace('.', '/')}/")), (path, reference)
+
+
+def test_only_float32_bounds_leave_rounding_to_the_processor():
+    """Regrouped sums, fused products and BLAS round differently from one processor to the next."""
+    free_rounding = re.compile(r'fastmath=|"fmuladd"|"contract"| @ right|np\.(dot|matmul|einsum)\(')
+    kernels = [path for path in SOURCES if path.is_relative_to(ROOT / "dbclust/algorithms")]
+    found = {path.name for path in kernels if free_rounding.search(path.read_text(encoding="utf-8"))}
+    assert found <= {"screening.py", "screen.py", "singles.py", "blas.py", "products.py"}

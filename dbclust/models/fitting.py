@@ -9,15 +9,15 @@ from dbclust.algorithms.birch import method as birch
 from dbclust.algorithms.bisecting import method as bisecting
 from dbclust.algorithms.centers.lloyd import Fit
 from dbclust.algorithms.dbscan.method import CORE_ROLE
+from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.isodata import method as isodata
 from dbclust.algorithms.kmeans import method as kmeans
 from dbclust.algorithms.kmedoids import method as kmedoids
 from dbclust.algorithms.primitives.numbering import measure_clusters
 from dbclust.algorithms.primitives.points import NOISE, Floats, Points
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group, subset
 from dbclust.algorithms.primitives.sorting import distinct_points
-from dbclust.algorithms.primitives.subsets import places_in_group, subset
-from dbclust.algorithms.primitives.sums import means_of, sum_by_label
+from dbclust.algorithms.primitives.sums import sum_by_label
 from dbclust.execution import in_memory
 from dbclust.execution.request import Request
 from dbclust.features.choice import Selection

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from dbclust.algorithms.bisecting.method import LEAF
 from dbclust.algorithms.primitives.points import Floats
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, sizes_of
-from dbclust.algorithms.primitives.subsets import places_in_group
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group, sizes_of
 from dbclust.execution.answers import arrow_type
 from dbclust.features.space import Space
 from dbclust.functions.stored.cluster_model import STATE_TYPE

@@ -15,8 +15,7 @@ from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.kmeans import method as kmeans
 from dbclust.algorithms.primitives.blocks import Block, ByBlock, Group
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, select_groups
-from dbclust.algorithms.primitives.subsets import places_in_group
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group, select_groups
 from dbclust.execution.request import Request
 from dbclust.features.dataset import Dataset, check_scaled
 from dbclust.features.encoding import Encoding

@@ -11,8 +11,7 @@ from dbclust.algorithms.distances.metrics import CODES, is_squared, reduced_radi
 from dbclust.algorithms.neighbors.index import with_reach
 from dbclust.algorithms.neighbors.lookup import NONE, Lookup, Queries
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row
-from dbclust.algorithms.primitives.subsets import places_in_group
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group
 from dbclust.models.loading import Model
 from dbclust.models.rows import Rule
 

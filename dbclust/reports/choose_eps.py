@@ -6,8 +6,7 @@ import numpy as np
 
 from dbclust.algorithms.dbscan.k_distances import Curve, k_distance_curve
 from dbclust.algorithms.primitives.points import Floats
-from dbclust.algorithms.primitives.segments import per_row
-from dbclust.algorithms.primitives.subsets import places_in_group
+from dbclust.algorithms.primitives.segments import per_row, places_in_group
 from dbclust.execution.request import Request
 from dbclust.features.dataset import prepare
 from dbclust.features.rows import SourceRows

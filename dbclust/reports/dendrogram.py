@@ -6,7 +6,7 @@ import numpy as np
 
 from dbclust.algorithms.hierarchy.tree_table import row_trees
 from dbclust.algorithms.primitives.points import Floats, Ints
-from dbclust.algorithms.primitives.subsets import group_starts
+from dbclust.algorithms.primitives.segments import group_starts
 from dbclust.execution.request import Request
 from dbclust.features.dataset import prepare
 from dbclust.features.resolution import check_resolution

@@ -22,11 +22,12 @@ from dbclust.algorithms.centers.sampling import (
     random_keys,
     smallest_keys,
 )
+from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_radius
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import rows_per_task
-from dbclust.algorithms.primitives.sums import Sums, means_of, merge_sums, sum_by_label
+from dbclust.algorithms.primitives.sums import Sums, merge_sums, sum_by_label
 
 FIRST_WAVE = 4096
 SEED = 0

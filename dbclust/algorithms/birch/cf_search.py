@@ -7,9 +7,8 @@ import numpy as np
 from dbclust.algorithms.birch.cf_tree import HEIGHT, ROOT, CFTree
 from dbclust.algorithms.centers.screen import BATCH, Screen, aim, screen_rows, take_centers
 from dbclust.algorithms.distances.panels import quick_square
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
-from dbclust.algorithms.primitives.segments import plain_int
 
 
 class Arrivals(NamedTuple):

@@ -11,9 +11,9 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import EUCLIDEAN
 from dbclust.algorithms.distances.panels import panel_count, put_in_panel, quick_square, scan_panels
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints
-from dbclust.algorithms.primitives.segments import plain_int, rows_per_task
+from dbclust.algorithms.primitives.segments import rows_per_task
 from dbclust.algorithms.primitives.simd.lanes import WIDTH
 
 NONE = -1

@@ -19,11 +19,11 @@ from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.centers.sampling import (
     representatives,
 )
+from dbclust.algorithms.distances.means import onto_sphere
 from dbclust.algorithms.kmeans.method import MAX_ITER, TOL, first_centers
 from dbclust.algorithms.primitives.points import Clustering, Points
-from dbclust.algorithms.primitives.segments import Centers, join_groups, onto_sphere, select_groups, sizes_of
+from dbclust.algorithms.primitives.segments import Centers, join_groups, select_groups, sizes_of, subset
 from dbclust.algorithms.primitives.sorting import distinct_points
-from dbclust.algorithms.primitives.subsets import subset
 
 _SEARCHED_ENTRIES = 1024
 

@@ -11,23 +11,23 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.nearest import group_of, with_distances
 from dbclust.algorithms.centers.sampling import representatives
+from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.panels import MARGIN, is_nearer
 from dbclust.algorithms.kmeans.breathing import after_lloyd
 from dbclust.algorithms.kmeans.method import first_centers
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import (
     Centers,
     bounds_of,
     per_row,
-    plain_int,
     rows_per_task,
     select_groups,
     sizes_of,
 )
 from dbclust.algorithms.primitives.simd.lane_math import sum_of
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, load, spread
-from dbclust.algorithms.primitives.sums import Sums, means_of, sum_by_label
+from dbclust.algorithms.primitives.sums import Sums, sum_by_label
 
 LEAF = 0
 GUIDE_CENTERS = 32

@@ -25,9 +25,9 @@ from dbclust.algorithms.distances.panels import (
     rank,
     start_ranking,
 )
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import plain_int, rows_per_task
+from dbclust.algorithms.primitives.segments import rows_per_task
 from dbclust.algorithms.primitives.simd.lane_math import prefetch
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, lane, lowest_lane, store
 from dbclust.algorithms.primitives.simd.singles import SPAN, unequal

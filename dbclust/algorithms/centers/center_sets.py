@@ -5,9 +5,8 @@ import numpy as np
 from dbclust.algorithms.centers.lloyd import Fit
 from dbclust.algorithms.centers.nearest import nearest_labels
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, sizes_of
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group, sizes_of
 from dbclust.algorithms.primitives.sorting import value_order
-from dbclust.algorithms.primitives.subsets import places_in_group
 
 
 def keep_centers(centers: Centers, keep: Flags) -> Centers:

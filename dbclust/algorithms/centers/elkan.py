@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.centers.assignment import book_changes
-from dbclust.algorithms.centers.screen import HUGE, ROUNDING, TINY, Screen, aim, screen_rows, take_centers
+from dbclust.algorithms.centers.screen import Screen, aim, screen_rows, take_centers
 from dbclust.algorithms.distances.panels import is_nearer
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.distances.screening import HUGE, ROUNDING, TINY
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import plain_int
 from dbclust.algorithms.primitives.simd.lane_math import prefetch, square_root
 from dbclust.algorithms.primitives.simd.lanes import lowest_lane
 from dbclust.algorithms.primitives.simd.singles import (

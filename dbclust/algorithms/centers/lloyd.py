@@ -22,13 +22,14 @@ from dbclust.algorithms.centers.elkan import WideSearch, is_wide
 from dbclust.algorithms.centers.nearest import nearest_centers, nearest_of
 from dbclust.algorithms.centers.refills import FarRows, choose_farthest, far_rows, merge_far_rows
 from dbclust.algorithms.centers.screen import Screen, rows_per_screen
+from dbclust.algorithms.distances.means import write_means
 from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.distances.panels import fill_panels
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import kernel, plain_int
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import TASK_WORK, Centers, plain_int, run_groups, sizes_of
+from dbclust.algorithms.primitives.segments import TASK_WORK, Centers, run_groups, sizes_of
 from dbclust.algorithms.primitives.simd.lanes import WIDTH
-from dbclust.algorithms.primitives.sums import Span, Sums, merge_sums, move_rows, span_of, write_means
+from dbclust.algorithms.primitives.sums import DigitRange, Sums, digit_range, merge_sums, move_rows
 
 FINISHED = -1
 
@@ -94,7 +95,11 @@ def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
     labels = np.full(len(points.values), -1, np.int32)
     fit = Fit(start._replace(values=start.values.copy()), labels, np.zeros(len(start.values)))
     if small.any():
-        k, rows, span = int(ks[small].max()), int(sizes[small].max()), span_of(points.values, points.weights)
+        k, rows, span = (
+            int(ks[small].max()),
+            int(sizes[small].max()),
+            digit_range(points.values, points.weights),
+        )
 
         def run_small(first: int, last: int) -> None:
             _run_groups(
@@ -145,7 +150,7 @@ class HeldRows:
             middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
             self.layout = CenterTable.empty(k, width, NEAR_PANELS if k > _MOST_TO_SCREEN else 0, middle)
         self.chunk = rows_per_screen(len(points.values), k, width)
-        self.span = span_of(points.values, points.weights)
+        self.span = digit_range(points.values, points.weights)
         self.rooms: list[tuple[Sums, Screen]] = []
 
     def sum_up(self, centers: Floats) -> Sums:
@@ -228,7 +233,7 @@ class _Room(NamedTuple):
     distances: Floats
 
     @classmethod
-    def empty(cls, rows: int, k: int, width: int, span: Span) -> "_Room":
+    def empty(cls, rows: int, k: int, width: int, span: DigitRange) -> "_Room":
         by_center = np.empty((-(-k // WIDTH), width, WIDTH)), np.empty((k, width)), np.empty(k)
         return cls(
             span.zeros(k, width),

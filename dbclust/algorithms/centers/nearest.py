@@ -18,10 +18,11 @@ from dbclust.algorithms.distances.metrics import EUCLIDEAN, is_squared, reduced_
 from dbclust.algorithms.distances.panels import fill_panels, panel_count, scan_panels, to_panels
 from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.comparison import compare_rows
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers, plain_int, rows_per_task, sizes_of
-from dbclust.algorithms.primitives.sorting import compare_rows, distinct_points
+from dbclust.algorithms.primitives.segments import Centers, rows_per_task, sizes_of
+from dbclust.algorithms.primitives.sorting import distinct_points
 
 # With more centres than this, in up to three dimensions, a k-d tree finds the nearest sooner.
 _MOST_TO_SCAN = 1024

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.comparison import compare_rows
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import plain_int
-from dbclust.algorithms.primitives.sorting import compare_rows, distinct_points
+from dbclust.algorithms.primitives.sorting import distinct_points
 
 
 class FarRows(NamedTuple):

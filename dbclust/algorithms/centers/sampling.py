@@ -26,9 +26,9 @@ from dbclust.algorithms.primitives.segments import (
     rows_per_task,
     select_groups,
     sizes_of,
+    subset,
 )
 from dbclust.algorithms.primitives.sorting import distinct_points
-from dbclust.algorithms.primitives.subsets import subset
 
 _BUCKETS = 1 << 14
 _MOST_GUIDE_CENTERS = 32

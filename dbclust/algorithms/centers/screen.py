@@ -1,7 +1,8 @@
 """Rows' nearest centres by euclidean distance, for 32 rows at a time.
 
-Single-precision products bound each distance from both sides. Where the bounds leave more than one centre,
-float64 decides among those, so the result is that of comparing every `metrics.reduced_distance`.
+The float32 bounds of `distances.screening` are computed here in registers, with an upper bound beside each
+lower one: for the few features and centres of most calls, a BLAS product would cost more than it saves. Where
+the bounds leave several centres, float64 decides, so the result is that of comparing every reduced distance.
 """
 
 from typing import NamedTuple
@@ -17,9 +18,10 @@ from dbclust.algorithms.distances.panels import (
     rank,
     start_ranking,
 )
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.distances.screening import HUGE, ROUNDING, TINY, error_margin, scale_for
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
-from dbclust.algorithms.primitives.segments import plain_int, rows_per_task
+from dbclust.algorithms.primitives.segments import rows_per_task
 from dbclust.algorithms.primitives.simd.lane_math import load_pairs, prefetch, square_root
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, count_lanes, lane, lowest_lane, spread
 from dbclust.algorithms.primitives.simd.singles import (
@@ -36,12 +38,6 @@ from dbclust.algorithms.primitives.simd.singles import (
 )
 
 BATCH = 1024
-ROUNDING = 2.0**-23
-
-# Squares, in scaled units. Under the first they may have underflowed. Past the second they get no bounds.
-TINY = 1e-30
-HUGE = 1e28
-
 _CENTERS_AT_ONCE = 4 if WIDE_REGISTERS else 2  # as many sums as stay in registers
 _MOST_CENTERS = 2**24  # single precision counts no further
 
@@ -122,11 +118,10 @@ def aim(screen: Screen, values: Floats, start: int, stop: int, centers: Floats) 
     extent = _middle(
         _extent(centers, k // 4, origin), _extent(centers, k // 2, origin), _extent(centers, k - 1, origin)
     )
-    # Within these limits, what single precision can tell apart neither underflows nor overflows in float64.
-    screen.scale[0] = min(max(1 / extent, 1e-130), 1e130) if extent else 1.0
+    screen.scale[0] = scale_for(extent) if extent else 1.0
 
 
-@kernel(_nrt=False, fastmath={"reassoc"})
+@kernel(_nrt=False, fastmath={"reassoc"})  # the margin allows for any order
 def take_centers(screen: Screen, centers: Floats) -> None:
     (k, width), scale = centers.shape, screen.scale[0]
     for center in range(k + -k % _CENTERS_AT_ONCE):
@@ -137,7 +132,7 @@ def take_centers(screen: Screen, centers: Floats) -> None:
                 offset = (centers[center, feature] - screen.origin[feature]) * scale
                 screen.doubled[center, feature] = -2 * offset
                 square += offset * offset
-        screen.squares[center] = square * (1 - (width + 8) * ROUNDING)
+        screen.squares[center] = square * (1 - error_margin(width))
         if not square < 100 * HUGE:  # it is at least this far from every row that gets bounds
             screen.squares[center] = 10 * HUGE if center < k else np.inf
             for feature in range(width):
@@ -150,7 +145,7 @@ def screen_rows(screen: Screen, values: Floats, centers: Floats, count: int) -> 
     listed, (k, width) = screen.listed, centers.shape
     for place in range(count, count + 3 * SPAN):
         listed[place] = listed[max(count - 1, 0)]
-    error = (width + 8) * ROUNDING
+    error = error_margin(width)
     # A centre's squared length is at most 9/8 of the row's, and 9 times their squared distance.
     stretch = 1 / max(1 - 20 * error, 0.0) if k <= _MOST_CENTERS else np.inf
     for first in range(0, count, SPAN):

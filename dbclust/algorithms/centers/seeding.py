@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust.algorithms.centers.nearest import Nearest
+from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.metrics import is_squared
 from dbclust.algorithms.distances.panels import panel_distances, put_in_panel
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import TASK_WORK, per_row, plain_int, run_groups, sizes_of
+from dbclust.algorithms.primitives.segments import TASK_WORK, group_starts, per_row, run_groups, sizes_of
 from dbclust.algorithms.primitives.simd.lane_math import smallest
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, lane, lowest_lane, spread
-from dbclust.algorithms.primitives.subsets import group_starts
-from dbclust.algorithms.primitives.sums import means_of, sum_by_label
+from dbclust.algorithms.primitives.sums import sum_by_label
 
 Random = np.random.Generator
 

@@ -12,10 +12,10 @@ from dbclust.algorithms.dbscan.forest import find, unite
 from dbclust.algorithms.distances.metrics import reduced_distance
 from dbclust.algorithms.neighbors.pairs import PairFinder, Pairs
 from dbclust.algorithms.neighbors.products import Blocks
-from dbclust.algorithms.primitives.atomics import atomic_add
+from dbclust.algorithms.primitives.atomics import atomic_add, atomic_load
+from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints
-from dbclust.algorithms.primitives.sorting import compare_rows
 
 
 def _each_block_pair(blocks: Blocks, visit: Callable[[int, int], None], name: str) -> None:
@@ -52,7 +52,8 @@ def weigh(finder: PairFinder, weights: Floats, enough: float) -> Floats:
 def _weigh_pairs(blocks: Blocks, pairs: Pairs, weights: Floats, enough: float, totals: Floats) -> None:
     for pair in range(len(pairs.left)):
         i, j = pairs.left[pair], pairs.right[pair]
-        if i < j and min(totals[i], totals[j]) < enough and _distance(blocks, i, j) <= blocks.limit:
+        is_open = min(atomic_load(totals, i), atomic_load(totals, j)) < enough
+        if i < j and is_open and _distance(blocks, i, j) <= blocks.limit:
             atomic_add(totals, i, weights[j])
             atomic_add(totals, j, weights[i])
 
@@ -92,7 +93,8 @@ def _roots(parent: Ints, positions: Ints) -> Ints:
 def _connect_pairs(blocks: Blocks, pairs: Pairs, parent: Ints) -> None:
     for pair in range(len(pairs.left)):
         i, j = pairs.left[pair], pairs.right[pair]
-        may_join = i < j and parent[i] != parent[j] and min(parent[i], parent[j]) != NOISE
+        above_i, above_j = atomic_load(parent, i), atomic_load(parent, j)
+        may_join = i < j and above_i != above_j and min(above_i, above_j) != NOISE
         if may_join and find(parent, i) != find(parent, j) and _distance(blocks, i, j) <= blocks.limit:
             unite(parent, i, j)
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from dbclust.algorithms.dbscan.forest import find
 from dbclust.algorithms.neighbors.tree import SPAN
+from dbclust.algorithms.primitives.atomics import atomic_load, atomic_store, shared_lanes_equal
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Ints
-from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lanes_equal, lowest_lane
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lowest_lane
 
 MIXED = -2
 
@@ -43,7 +44,7 @@ def _find_next_core(parent: Ints, next_core: Ints) -> None:
 
 @inner_kernel
 def core_lanes(parent: Ints, first: int, stop: int) -> int:
-    return int(~lanes_equal(parent, first, NOISE) & first_lanes(stop - first))
+    return int(~shared_lanes_equal(parent, first, NOISE) & first_lanes(stop - first))
 
 
 @inner_kernel
@@ -53,23 +54,25 @@ def common_root(parent: Ints, runs: CoreRanges, start: int, end: int) -> int:
     known = NOISE  # the last parent that led to the root
     while block < end:
         first, step, run = block, WIDTH, block // WIDTH
+        run_stop = atomic_load(runs.stop, run) if is_long else 0
         if is_long and block % WIDTH:
             step -= block % WIDTH
-        elif is_long and runs.stop[run] >= block + 2 * WIDTH:  # its first core point speaks for the run
-            first, step = min(runs.next_core[run], end), (runs.stop[run] - block) // WIDTH * WIDTH
+        elif run_stop >= block + 2 * WIDTH:
+            # The run's first core point stands for them all.
+            first, step = min(runs.next_core[run], end), (run_stop - block) // WIDTH * WIDTH
         core = core_lanes(parent, first, end)
-        others = core & ~lanes_equal(parent, first, root) & ~lanes_equal(parent, first, known)
+        others = core & ~shared_lanes_equal(parent, first, root) & ~shared_lanes_equal(parent, first, known)
         while others:
-            known = parent[np.uint64(first + lowest_lane(others))]
+            known = atomic_load(parent, first + lowest_lane(others))
             found = find(parent, known)
             if root != NOISE and found != root:
                 break
-            root, others = found, others & (others - 1) & ~lanes_equal(parent, first, known)
+            root, others = found, others & (others - 1) & ~shared_lanes_equal(parent, first, known)
         if others:
             root = MIXED
             break
         block += step
     if is_long:
         for run in range((start + WIDTH - 1) // WIDTH, start // WIDTH + _RUNS_A_RANGE):
-            runs.stop[run] = max(runs.stop[run], min(block, end))
+            atomic_store(runs.stop, run, max(atomic_load(runs.stop, run), min(block, end)))
     return root

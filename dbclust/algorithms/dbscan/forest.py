@@ -1,15 +1,15 @@
 """The clusters so far, as a union-find forest that all threads grow at once (Anderson and Woll 1991).
 
 `parent[i]` is NOISE for a point that is not core. A root is linked under a smaller one, so each cluster ends
-with its least position as root however the threads ran. Only that link needs to be atomic: any ancestor will
-do as the parent of a point that is not a root.
+with its least position as root however the threads ran. Only that link needs a compare-and-swap: any ancestor
+will do as the parent of a point that is not a root.
 """
 
 import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.neighbors.tree import SPAN
-from dbclust.algorithms.primitives.atomics import compare_and_swap
+from dbclust.algorithms.primitives.atomics import atomic_load, atomic_store, compare_and_swap
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Flags, Ints, Labels
 
@@ -30,11 +30,13 @@ def _plant(start: int, stop: int, core: Flags, parent: Ints) -> None:
 
 @inner_kernel
 def find(parent: Ints, i: int) -> int:
-    root = parent[np.uint64(i)]
-    while parent[np.uint64(root)] != root:
-        root = parent[np.uint64(parent[np.uint64(root)])]
-        parent[np.uint64(i)] = root
-    return root  # type: ignore[no-any-return]
+    root: int = atomic_load(parent, i)
+    while True:
+        above = atomic_load(parent, root)
+        if above == root:
+            return root
+        root = atomic_load(parent, above)
+        atomic_store(parent, i, root)
 
 
 @inner_kernel

@@ -10,9 +10,8 @@ from dbclust.algorithms.neighbors.nearest import core_distances, core_distances_
 from dbclust.algorithms.neighbors.tree import KdTree, build_tree
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import sizes_of
+from dbclust.algorithms.primitives.segments import sizes_of, subset
 from dbclust.algorithms.primitives.sorting import distinct_points, value_order
-from dbclust.algorithms.primitives.subsets import subset
 from dbclust.algorithms.scores.members import totals
 from dbclust.algorithms.scores.samples import Drawn, draw_rows
 

@@ -12,11 +12,12 @@ from dbclust import runtime
 from dbclust.algorithms.dbscan import steps
 from dbclust.algorithms.dbscan.forest import find, number_roots, plant
 from dbclust.algorithms.neighbors.index import Index, Reach, batches, build_index, with_reach
+from dbclust.algorithms.primitives.atomics import atomic_load
 from dbclust.algorithms.primitives.copies import merge_copies
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import subset
 from dbclust.algorithms.primitives.sorting import distinct_points
-from dbclust.algorithms.primitives.subsets import subset
 
 Roles = NDArray[np.int8]
 
@@ -87,7 +88,7 @@ def _write_rows(
 ) -> None:  # fmt: skip
     for position in range(start, stop):
         row = np.uint64(rows[position])
-        if parent[position] != NOISE:
+        if atomic_load(parent, position) != NOISE:
             labels[row] = numbers[find(parent, position)]
         elif accompanied[position] and nearest[position] != NOISE:
             labels[row], roles[row] = numbers[find(parent, nearest[position])], BORDER_ROLE

@@ -23,6 +23,7 @@ from dbclust.algorithms.neighbors.walk import (
     split_part,
     start_walk,
 )
+from dbclust.algorithms.primitives.atomics import atomic_load, atomic_store, shared_lanes_equal
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints
 from dbclust.algorithms.primitives.simd.lanes import (
@@ -30,7 +31,6 @@ from dbclust.algorithms.primitives.simd.lanes import (
     choose,
     count_lanes,
     first_lanes,
-    lanes_equal,
     load,
     lowest_lane,
     spread,
@@ -129,7 +129,8 @@ def _weight_within(space: Neighborhood, i: int, start: int, end: int, sums: Floa
 def chain(start: int, last: int, space: Neighborhood, packets: Ints, one_group: bool, parent: Ints) -> None:
     """Unite the core points within each packet, and with the last one before it if they reach that.
 
-    No other thread reads these entries yet, so plain stores do. Crowded places become long runs under one parent.
+    No other thread writes these entries yet, so no compare-and-swap is needed. Dense areas become long runs
+    under one parent.
     """
     hub = NOISE
     for packet in range(start, last):
@@ -142,7 +143,7 @@ def chain(start: int, last: int, space: Neighborhood, packets: Ints, one_group: 
         for at in range(stop - first):
             if core >> at & 1:
                 reached = reaches >> (WIDTH * at) & 0xFF
-                parent[np.uint64(first + at)] = leader if reached & linked else first + lowest_lane(reached)
+                atomic_store(parent, first + at, leader if reached & linked else first + lowest_lane(reached))
                 hub = first + at if one_group else NOISE
 
 
@@ -182,14 +183,14 @@ def connect(
             root = common_root(parent, runs, start, end)
             if root == NOISE:
                 continue
-            lanes &= ~lanes_equal(parent, first, root)  # those known to be in the range's cluster
+            lanes &= ~shared_lanes_equal(parent, first, root)  # those known to be in the range's cluster
             if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue
             while lanes:
                 i = first + lowest_lane(lanes)
                 lanes &= lanes - 1
-                kin = lanes_equal(parent, first, parent[np.uint64(i)])
+                kin = shared_lanes_equal(parent, first, atomic_load(parent, i))
                 if root != MIXED and find(parent, i) == find(parent, root):
                     lanes &= ~kin
                 else:
@@ -202,8 +203,8 @@ def connect(
 @inner_kernel
 def _is_settled(layout: Layout, walk: Walk, parent: Ints, runs: CoreRanges, first: int, stop: int) -> bool:
     """Whether these points are a run under one parent, in one cluster with every earlier core point around them."""
-    leader = parent[np.uint64(stop - 1)]
-    if leader == NOISE or parent[np.uint64(first)] != leader:
+    leader = atomic_load(parent, stop - 1)
+    if leader == NOISE or atomic_load(parent, first) != leader:
         return False
     root = common_root(parent, runs, first, stop)
     size = start_walk(layout, walk, first, stop, True) if root != MIXED else -1
@@ -233,7 +234,7 @@ def _span_under(parent: Ints, first: int, root: int) -> int:
     """The mask of the SPAN positions from `first` on whose parent is `root`."""
     mask = 0
     for shift in range(0, SPAN, WIDTH):
-        mask |= lanes_equal(parent, first + shift, root) << shift
+        mask |= shared_lanes_equal(parent, first + shift, root) << shift
     return mask
 
 

@@ -28,17 +28,19 @@ EARTH_RADIUS = 6_371_008.8
 _CHORD_ROUNDING = 1e-15
 
 
-@kernel(inline="always")
 def on_sphere(metric: int) -> bool:
-    return metric >= COSINE
+    """Whether the points are unit vectors."""
+    return (metric == COSINE) | (metric == HAVERSINE)
 
 
 def is_squared(metric: int) -> bool:
     """Whether reduced distances are sums of squares."""
-    return metric != MANHATTAN and metric != CHEBYSHEV
+    return (metric == EUCLIDEAN) | (metric == COSINE) | (metric == HAVERSINE)
 
 
-register_jitable(is_squared)  # kernels may call it, and a call from Python compiles nothing
+# Kernels may call these, and a call from Python compiles nothing.
+register_jitable(on_sphere)
+register_jitable(is_squared)
 
 
 @kernel(inline="always")
@@ -94,5 +96,6 @@ def reduced_radius(metric: int, radius: float) -> float:
     if metric == COSINE:
         chord = math.sqrt(2 * radius)
     else:
+        assert metric == HAVERSINE
         chord = 2 * math.sin(min(radius / EARTH_RADIUS, math.pi) / 2)
     return (chord + _CHORD_ROUNDING) ** 2

@@ -3,12 +3,11 @@
 import numpy as np
 
 from dbclust.algorithms.distances.metrics import EUCLIDEAN, MANHATTAN, is_squared, reduced_distance
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.comparison import compare_rows
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats
-from dbclust.algorithms.primitives.segments import plain_int
 from dbclust.algorithms.primitives.simd.lane_math import smallest, sum_of
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, Lanes, choose, lane, load, lowest_lane, spread
-from dbclust.algorithms.primitives.sorting import compare_rows
 
 # Rounding in distances and in the bounds made from them stays far below this share.
 MARGIN = 1e-9
@@ -43,7 +42,7 @@ def put_in_panel(panels: Floats, slot: int, values: Floats, row: int) -> None:
 @inner_kernel
 def panel_squares(values: Floats, row: int, panels: Floats, panel: int) -> Lanes:
     """Squared euclidean distances."""
-    if values.shape[1] == 2:  # the loop would cost more than its two turns
+    if values.shape[1] == 2:  # the loop would cost more than its two iterations
         x = spread(values[np.uint64(row), 0]) - load(panels, (panel, 0, 0))
         y = spread(values[np.uint64(row), 1]) - load(panels, (panel, 1, 0))
         return x * x + y * y

@@ -9,7 +9,7 @@ from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import KdTree
 from dbclust.algorithms.primitives.merge_tree import by_height, merges_of
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Points
-from dbclust.algorithms.primitives.subsets import subset, within_groups
+from dbclust.algorithms.primitives.segments import subset, within_groups
 from dbclust.algorithms.spanning.rounds import forest_bytes, neighborhoods, reachability_forest
 
 

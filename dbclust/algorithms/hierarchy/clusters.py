@@ -13,8 +13,8 @@ from dbclust.algorithms.neighbors.nearest import nearest_rows
 from dbclust.algorithms.neighbors.tree import build_tree
 from dbclust.algorithms.primitives.merge_tree import Edges, components
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Points
+from dbclust.algorithms.primitives.segments import group_starts, subset
 from dbclust.algorithms.primitives.sorting import value_order
-from dbclust.algorithms.primitives.subsets import group_starts, subset
 
 _SHARES_MEMORY = 2_000  # groups up to this size run side by side
 

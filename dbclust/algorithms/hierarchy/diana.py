@@ -18,11 +18,11 @@ from dbclust.algorithms.hierarchy.distance_rows import (
     reduced_row,
     small_sets_a_call,
 )
-from dbclust.algorithms.primitives.jit import kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.jit import kernel, plain_int
 from dbclust.algorithms.primitives.merge_tree import Edges
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.algorithms.primitives.simd.lanes import WIDTH
+from dbclust.algorithms.primitives.simd.lane_math import smallest, sum_of
+from dbclust.algorithms.primitives.simd.lanes import WIDTH, choose, first_lanes, load, spread
 from dbclust.algorithms.primitives.sorting import value_order
 
 # A position's fields, which move with its point. _FARTHEST is no less than its distance to any of its cluster.
@@ -132,14 +132,14 @@ def _measure(start: int, stop: int, clusters: _Clusters, low: int, high: int, di
     return diameter
 
 
-# The sum is regrouped into lanes, in a way that depends only on its length.
-@kernel(_nrt=False, fastmath={"reassoc", "nnan", "nsz"})
+@kernel(_nrt=False)
 def _sum_and_most(row: Floats, weights: Floats) -> tuple[float, float]:
-    total = most = 0.0
-    for member in range(len(weights)):
-        total += weights[member] * row[member]
-        most = row[member] if row[member] > most else most
-    return total, most
+    """Eight partial sums, whatever the processor's vector width: rounding settles ties on a lattice."""
+    totals = most = zero = spread(0.0)
+    for first in range(0, len(weights), WIDTH):
+        distances = choose(first_lanes(len(weights) - first), load(row, first), zero)
+        totals, most = totals + load(weights, first) * distances, max(most, distances)
+    return sum_of(totals), abs(smallest(zero - most))
 
 
 @kernel
@@ -205,7 +205,9 @@ def _split_groups(start: int, stop: int, clusters: _Clusters, bounds: Ints) -> N
     for group in range(start, stop):
         low, high = bounds[group], bounds[group + 1]
         if high - low > 1:
-            _split_to_points(clusters, low, high, _measure(ZERO, high - low, clusters, low, high, 0.0))
+            _split_to_points(
+                clusters, low, high, _measure(plain_int(0), high - low, clusters, low, high, 0.0)
+            )
 
 
 @kernel
@@ -220,4 +222,4 @@ def _split_to_points(clusters: _Clusters, low: int, high: int, diameter: float) 
             if waiting == 0:
                 return
             low, high, waiting = high, ends[waiting - 1], waiting - 1
-        diameter = _measure(ZERO, high - low, clusters, low, high, 0.0)
+        diameter = _measure(plain_int(0), high - low, clusters, low, high, 0.0)

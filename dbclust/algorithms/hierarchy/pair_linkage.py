@@ -17,8 +17,7 @@ from dbclust.algorithms.hierarchy.distance_rows import (
     reduced_row,
     small_sets_a_call,
 )
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.merge_tree import Edges
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.simd.lanes import WIDTH
@@ -181,7 +180,7 @@ def _make_row(matrix: _Matrix, point: int) -> None:
         counts[_SLOTS] += 1
     matrix.slot[point], matrix.owner[slot] = slot, point
     row, own, stride = matrix.cells[_first_cell(matrix, point) :], matrix.column[point], counts[_STRIDE]
-    reduced_row(matrix.distances, own, ZERO, live, row)
+    reduced_row(matrix.distances, own, plain_int(0), live, row)
     if matrix.linkage == _AVERAGE:
         make_true(matrix.distances.metric, row, live)
     elif matrix.linkage == _WARD:

@@ -7,8 +7,8 @@ import numpy as np
 from dbclust.algorithms.hierarchy.clusters import edge_bounds, linkage_edges, with_weight
 from dbclust.algorithms.primitives.merge_tree import Edges, Merges, merges_of
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.segments import group_starts
 from dbclust.algorithms.primitives.sorting import distinct_points, value_order
-from dbclust.algorithms.primitives.subsets import group_starts
 
 
 class RowTrees(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.center_sets import heavy_enough, keep_centers, nearest_fit, places_of
+from dbclust.algorithms.distances.means import onto_sphere
 from dbclust.algorithms.distances.panels import quick_square
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, onto_sphere, sizes_of
-from dbclust.algorithms.primitives.subsets import places_in_group
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, places_in_group, sizes_of
 
 _SPLIT_FACTOR = 0.5
 

@@ -13,20 +13,13 @@ from dbclust.algorithms.centers.assignment import nearest_around
 from dbclust.algorithms.centers.lloyd import lloyd
 from dbclust.algorithms.centers.nearest import Nearest, nearest_centers
 from dbclust.algorithms.centers.seeding import add_centers, plus_plus, random_rows
+from dbclust.algorithms.distances.means import onto_sphere
 from dbclust.algorithms.distances.panels import quick_square
 from dbclust.algorithms.kmeans.hartigan import hartigan
 from dbclust.algorithms.kmeans.restarts import best_of_eight
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import kernel, plain_int
 from dbclust.algorithms.primitives.points import Flags, Floats, Points
-from dbclust.algorithms.primitives.segments import (
-    Centers,
-    onto_sphere,
-    per_row,
-    plain_int,
-    run_groups,
-    select_groups,
-    sizes_of,
-)
+from dbclust.algorithms.primitives.segments import Centers, per_row, run_groups, select_groups, sizes_of
 
 _SMALL_GROUP = 1 << 20
 _VERY_FEW_CENTERS = 6

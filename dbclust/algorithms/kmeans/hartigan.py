@@ -9,9 +9,9 @@ import numpy as np
 
 from dbclust.algorithms.distances.metrics import EUCLIDEAN
 from dbclust.algorithms.distances.panels import fill_panels, panel_squares, scan_panels, to_panels
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import plain_int, run_groups, sizes_of
+from dbclust.algorithms.primitives.segments import run_groups, sizes_of
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, lane, lowest_lane, spread
 
 _MOST_PASSES = 20

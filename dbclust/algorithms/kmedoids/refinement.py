@@ -15,14 +15,15 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.nearest import nearest_labels, with_distances
 from dbclust.algorithms.centers.sampling import random_keys
+from dbclust.algorithms.distances.means import means_of, onto_sphere
 from dbclust.algorithms.distances.metrics import COSINE, EUCLIDEAN, MANHATTAN
 from dbclust.algorithms.distances.panels import panel_distances, to_panels
 from dbclust.algorithms.kmedoids.swaps import true_lanes
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers, onto_sphere, plain_int, rows_per_task
+from dbclust.algorithms.primitives.segments import Centers, rows_per_task
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, store
-from dbclust.algorithms.primitives.sums import Sums, means_of, merge_sums, sum_by_label
+from dbclust.algorithms.primitives.sums import Sums, merge_sums, sum_by_label
 
 ROUNDS = 2
 

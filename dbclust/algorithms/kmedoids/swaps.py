@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.centers.screen import HUGE, ROUNDING, TINY
 from dbclust.algorithms.distances.metrics import COSINE, EUCLIDEAN, HAVERSINE, is_squared, true_distance
 from dbclust.algorithms.distances.panels import panel_count, panel_distances, put_in_panel, scan_panels
+from dbclust.algorithms.distances.screening import Frame, lower_bounds, scale_for
 from dbclust.algorithms.primitives.blas import serial_blas
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import TASK_WORK, plain_int, run_groups, sizes_of
+from dbclust.algorithms.primitives.segments import TASK_WORK, run_groups, sizes_of
 from dbclust.algorithms.primitives.simd.lane_math import load_singles, smallest, square_root
 from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
@@ -68,24 +68,21 @@ _NO_BOUNDS = _Bounds(np.empty((0, 0), np.float32), 0.0)
 
 
 class _Products:
-    """Bounds from matrix products in single precision. They only spare rows an exact price."""
+    """Float32 lower bounds from every row to the candidates, which spare most rows an exact distance."""
 
     def __init__(self, points: Points) -> None:
-        centered = points.values - np.median(points.values[:: len(points.values) // 16], axis=0)
-        extent = float(np.clip(np.median(np.abs(centered).max(axis=1)), 1e-130, 1e130))
-        centered /= extent
-        with np.errstate(over="ignore"):
-            squares = np.einsum("ij,ij->i", centered, centered)
-        width, has_bounds = centered.shape[1], squares < HUGE
-        self._rows, self._unit = np.zeros((len(centered), width + 2), np.float32), extent**2
-        self._rows[has_bounds, :width], self._rows[has_bounds, -1] = centered[has_bounds], 1.0
-        self._rows[has_bounds, -2] = squares[has_bounds] * (1 - (width + 16) * ROUNDING) - TINY
+        self._values = values = points.values
+        sample = values[:: max(1, len(values) // 256)]
+        origin = np.median(sample, axis=0)
+        self._frame = Frame(origin, scale_for(float(np.median(np.abs(sample - origin).max(axis=1))) or 1.0))
+        self._rows = self._frame.left(values, np.arange(len(values)))
 
     def to_panels(self, panels: Ints) -> _Bounds:
-        others = self._rows.take((panels[:, None] * WIDTH + np.arange(WIDTH)).ravel(), axis=0, mode="clip")
-        others = np.column_stack([-2 * others[:, :-2], others[:, -1], others[:, -2]])
+        candidates = np.minimum((panels[:, None] * WIDTH + np.arange(WIDTH)).ravel(), len(self._values) - 1)
         with serial_blas():
-            return _Bounds(self._rows @ others.T, self._unit)
+            return _Bounds(
+                lower_bounds(self._rows, self._frame.right(self._values, candidates)), self._frame.unit
+            )
 
 
 def _room(rows: int, k: int, width: int) -> tuple[_Search, _Prices]:

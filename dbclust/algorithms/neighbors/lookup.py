@@ -18,6 +18,7 @@ from dbclust.algorithms.neighbors.tree import (
     build_tree,
     lane_distances,
 )
+from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.simd.lane_math import prefetch
@@ -30,7 +31,6 @@ from dbclust.algorithms.primitives.simd.lanes import (
     lowest_lane,
     spread,
 )
-from dbclust.algorithms.primitives.sorting import compare_rows
 
 NONE = -1
 NO_TIMES = np.empty(0)

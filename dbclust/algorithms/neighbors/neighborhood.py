@@ -7,8 +7,7 @@ import numpy as np
 
 from dbclust.algorithms.distances.metrics import accumulate, is_squared
 from dbclust.algorithms.neighbors.tree import SPAN
-from dbclust.algorithms.primitives.jit import inner_kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.jit import inner_kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, Lanes, load, spread
 
@@ -49,10 +48,13 @@ def _differences(columns: Floats, feature: int, i: int, first: int) -> Lanes:
 @inner_kernel
 def _within_few(space: Neighborhood, i: int, first: int, limit: float) -> int:
     """For two or three plain features, where a loop would cost more than its turns."""
-    x, y = _differences(space.columns, ZERO, i, first), _differences(space.columns, ZERO + 1, i, first)
+    x, y = (
+        _differences(space.columns, plain_int(0), i, first),
+        _differences(space.columns, plain_int(1), i, first),
+    )
     reduced = x * x + y * y
     if space.plain_width == 3:
-        z = _differences(space.columns, ZERO + 2, i, first)
+        z = _differences(space.columns, plain_int(2), i, first)
         reduced = reduced + z * z
     return int(reduced <= spread(limit))
 

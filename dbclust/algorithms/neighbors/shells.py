@@ -10,8 +10,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, box_distance, group_at, lane_distances
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints
 from dbclust.algorithms.primitives.quickselect import select
 from dbclust.algorithms.primitives.simd.lanes import (
@@ -86,7 +85,7 @@ def _search_shell(
 ) -> float:
     """Point i's core distance if it is from `inner` to `outer`; -1 if less, and infinity if more."""
     stack[0], gaps[0] = tree.roots[group_at(tree, i)], 0.0
-    size, held, found, inside = 1, ZERO, np.inf, spread(0.0)
+    size, held, found, inside = 1, plain_int(0), np.inf, spread(0.0)
     while True:
         if held > room or size == 0:  # narrow the shell to what is known so far
             missing = needed

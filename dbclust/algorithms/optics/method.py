@@ -9,8 +9,8 @@ from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
 from dbclust.algorithms.optics.reachability import Ordering, cluster_ordering
 from dbclust.algorithms.optics.steep_areas import Plot, steep_clusters
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import group_starts, within_groups
 from dbclust.algorithms.primitives.sorting import distinct_points, value_order
-from dbclust.algorithms.primitives.subsets import group_starts, within_groups
 
 DEFAULT_XI = 0.05
 

@@ -24,8 +24,8 @@ from dbclust.algorithms.neighbors.tree import (
 from dbclust.algorithms.optics.seed_walk import Graph, walk
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.primitives.segments import group_starts, subset
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lane, lowest_lane, spread
-from dbclust.algorithms.primitives.subsets import group_starts, subset
 from dbclust.algorithms.spanning.rounds import forest_bytes, list_length, neighborhoods, reachability_forest
 
 _PAIR_BYTES = 50

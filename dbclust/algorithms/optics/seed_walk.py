@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints
 
 _UNSEEN, _VISITED = -1, -2  # in place of a slot in the heap
@@ -106,7 +106,7 @@ def _rise(seeds: _Seeds, slot: int, key: float, name: int) -> None:
 @inner_kernel
 def _sink_hole(seeds: _Seeds, last: int) -> int:
     """Move the hole at the top to the bottom, from where the last entry seldom has far to rise."""
-    slot = int(np.int64(0))  # for a literal, the callees would be compiled again
+    slot: int = plain_int(0)
     while 2 * slot + 1 < last:
         child = 2 * slot + 1
         right = np.uint64(child + 1)

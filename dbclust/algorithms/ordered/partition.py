@@ -9,8 +9,8 @@ from dbclust.algorithms.ordered.programme import best_cuts, label_short_sequence
 from dbclust.algorithms.ordered.run_statistics import MEAN, WEIGHT, most_runs, pooled, sequence_of
 from dbclust.algorithms.primitives.origin import nearest_to_zero
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import subset
 from dbclust.algorithms.primitives.sorting import distinct_points
-from dbclust.algorithms.primitives.subsets import subset
 
 _FEW_CUTS = 32
 

@@ -27,8 +27,7 @@ from dbclust.algorithms.ordered.run_statistics import (
     sequence_of,
     squared_distance,
 )
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 
 _FEW_ENDS = 8
@@ -105,11 +104,11 @@ def _label_sequences(
         ends = count - runs + 1
         costs, starts = np.empty((runs + 1, ends)), np.empty((runs + 1, ends), np.int32)
         costs[0, 0] = 0.0
-        previous = Layer(ZERO, costs[0, :1], starts[0, :1])
+        previous = Layer(plain_int(0), costs[0, :1], starts[0, :1])
         for run in range(1, runs + 1):
             skipped = ends - 1 if run == runs else 0  # the last run has only one end
             layer = Layer(run + skipped, costs[run, skipped:], starts[run, skipped:])
-            _solve(ZERO, ends - skipped, sequence, previous, layer)
+            _solve(plain_int(0), ends - skipped, sequence, previous, layer)
             previous = layer
         end = count
         for run in range(runs, 0, -1):
@@ -131,7 +130,7 @@ def _solve(start: int, stop: int, sequence: Sequence, previous: Layer, layer: La
     runs = np.empty((min(len(previous.costs), max(0, end - previous.first) + 1) + 64, width))
     spare = np.empty((2, width))
     waiting = np.empty((64, 4), np.int64)
-    depth = low = ZERO
+    depth = low = plain_int(0)
     high = _extend(sequence, previous, runs, spare, low, low, previous.first, end)
     while True:
         high = _prune(sequence.blocks, runs, spare, low, high, _least(runs, low, high, COST), end, stop)
@@ -171,17 +170,17 @@ def _extend(
     blocks, eligible, shortest = sequence
     first, costs, _ = previous
     top = high
-    clear(tail, ZERO)
+    clear(tail, plain_int(0))
     for block in range(to - 1, end - 1, -1):
         for start in range(max(eligible[block], first), min(eligible[block + 1], first + len(costs))):
             if costs[start - first] < np.inf:
-                join(runs, top, shortest, start, tail, ZERO)
+                join(runs, top, shortest, start, tail, plain_int(0))
                 runs[top, COST] += costs[start - first]
                 runs[top, START] = start
                 top += 1
-        join(tail, ZERO, blocks, block, tail, ZERO)
+        join(tail, plain_int(0), blocks, block, tail, plain_int(0))
     for candidate in range(low, high):
-        join(runs, candidate, runs, candidate, tail, ZERO)
+        join(runs, candidate, runs, candidate, tail, plain_int(0))
     return top
 
 
@@ -197,7 +196,7 @@ def _prune(
     """
     if high - low < 2:
         return high
-    center, drift = ZERO, ZERO + 1
+    center, drift = plain_int(0), plain_int(1)
     copy(spare, center, runs, guide)
     clear(spare, drift)
     furthest = 0.0

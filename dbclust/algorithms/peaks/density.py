@@ -19,9 +19,9 @@ from dbclust.algorithms.neighbors.tree import (
     group_at,
     lane_box_distances,
 )
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.segments import places_in_group
 from dbclust.algorithms.primitives.simd.emit import call_llvm
 from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
@@ -34,7 +34,6 @@ from dbclust.algorithms.primitives.simd.lanes import (
     spread,
     store,
 )
-from dbclust.algorithms.primitives.subsets import places_in_group
 
 _PACKETS = 8  # in a crew, which walks the tree together so that each leaf is fetched once for all
 CREW = _PACKETS * WIDTH
@@ -113,7 +112,7 @@ def _walk(tree: KdTree, crew: _Crew, values: Floats, guide: int, gaussian: bool,
         while packets:
             packet = lowest_lane(packets)
             packets &= packets - 1
-            gap = lane_box_distances(tree, node, crew.columns[packet], ZERO)
+            gap = lane_box_distances(tree, node, crew.columns[packet], plain_int(0))
             gap = _squared(tree.metric, gap, crew.spare) * spread(scale) if gaussian else gap
             if gap <= load(crew.reach, (packet, 0)):
                 wanting |= 1 << packet
@@ -135,7 +134,7 @@ def _walk(tree: KdTree, crew: _Crew, values: Floats, guide: int, gaussian: bool,
 @inner_kernel
 def _add_leaf(tree: KdTree, crew: _Crew, packet: int, leaf: int, gaussian: bool, scale: float) -> None:
     total, reach, zero = load(crew.totals, (packet, 0)), load(crew.reach, (packet, 0)), spread(0.0)
-    measure_leaf(tree, crew.columns[packet], ZERO, leaf, zero, crew.distances)
+    measure_leaf(tree, crew.columns[packet], plain_int(0), leaf, zero, crew.distances)
     for place in range(tree.stop[leaf] - tree.start[leaf]):
         reduced = load(crew.distances, (place, 0))
         other, weight = zero < reduced, spread(tree.weights[np.uint64(tree.start[leaf] + place)])
@@ -170,7 +169,8 @@ def _squared(metric: int, reduced: Lanes, spare: Floats) -> Lanes:
 def _emit_half_to_the(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
     """2 ** -x for x from 0 to _UNDERFLOW: the whole part goes into the exponent's bits, the rest is a series.
 
-    The C library's `exp` takes one number at a time, at ten times the cost.
+    The C library's `exp` takes one number at a time, at ten times the cost. `fma` rounds once on every
+    processor, where `fmuladd` would leave that to the compiler.
     """
     (x,) = arguments
     vector, integers = x.type, ir.VectorType(ir.IntType(64), WIDTH)
@@ -186,9 +186,9 @@ def _emit_half_to_the(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
             vector([math.log(2) ** m / math.factorial(m)] * WIDTH) for m in range(degree, -1, -2)
         )
         for coefficient in coefficients:
-            half = call_llvm(builder, "fmuladd", half, square, coefficient)
+            half = call_llvm(builder, "fma", half, square, coefficient)
         halves.append(half)
-    series = call_llvm(builder, "fmuladd", halves[1], rest, halves[0])
+    series = call_llvm(builder, "fma", halves[1], rest, halves[0])
     power = builder.shl(builder.bitcast(whole, integers), integers([52] * WIDTH))
     return builder.fmul(series, builder.bitcast(power, vector))
 

@@ -16,8 +16,8 @@ from dbclust.algorithms.peaks.graph_by_products import wide_denser, wide_foreign
 from dbclust.algorithms.peaks.radius import default_radii
 from dbclust.algorithms.primitives import jit
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import places_in_group, subset, within_groups
 from dbclust.algorithms.primitives.sorting import value_order
-from dbclust.algorithms.primitives.subsets import places_in_group, subset, within_groups
 
 CENTER, CORE, HALO = range(3)
 

@@ -7,8 +7,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import is_squared, reduced_distance, true_distances
 from dbclust.algorithms.distances.panels import quick_square
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.quickselect import select
 
@@ -53,7 +52,7 @@ def _for_small_groups(
         group = groups[index]
         low, high = points.bounds[group], points.bounds[group + 1]
         weights, pairs = points.weights[low:high], room[: (high - low) * (high - low - 1)]
-        _measure_pairs(ZERO, high - low, points.values[low:high], weights, points.metric, pairs)
+        _measure_pairs(plain_int(0), high - low, points.values[low:high], weights, points.metric, pairs)
         reduced[group] = _quantile(pairs, weights, shares[group])
 
 

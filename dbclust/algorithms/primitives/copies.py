@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
-from dbclust.algorithms.primitives.atomics import compare_and_swap
+from dbclust.algorithms.primitives.atomics import atomic_load, compare_and_swap
+from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.gathering import take_rows
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
@@ -32,7 +33,7 @@ class Merged(NamedTuple):
 
 
 def merge_copies(points: Points) -> Merged | None:
-    """Of one group. None where a sample shows too few copies to repay it, or proves to have misled."""
+    """Of one group. Returns None if a sample shows too few copies to be worth it, or the hash table fills up."""
     count, width = points.values.shape
     if count < _LEAST_ROWS or len(points.bounds) > 2:
         return None
@@ -77,8 +78,8 @@ def _find_slots(start: int, stop: int, values: Floats, table: Ints, slots: Ints)
         slots[np.uint64(row)] = _hash(values, np.uint64(row)) & mask
     for row in range(start, stop):
         slot, probes = np.uint64(slots[np.uint64(row)]), 0
-        while table[slot] != _EMPTY or not compare_and_swap(table, slot, _EMPTY, row):
-            if _are_equal(values, np.uint64(table[slot]), np.uint64(row)):
+        while atomic_load(table, slot) != _EMPTY or not compare_and_swap(table, slot, _EMPTY, row):
+            if compare_rows(values, np.uint64(atomic_load(table, slot)), np.uint64(row)) == 0:
                 break
             slot, probes = (slot + np.uint64(1)) & mask, probes + 1
             if probes == _MOST_PROBES:
@@ -94,14 +95,6 @@ def _tally(slots: Ints, weights: Floats, table: Ints, totals: Floats) -> None:
         slot = np.uint64(slots[np.uint64(row)])
         table[slot] = row
         totals[slot] += weights[np.uint64(row)]
-
-
-@inner_kernel
-def _are_equal(values: Floats, one: np.uint64, other: np.uint64) -> bool:
-    feature = 0
-    while feature < values.shape[1] and values[one, np.uint64(feature)] == values[other, np.uint64(feature)]:
-        feature += 1
-    return bool(feature == values.shape[1])
 
 
 @inner_kernel

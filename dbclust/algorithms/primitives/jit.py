@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import typeof_impl
 
@@ -15,6 +16,9 @@ from dbclust.algorithms.primitives.disk_cache import KernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FLAGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Numba compiles a callee again for each literal or int32 that a kernel passes to it. `plain_int(0)` is neither.
+plain_int: Any = np.int64
 
 
 @overload

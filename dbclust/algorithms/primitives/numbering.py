@@ -3,9 +3,10 @@
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels
-from dbclust.algorithms.primitives.sorting import compare_rows, value_order
+from dbclust.algorithms.primitives.sorting import value_order
 
 _CHUNK = 1 << 18
 

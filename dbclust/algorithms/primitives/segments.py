@@ -1,19 +1,15 @@
-"""The centres of many groups in one array, and helpers for rows held group by group."""
+"""Rows and centres of many groups in one array each: group g is the segment `bounds[g]:bounds[g + 1]`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.distances.metrics import COSINE, HAVERSINE
-from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
+from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints, Labels, Points
 
 # Multiplications that take a kernel a few milliseconds.
 TASK_WORK = 1 << 24
-
-# In a kernel, a constant or an int32 passed on as it is would compile a second copy of the callee.
-plain_int: Any = np.int64
 
 
 class Centers(NamedTuple):
@@ -47,6 +43,32 @@ def per_row(per_group: Any, bounds: Ints) -> Any:
     return per_group.repeat(sizes_of(bounds))
 
 
+def subset(points: Points, kept: Flags) -> tuple[Points, Ints]:
+    """The kept points, in their groups (which may now be empty), and their rows."""
+    rows = np.flatnonzero(kept)
+    if len(rows) == len(kept):
+        return points, rows
+    bounds = np.searchsorted(rows, points.bounds)
+    return Points(points.values.take(rows, axis=0), points.weights.take(rows), points.metric, bounds), rows
+
+
+def group_starts(bounds: Ints) -> Ints:
+    """For each row, the first row of its group."""
+    return cast(Ints, per_row(bounds[:-1], bounds))
+
+
+def places_in_group(bounds: Ints) -> Ints:
+    return np.arange(bounds[-1]) - group_starts(bounds)
+
+
+def within_groups(clusters: Labels | Ints, bounds: Ints) -> Labels:
+    """Turn numbers that run across all groups into labels under each group's row count."""
+    member = np.empty(clusters.max(initial=0) + 2, np.int32)
+    member[clusters] = np.arange(len(clusters)) - group_starts(bounds)
+    member[NOISE] = NOISE
+    return member[clusters]
+
+
 def select_groups(points: Points, keep: Flags) -> Points:
     if keep.all():
         return points
@@ -61,16 +83,6 @@ def join_groups(parts: Sequence[Points]) -> Points:
     weights = np.concatenate([part.weights for part in parts])
     sizes = np.concatenate([sizes_of(part.bounds) for part in parts])
     return Points(values, weights, parts[0].metric, bounds_of(sizes))
-
-
-def onto_sphere(metric: int, centers: Floats) -> Floats:
-    """Unit vectors under cosine and haversine. One with no direction gets that of the first axis."""
-    if metric not in (COSINE, HAVERSINE):
-        return centers
-    lengths = np.linalg.norm(centers, axis=1, keepdims=True)
-    units: Floats = centers / np.where((lengths > 0) & (np.abs(lengths - 1) > 1e-14), lengths, 1.0)
-    units[lengths[:, 0] == 0, 0] = 1.0
-    return units
 
 
 def rows_per_task(work_per_row: int) -> int:

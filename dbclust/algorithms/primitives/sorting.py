@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
+from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.copies import merge_copies
 from dbclust.algorithms.primitives.gathering import take_rows
 from dbclust.algorithms.primitives.jit import kernel
@@ -20,17 +21,6 @@ class Distinct(NamedTuple):
     points: Points
     of_row: Ints  # where each original row is in `points`
     first_row: Ints  # the first original row of each point
-
-
-@kernel(inline="always")
-def compare_rows(values: Floats, i: int, j: int) -> int:
-    """-1, 0 or 1 as row i comes before, with or after row j, feature by feature."""
-    order = 0
-    for feature in range(values.shape[1]):
-        if values[i, feature] != values[j, feature]:
-            order = -1 if values[i, feature] < values[j, feature] else 1
-            break
-    return order
 
 
 def value_order(values: Floats, bounds: Ints) -> Ints:

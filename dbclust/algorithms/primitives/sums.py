@@ -5,17 +5,15 @@ accumulator, cut to the exponents in use). Being exact, it is the same in any or
 blocks, a whole weight equals that many copies, and a row that leaves a cluster can be taken out again.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.distances.metrics import on_sphere
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
-from dbclust.algorithms.primitives.segments import plain_int, rows_per_task
+from dbclust.algorithms.primitives.segments import rows_per_task
 from dbclust.algorithms.primitives.simd.lane_math import add_whole, rounding_error
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, Lanes, choose, load, spread
 
@@ -34,8 +32,8 @@ class Sums(NamedTuple):
     weights: Floats
 
 
-class Span(NamedTuple):
-    """The digit places that sums of some rows need."""
+class DigitRange(NamedTuple):
+    """The digit places that the sums of some rows need."""
 
     lowest: int
     places: int
@@ -44,13 +42,13 @@ class Span(NamedTuple):
         return Sums(np.zeros((k, self.places, width), np.int64), self.lowest, np.zeros(k))
 
 
-def span_of(values: Floats, weights: Floats) -> Span:
+def digit_range(values: Floats, weights: Floats) -> DigitRange:
     low, high = _exponents(values.reshape(-1))
     if not (weights == 1).all():
         lightest, heaviest = _exponents(weights)
         low, high = min(low, low + lightest - _BIAS), max(high, high + heaviest - 1022)
     low, high = max(low, _LEAST_EXPONENT), max(high, _LEAST_EXPONENT)
-    return Span(low // 32, high // 32 - low // 32 + 4)
+    return DigitRange(low // 32, high // 32 - low // 32 + 4)
 
 
 def _exponents(numbers: Floats) -> tuple[int, int]:
@@ -146,10 +144,10 @@ def _add_rows(start: int, stop: int, values: Floats, weights: Floats, labels: La
 
 def sum_by_label(values: Floats, weights: Floats, labels: Labels, k: int) -> Sums:
     """Rows with a negative label are left out."""
-    span, width = span_of(values, weights), values.shape[1]
+    needed, width = digit_range(values, weights), values.shape[1]
 
     def sum_chunk(start: int, stop: int) -> Sums:
-        sums = span.zeros(k, width)
+        sums = needed.zeros(k, width)
         _add_rows(start, stop, values, weights, labels, sums)
         return sums
 
@@ -163,7 +161,7 @@ def merge_sums(parts: Sequence[Sums], clusters: Sequence[Ints] | None = None) ->
     lowest = min(part.lowest for part in parts)
     places = max(part.lowest + part.digits.shape[1] for part in parts) - lowest
     k = len(parts[0].weights) if clusters is None else 1 + max(own.max(initial=-1) for own in clusters)
-    total = Span(lowest, places).zeros(int(k), parts[0].digits.shape[2])
+    total = DigitRange(lowest, places).zeros(int(k), parts[0].digits.shape[2])
     for place, part in enumerate(parts):
         _add_part(total, part, np.arange(k) if clusters is None else clusters[place])
     return total
@@ -183,28 +181,8 @@ def _add_part(total: Sums, part: Sums, clusters: Ints) -> None:
             sums[place] &= _DIGIT
 
 
-@kernel(_nrt=False)
-def write_means(sums: Sums, metric: int, means: Floats) -> None:
-    """A cluster with no weight, or on the sphere with no direction, keeps what `means` holds."""
-    for cluster in range(len(means)):
-        if sums.weights[cluster] == 0:
-            continue
-        length = 1.0
-        for is_final in range(
-            0 if on_sphere(metric) else 1, 2
-        ):  # on the sphere, a first turn finds the length
-            squares = 0.0
-            for feature in range(means.shape[1] if length > 0 else 0):
-                mean = _mean(sums, cluster, feature)
-                squares += mean * mean
-                if is_final:
-                    means[cluster, feature] = mean / length
-            # The mean of equal unit vectors must stay equal to them.
-            length = 1.0 if abs(squares - 1) < 1e-14 else math.sqrt(squares)
-
-
 @inner_kernel
-def _mean(sums: Sums, cluster: int, feature: int) -> float:
+def mean_of_feature(sums: Sums, cluster: int, feature: int) -> float:
     """Digits from -2³¹ to 2³¹ are unique to the sum, so it rounds the same however it was reached."""
     total, error, carry = 0.0, 0.0, 0
     unit = _power_of_two(32 * sums.lowest - _BIAS)
@@ -217,9 +195,3 @@ def _mean(sums: Sums, cluster: int, feature: int) -> float:
     weight = sums.weights[cluster]
     mean = total / weight
     return float(mean + (total - mean * weight - rounding_error(mean, weight) + error) / weight)
-
-
-def means_of(sums: Sums, metric: int, otherwise: Floats | None = None) -> Floats:
-    means = np.zeros(sums.digits.shape[::2]) if otherwise is None else otherwise.copy()
-    write_means(sums, metric, means)
-    return means

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.centers.nearest import with_distances
+from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.metrics import EUCLIDEAN
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import Centers, per_row
 from dbclust.algorithms.primitives.sorting import value_order
-from dbclust.algorithms.primitives.sums import means_of, sum_by_label
+from dbclust.algorithms.primitives.sums import sum_by_label
 
 
 class Membership(NamedTuple):

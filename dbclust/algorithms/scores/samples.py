@@ -6,9 +6,8 @@ import numpy as np
 
 from dbclust.algorithms.centers.sampling import random_keys
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import bounds_of, per_row, sizes_of
+from dbclust.algorithms.primitives.segments import bounds_of, per_row, places_in_group, sizes_of
 from dbclust.algorithms.primitives.sorting import value_order
-from dbclust.algorithms.primitives.subsets import places_in_group
 
 
 class Drawn(NamedTuple):

@@ -13,10 +13,9 @@ from dbclust.algorithms.distances.metrics import EUCLIDEAN, HAVERSINE, true_dist
 from dbclust.algorithms.neighbors.tree import lane_distances
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import bounds_of, per_row, sizes_of
+from dbclust.algorithms.primitives.segments import bounds_of, per_row, places_in_group, sizes_of
 from dbclust.algorithms.primitives.simd.lane_math import square_root
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, choose, lanes_equal, load, spread, store
-from dbclust.algorithms.primitives.subsets import places_in_group
 from dbclust.algorithms.scores.members import owners, totals
 from dbclust.algorithms.scores.samples import draw_rows
 

@@ -5,10 +5,11 @@ import numpy as np
 from dbclust.algorithms.distances.metrics import reduced_distance
 from dbclust.algorithms.neighbors.nearest_by_products import LowerBounds, WideGroup, within
 from dbclust.algorithms.neighbors.tree import KdTree
+from dbclust.algorithms.primitives.atomics import atomic_load
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats
 from dbclust.algorithms.primitives.simd.lanes import SINGLES, lowest_lane
-from dbclust.algorithms.spanning.least_edges import UNKNOWN, Forest
+from dbclust.algorithms.spanning.least_edges import UNKNOWN, Forest, lower_ceiling
 
 
 def search_block(tree: KdTree, forest: Forest, unmeasured: Floats, group: WideGroup, block: int) -> None:
@@ -49,12 +50,12 @@ def _keep_least(floors: LowerBounds, tree: KdTree, forest: Forest, unmeasured: F
                 reach = max(floor, core[i], core[j])
                 if component[j] == own or reach > highest or (reach == height and floor > length):
                     continue
-                if reach > forest.ceilings[own]:
+                if reach > atomic_load(forest.ceilings, own):
                     highest = unmeasured[i] = reach
                     continue
                 distance = reduced_distance(tree.metric, tree.values, i, tree.values, j)
                 reach = max(reach, distance)
                 if (reach, distance, tree.rows[j]) < (height, length, tree.rows[max(partner, 0)]):
                     partner, height, length, highest = j, reach, distance, min(highest, reach)
-                    forest.ceilings[own] = min(forest.ceilings[own], height)
+                    lower_ceiling(forest, own, height)
         forest.partner[i], forest.heights[i], forest.lengths[i] = partner, height, length

@@ -11,8 +11,8 @@ import numpy as np
 from dbclust.algorithms.neighbors.nearest import Neighbors
 from dbclust.algorithms.neighbors.packets import push_children
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, group_at, lane_distances
-from dbclust.algorithms.primitives.jit import inner_kernel, kernel
-from dbclust.algorithms.primitives.literals import ZERO
+from dbclust.algorithms.primitives.atomics import atomic_load, atomic_store
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
@@ -60,6 +60,12 @@ def label_nodes(tree: KdTree, forest: Forest) -> None:
 
 
 @inner_kernel
+def lower_ceiling(forest: Forest, component: int, height: float) -> None:
+    """Threads may overwrite each other's bounds. Any value written is a true bound, so only time is lost."""
+    atomic_store(forest.ceilings, component, min(atomic_load(forest.ceilings, component), height))
+
+
+@inner_kernel
 def under_ceilings(forest: Forest, first: int, stop: int) -> int:
     """Which of up to eight points may hold their components' least edges out."""
     low_enough = load(forest.heights, first) <= gather(forest.ceilings, forest.component, first)
@@ -74,10 +80,7 @@ def asking(forest: Forest, first: int, stop: int) -> int:
 
 @kernel(_nrt=False)
 def consult_lists(start: int, stop: int, listed: Neighbors, forest: Forest) -> None:
-    """Keep each partner that is still outside, or take the next from the list, and lower the ceilings.
-
-    Threads may overwrite each other's ceilings. Any value written is a true one, so only time is lost.
-    """
+    """Keep each partner that is still outside, or take the next from the list, and lower the ceilings."""
     core, component, k = forest.core, forest.component, listed.positions.shape[1]
     for i in range(start, stop):
         partner, height, own = forest.partner[i], forest.heights[i], component[i]
@@ -97,7 +100,7 @@ def consult_lists(start: int, stop: int, listed: Neighbors, forest: Forest) -> N
             else:
                 forest.partner[i] = UNKNOWN if partner >= 0 else _PAST_LIST
                 forest.heights[i] = max(forest.heights[i], unlisted)
-        forest.ceilings[own] = min(forest.ceilings[own], height)
+        lower_ceiling(forest, own, height)
 
 
 @kernel
@@ -118,7 +121,7 @@ def search_tree(start: int, stop: int, tree: KdTree, forest: Forest) -> None:
                 packet[_POINT, used], packet[_COMPONENT, used] = i, forest.component[i]
                 packet[_CORE, used], packet[_HEIGHT, used] = (
                     forest.core[i],
-                    forest.ceilings[forest.component[i]],
+                    atomic_load(forest.ceilings, forest.component[i]),
                 )
                 for feature in range(len(columns)):
                     columns[feature, used] = tree.values[i, feature]
@@ -135,7 +138,7 @@ def search_tree(start: int, stop: int, tree: KdTree, forest: Forest) -> None:
             forest.partner[point] = int(packet[_PARTNER, lane])
             forest.heights[point], forest.lengths[point] = height, packet[_LENGTH, lane]
             own = forest.component[point]
-            forest.ceilings[own] = min(forest.ceilings[own], height)
+            lower_ceiling(forest, own, height)
 
 
 @inner_kernel
@@ -158,11 +161,11 @@ def _search_packet(
         if not wanted:
             floor = choose(outside, min(floor, least), floor)
         elif tree.right[node] != LEAF:
-            push_children(tree, columns, ZERO, wanted, stack, gaps, size)
+            push_children(tree, columns, plain_int(0), wanted, stack, gaps, size)
             size += 2
         else:
             for j in range(np.uint64(tree.start[node]), np.uint64(tree.stop[node])):
-                distance = lane_distances(tree.metric, columns, ZERO, tree.values, j)
+                distance = lane_distances(tree.metric, columns, plain_int(0), tree.values, j)
                 outside = ~(own == spread(forest.component[j]))
                 reach = max(max(distance, core), spread(forest.core[j]))
                 floor = choose(outside, min(floor, reach), floor)

@@ -6,9 +6,10 @@ import pytest
 from dbclust.algorithms.centers import lloyd, sampling
 from dbclust.algorithms.centers.nearest import label_rows, nearest_leads
 from dbclust.algorithms.distances import metrics
+from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.primitives.points import Points
 from dbclust.algorithms.primitives.segments import Centers
-from dbclust.algorithms.primitives.sums import means_of, merge_sums, sum_by_label
+from dbclust.algorithms.primitives.sums import merge_sums, sum_by_label
 from tests.algorithms.center_definitions import (
     SHAPES,
     blobs,

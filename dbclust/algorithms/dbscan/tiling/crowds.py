@@ -16,9 +16,11 @@ from dbclust.algorithms.dbscan.tiling.form import Form
 from dbclust.algorithms.distances.metrics import accumulate
 from dbclust.algorithms.neighbors.index import with_reach
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, build_tree
+from dbclust.algorithms.primitives.atomics import atomic_store
+from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.primitives.sorting import compare_rows, distinct_points
+from dbclust.algorithms.primitives.sorting import distinct_points
 
 LOOSE = -1
 _GAPS_BEYOND = 8  # how far a crowd reaches past its sample, in mean gaps between sample rows
@@ -99,7 +101,7 @@ def _add_neighbors(form: Form, hosts: Floats, guests: Floats, is_chosen: Flags) 
     queries, weights = points.values[len(hosts) :], points.weights[: len(hosts)]
     distinct = distinct_points(Points.of(points.values[: len(hosts)], weights, form.metric))
     tree = build_tree(distinct.points)
-    is_needed = np.zeros(len(tree.rows), np.bool_)
+    is_needed = np.zeros(len(tree.rows), np.int64)
     limits = (form.width, reach.limit, reach.max_gap or 0.0, float(form.min_pts))
     runtime.run_chunks(_mark, len(queries), tree, queries, *limits, is_needed, chunk=1024, name="thinning")
 
@@ -128,7 +130,7 @@ def _gap(metric: int, width: int, max_gap: float, low: Floats, high: Floats, at:
 @kernel
 def _mark(
     start: int, stop: int, tree: KdTree, queries: Floats, width: int, limit: float, max_gap: float,
-    enough: float, is_needed: Flags,
+    enough: float, is_needed: Ints,
 ) -> None:  # fmt: skip
     """Mark each query's neighbours until they weigh enough, and then only its nearest."""
     stack = np.empty(STACK_SIZE, np.int64)
@@ -152,11 +154,11 @@ def _mark(
             for i in range(tree.start[node], tree.stop[node]):
                 reduced = _gap(tree.metric, width, max_gap, tree.values, tree.values, i, query)
                 if reduced <= limit and total < enough:
-                    is_needed[i] = True
+                    atomic_store(is_needed, i, 1)
                     total += tree.weights[i]
                 if reduced < least or (
                     reduced == least and (nearest < 0 or compare_rows(tree.values, i, nearest) < 0)
                 ):
                     nearest, least = i, reduced
         if nearest >= 0:
-            is_needed[nearest] = True
+            atomic_store(is_needed, nearest, 1)

@@ -67,7 +67,10 @@ def _as_floats(builder: Any, held: Any) -> Any:
 
 
 def _gather(_: Any, array: Any, places: Any, index: Any) -> Any:
-    """`gather(array, places, index)`: `array` at the eight int64 `places` from there on. A negative one is 0."""
+    """`gather(array, places, index)`: `array` at the eight int64 `places` from there on. A negative one is 0.
+
+    Other threads may be writing `array`.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
@@ -78,7 +81,9 @@ def _gather(_: Any, array: Any, places: Any, index: Any) -> Any:
         for at in map(_INTEGER, range(WIDTH)):
             place = builder.load(builder.gep(first, [at]))
             place = builder.select(builder.icmp_signed("<", place, _INTEGER(0)), _INTEGER(0), place)
-            held = builder.insert_element(held, builder.load(builder.gep(data, [place])), at)
+            held = builder.insert_element(
+                held, builder.load_atomic(builder.gep(data, [place]), "monotonic", 8), at
+            )
         return _as_floats(builder, held)
 
     return LANES(array, places, index), emit
