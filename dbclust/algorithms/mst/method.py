@@ -15,9 +15,8 @@ from dbclust.algorithms.hierarchy.clusters import with_weight
 from dbclust.algorithms.mst.limbs import RootedForest, cut_limbs, mark_most_limbs, root_forest
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Clustering, Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import per_row, sizes_of
+from dbclust.algorithms.primitives.segments import group_starts, per_row, sizes_of
 from dbclust.algorithms.primitives.sorting import value_order
-from dbclust.algorithms.primitives.subsets import group_starts
 from dbclust.algorithms.spanning.rounds import forest_bytes, neighborhoods, reachability_forest
 from dbclust.runtime.errors import DataError
 
