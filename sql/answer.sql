@@ -12,7 +12,7 @@ opened AS MATERIALIZED (
 ),
 
 -- Stream the features. Rows that fit stay in Python, each batch copied to the places that its row numbers
--- give, and one empty block stands for them all. Otherwise they come back packed into blocks of some
+-- give, and a block of one byte stands for them all. Otherwise they come back packed into blocks of some
 -- kilobytes, which DuckDB can spill. Packing them with list() would copy them several times more.
 -- Materialized, because inside a positional join the optimizer cannot tell which side of a join is small.
 blocks AS MATERIALIZED (
@@ -22,7 +22,7 @@ blocks AS MATERIALIZED (
         SELECT ticket, _dbclust_receive($ticket, row_no $inputs) AS block
         FROM opened CROSS JOIN $rows $joins
     )
-    WHERE block IS NOT NULL
+    WHERE block <> ''
 ),
 
 -- Run the function. Its answer comes back in lists, in order.

@@ -3,4 +3,4 @@
 -- and its type is taken from a list's, since typeof() does not fold for a column that is a bare NULL.
 (SELECT struct_extract({'seen': true}, _dbclust_describe(
     $option, [UNPACK(typeof(struct_pack(COLUMNS(*))))], [UNPACK(typeof([COLUMNS(*)]))]
-)) FROM $relation)
+)) FROM $relation WHERE false)

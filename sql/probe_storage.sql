@@ -1,3 +1,10 @@
 -- Whether the source is a table in DuckDB's own storage. Only there has it a rowid under its full name.
 -- For any other source, the same name falls through to a stand-in's struct, which holds text.
-(SELECT struct_extract({'seen': true}, _dbclust_locate([$rowid_types])) FROM $table, $stand_ins)
+-- A table is scanned twice, so it must have no generated column that is volatile, as one with random() is.
+-- TRY() does not bind over such a column, and json_serialize_plan() reports that without failing.
+(
+    SELECT struct_extract({'seen': true}, _dbclust_locate(
+        CASE WHEN 'BIGINT' IN ($rowid_types) THEN starts_with(json_serialize_plan($trial), '{"error":false') ELSE false END
+    ))
+    FROM $table, $stand_ins WHERE false
+)

@@ -1,4 +1,4 @@
--- The answer of a function that can work on a block at a time. The empty block of a table that fits in
+-- The answer of a function that can work on a block at a time. The one-byte block of a table that fits in
 -- memory starts no round, and falls through to the last step.
 
 -- A round summarizes every block under the present state, and the merged summaries give the next state. For
@@ -7,7 +7,7 @@
 -- sample the rows, and the last numbers the clusters. Python holds the state under the ticket.
 finished AS MATERIALIZED (
     WITH RECURSIVE rounds (run, round) AS (
-        SELECT ticket, 1 FROM (FROM blocks LIMIT 1) WHERE block <> ''
+        SELECT ticket, 1 FROM (FROM blocks LIMIT 1) WHERE octet_length(block) > 1
         UNION ALL
         SELECT any_value(run), any_value(round) + 1
         FROM blocks CROSS JOIN rounds

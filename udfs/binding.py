@@ -14,8 +14,8 @@ def bind(call_json: str) -> str:
     return planner.bind_relations(call_json)
 
 
-def locate(rowid_types: list[str]) -> str:
-    _located.has_rowid = "BIGINT" in rowid_types
+def locate(has_rowid: bool) -> str:
+    _located.has_rowid = has_rowid
     return "seen"
 
 

@@ -30,7 +30,7 @@ class Statement(NamedTuple):
 
 @dataclass
 class _Entry:
-    """After a failure, only its text is kept: for the statement's other threads, which must tell the same."""
+    """After a failure, only its text and kind are kept: for the statement's other threads, which must tell the same."""
 
     inbox: Any
     name: str
@@ -39,6 +39,7 @@ class _Entry:
     looks_left: int = LOOKS_WHILE_WAITING
     users: int = 0
     failure: str = ""
+    failure_kind: type[DbclustError] = DbclustError
 
 
 _entries: dict[int, _Entry] = {}
@@ -93,13 +94,15 @@ def using(tickets: Any) -> Iterator[Any]:
                 "dbclust: the statement stood still for so long that its rows were dropped. Run it again."
             )
         if entry.failure:
-            raise DbclustError(entry.failure)
+            raise entry.failure_kind(entry.failure)
         entry.users += 1
         inbox = entry.inbox
     try:
         with runtime.running(entry.job), speaking_for(entry.name):
             yield inbox
     except BaseException as error:
+        if isinstance(error, DbclustError) and not entry.failure:
+            entry.failure_kind = type(error)
         entry.failure, entry.inbox = entry.failure or str(error) or type(error).__name__, None
         raise
     finally:

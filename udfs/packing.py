@@ -28,7 +28,7 @@ class Packer:
         self._codes: list[dict[str, int]] = [{} for _ in selection.parts]
 
     def pack(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
-        """Takes what a `RowCollector` takes. The first rows get a block each, and the others NULL."""
+        """Takes what a `RowCollector` takes. The first rows get a block each, and the others an empty BLOB."""
         selection, count = self._selection, len(row_numbers)
         fields: dict[str, Any] = {"row": row_numbers.astype(self._number_type)}
         for place in range(len(self._widths)):

@@ -17,34 +17,34 @@ SQL_TYPE = 'STRUCT("key" BIGINT, place BIGINT, bytes BLOB)'
 
 
 def blobs(data: NDArray[np.uint8], ends: NDArray[Any], count: int) -> Any:
-    """`data` cut at `ends`, then NULLs up to `count`."""
+    """`data` cut at `ends`, then empty BLOBs up to `count`."""
     offsets = np.full(count + 1, len(data), np.int64)
     offsets[0], offsets[1 : len(ends) + 1] = 0, ends
-    validity = np.packbits(np.arange(count) < len(ends), bitorder="little")
-    return pa.Array.from_buffers(pa.large_binary(), count, list(map(pa.py_buffer, (validity, offsets, data))))
+    return pa.Array.from_buffers(pa.large_binary(), count, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def contents(array: Any) -> tuple[NDArray[np.uint8], NDArray[Any]]:
     """The bytes of all the BLOBs, and the bounds of each among them."""
     _, offsets, data = array.buffers()
-    bounds = np.frombuffer(offsets, np.int64 if array.type == pa.large_binary() else np.int32)
+    bounds = np.frombuffer(offsets, np.int32)
     bounds = bounds[array.offset : array.offset + len(array) + 1]
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 
 
 @lru_cache(maxsize=16)
 def no_blocks(count: int) -> Any:
-    return pa.nulls(count, pa.binary())
+    return blobs(np.empty(0, np.uint8), np.zeros(0), count)
 
 
 @lru_cache(maxsize=16)
-def empty_block(count: int) -> Any:
-    return blobs(np.empty(0, np.uint8), np.zeros(1), count)
+def stand_in_block(count: int) -> Any:
+    """For rows that stay in Python. It has one byte, and so is shorter than any record."""
+    return blobs(np.zeros(1, np.uint8), np.ones(1), count)
 
 
 @cache
 def empty_piece() -> Any:
-    return _pieces(np.zeros(1, np.int64), np.zeros(1, np.int64), empty_block(1))
+    return _pieces(np.zeros(1, np.int64), np.zeros(1, np.int64), no_blocks(1))
 
 
 def _pieces(keys: NDArray[np.int64], places: NDArray[np.int64], data: Any) -> Any:

@@ -1,29 +1,44 @@
-"""The UDFs that a database needs. Each is a module-level function: DuckDB may outlive a closure."""
+"""The UDFs that a database needs."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 from dbclust.functions.registry import all_functions
 
-from . import binding, models, pieces, rounds, streaming
+from . import binding, boundary, models, pieces, rounds, streaming
 
 
 class Udf(NamedTuple):
-    """Without `parameters` it takes any. One that is not `arrow` is folded at bind time."""
+    """Without `parameters` it takes any. One that is `folded` runs at bind time."""
 
     function: Callable[..., Any]
     parameters: list[str] | None
     returns: str
     arrow: bool = True
+    folded: bool = False
 
 
+@cache
 def all_udfs() -> dict[str, Udf]:
+    """Kept for the life of the process: DuckDB may call a function after its connection has let go of it."""
+    return {name: udf._replace(function=_guarded(udf)) for name, udf in _declared().items()}
+
+
+def _guarded(udf: Udf) -> Callable[..., Any]:
+    if udf.folded:
+        return boundary.at_bind_time(udf.function)
+    return boundary.at_run_time(udf.function) if udf.arrow else udf.function
+
+
+def _declared() -> dict[str, Udf]:
     return {
+        "_dbclust_refusal": Udf(boundary.fetch_refusal, [], "VARCHAR", arrow=False),
         "_dbclust_describe": Udf(
-            binding.describe, ["VARCHAR", "VARCHAR[]", "VARCHAR[]"], "VARCHAR", arrow=False
+            binding.describe, ["VARCHAR", "VARCHAR[]", "VARCHAR[]"], "VARCHAR", arrow=False, folded=True
         ),
-        "_dbclust_locate": Udf(binding.locate, ["VARCHAR[]"], "VARCHAR", arrow=False),
-        "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False),
+        "_dbclust_locate": Udf(binding.locate, ["BOOLEAN"], "VARCHAR", arrow=False, folded=True),
+        "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
         "_dbclust_open": Udf(
             streaming.open_inbox,
             ["VARCHAR", "BIGINT", "BIGINT", "BIGINT[]", "VARCHAR[][]", "UBIGINT", "UBIGINT"],
@@ -45,5 +60,5 @@ def all_udfs() -> dict[str, Udf]:
             for name, function in all_functions().items()
         },
         # Last, since it is the sign that a database has them all.
-        "_dbclust_bind": Udf(binding.bind, ["VARCHAR"], "VARCHAR", arrow=False),
+        "_dbclust_bind": Udf(binding.bind, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
     }

@@ -60,7 +60,7 @@ class _Whole:
         self._collector.add(as_numpy(columns[0]), columns[1:])
         with self._lock:
             self._uncopied -= len(columns[0])
-            return pieces.no_blocks(size) if self._uncopied else pieces.empty_block(size)
+            return pieces.no_blocks(size) if self._uncopied else pieces.stand_in_block(size)
 
     def route(self, blocks: Any) -> Any:
         return pieces.empty_piece()

@@ -39,6 +39,12 @@ def arrow_type(sql_type: str) -> Any:
         return parser.sql(f"SELECT NULL::{sql_type}").to_arrow_table().schema.types[0]
 
 
+@cache
+def numpy_type(type_: Any) -> Any:
+    """`to_pandas_dtype` would need pandas, before pyarrow 26."""
+    return np.from_dlpack(pa.Array.from_buffers(type_, 1, [None, pa.py_buffer(bytes(8))])).dtype
+
+
 def answer(request: Request, rows: SourceRows) -> dict[str, Any]:
     function = request.call.function
     run = load("dbclust.execution.in_memory:label_rows" if isinstance(function, Method) else function.run)
@@ -67,5 +73,5 @@ def _to_array(column: Any, type_: Any) -> Any:
         is_null = is_null | np.isnan(values)
     validity = pa.py_buffer(np.packbits(~is_null, bitorder="little")) if is_null.any() else None
     with np.errstate(invalid="ignore"):
-        data = pa.py_buffer(np.ascontiguousarray(values, type_.to_pandas_dtype()))
+        data = pa.py_buffer(np.ascontiguousarray(values, numpy_type(type_)))
     return pa.Array.from_buffers(type_, len(values), [validity, data])

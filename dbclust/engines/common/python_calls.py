@@ -10,12 +10,14 @@ from typing import Any
 
 import duckdb
 
+from dbclust.engines.common import refusals
 from dbclust.functions.calls import Call, check_call
 from dbclust.functions.declarations import Function
 from dbclust.functions.registry import all_functions
 from dbclust.runtime import errors
 
-_WRAPPED = re.compile(r"while executing the UDF: (\w+): (.*?)(?:\n\n(?:LINE \d+|At):.*)?\Z", re.DOTALL)
+# DuckDB's two forms of Ctrl-C: between its own steps, and inside a UDF on the main thread.
+_INTERRUPTED = re.compile(r"Query interrupted\Z|[^:]*: Python exception [^:]*: KeyboardInterrupt")
 
 _QUOTED = r"'(?:[^']|'')*'"
 
@@ -66,16 +68,10 @@ def own_errors(spell_option: Callable[[str, str], str] | None = None) -> Iterato
 
 
 def _unwrapped(error: Exception) -> BaseException:
-    if error.args == ("Query interrupted",):  # DuckDB's form of Ctrl-C
+    own = refusals.from_text(str(error))
+    if isinstance(own, errors.CancelledError) or _INTERRUPTED.match(str(error)):
         return KeyboardInterrupt()
-    if found := _WRAPPED.search(str(error)):
-        name, message = found.groups()
-        if name in ("CancelledError", "KeyboardInterrupt"):
-            return KeyboardInterrupt()
-        if isinstance(kind := getattr(errors, name, None), type):
-            own: BaseException = kind(message)
-            return own
-    return error
+    return own or error
 
 
 def _respell(message: str, spell_option: Callable[[str, str], str]) -> str:

@@ -19,8 +19,8 @@ from dbclust.runtime.errors import DbclustError
 _installing = threading.Lock()
 _registrations = itertools.count()
 # NULL where another engine holds the tables, as SQLite does for one of its files.
-_OWN_DATABASE = """SELECT min(database_name) FROM duckdb_databases()
-WHERE database_name = current_database() AND type = 'duckdb'"""
+_OWN_DATABASE = """SELECT system.main.min(database_name) FROM system.main.duckdb_databases()
+WHERE database_name = system.main.current_database() AND type = 'duckdb'"""
 
 
 def connect(
@@ -60,7 +60,7 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
 
 def in_transaction(connection: duckdb.DuckDBPyConnection) -> bool:
     """Asked without a BEGIN, which would abort a transaction that is open."""
-    first, second = (connection.execute("SELECT txid_current()").fetchall() for _ in range(2))
+    first, second = (connection.execute("SELECT system.main.txid_current()").fetchall() for _ in range(2))
     return first == second
 
 
@@ -81,8 +81,8 @@ def _create_udfs(connection: duckdb.DuckDBPyConnection) -> None:
             udf.parameters,
             udf.returns,
             type=PythonUDFType.ARROW if udf.arrow else PythonUDFType.NATIVE,
-            null_handling=FunctionNullHandling.SPECIAL if udf.arrow else FunctionNullHandling.DEFAULT,
-            side_effects=udf.arrow,
+            null_handling=FunctionNullHandling.DEFAULT if udf.folded else FunctionNullHandling.SPECIAL,
+            side_effects=not udf.folded,
         )
 
 
@@ -121,6 +121,6 @@ def _macro(function: Function, scope: str, schema: str) -> str:
         function=literal(function.name),
         # A required option defaults to NULL too, so that leaving it out gets our message rather than a signature.
         parameters=", ".join(f"{identifier(o.name)} := {literal(o.default)}" for o in options),
-        arguments=", ".join(f"{literal(o.name)}: {identifier(o.name)}" for o in options),
+        arguments=", ".join(f"{identifier(o.name)} := {identifier(o.name)}" for o in options),
         summary=literal(function.summary),
     )

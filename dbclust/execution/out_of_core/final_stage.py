@@ -12,7 +12,7 @@ from dbclust import runtime
 from dbclust.algorithms.primitives.blocks import Block, ByTile, Records
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Ints, Labels
 from dbclust.execution import in_memory
-from dbclust.execution.answers import answer_types, arrow_type
+from dbclust.execution.answers import answer_types, arrow_type, numpy_type
 from dbclust.execution.out_of_core.groups import LARGE, GroupBatches, Outcome, blocks_by_group, embedded
 from dbclust.execution.out_of_core.reading import Encoded, Reading
 from dbclust.execution.out_of_core.records import joined, opaque, pack, split, unpack
@@ -186,7 +186,7 @@ def _named(found: Clustering) -> dict[str, Any]:
 
 def _held_as(sql_type: str) -> Any:
     """A type with a value to spare for NULL."""
-    return np.int8 if sql_type == "BOOLEAN" else arrow_type(sql_type).to_pandas_dtype()
+    return np.int8 if sql_type == "BOOLEAN" else numpy_type(arrow_type(sql_type))
 
 
 def _with_nulls(column: NDArray[Any], sql_type: str) -> NDArray[Any]:

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import dbclust
-from dbclust.engines.duckdb.in_place import writing
+from dbclust.engines.duckdb.in_place import catalog, writing
 from dbclust.functions.options import Relation
 from dbclust.functions.registry import all_methods
 from tests.helpers import blobs, call, make_table
@@ -275,7 +275,7 @@ def test_ctrl_c_between_batches_leaves_nothing_to_commit(con, monkeypatch, in_tr
 KILLED = """
 import os, signal, sys
 import dbclust
-from dbclust.engines.duckdb.in_place import writing
+from dbclust.engines.duckdb.in_place import catalog, writing
 
 def half(connection, row_count):
     yield f"{writing._KEY} < 100"
@@ -313,3 +313,49 @@ def test_the_plain_sql_form(con):
             "UPDATE t SET cluster = found.cluster FROM dbscan('t', 0.2, 5) AS found WHERE t.id = found.id"
         )
         assert contents(con)["cluster"] == expected
+
+
+@pytest.mark.parametrize(
+    "search_path", ["", "a,staging", "staging,a", "other.staging,main", "other.main", "a.nested"]
+)
+@pytest.mark.parametrize("temporary", ["unrelated", "T"])
+def test_a_name_means_the_table_that_it_means_in_sql(con, search_path, temporary):
+    con.execute("ATTACH ':memory:' AS other; CREATE SCHEMA other.staging")
+    con.execute("CREATE SCHEMA a; CREATE SCHEMA staging; CREATE SCHEMA a.staging; CREATE SCHEMA a.nested")
+    tables = [f"temp.main.{temporary}", "other.main.t", "other.staging.t", 'other.main."Ä"', 'other.main."ä"']
+    tables += [f"memory.{schema}.t" for schema in ("main", "staging", "a.staging")]
+    for table in tables:
+        kind = "TEMP TABLE" if table.startswith("temp") else "TABLE"
+        con.execute(f"CREATE {kind} {table} AS SELECT ? AS home, i / 2 AS x FROM range(9) AS r(i)", [table])
+    con.execute(f"SET search_path = '{search_path}'")
+    for name in ("t", "staging.T", "main.t", "other.t", "a.staging.t", 'other."ä"'):
+        try:
+            [(meant,)] = con.sql(f"SELECT DISTINCT home FROM {name}").fetchall()
+        except duckdb.CatalogException:
+            with pytest.raises(dbclust.ArgumentError, match="there is no table"):
+                dbclust.label(con, name, "kmeans", k=2)
+            continue
+        con.begin()
+        dbclust.label(con, name, "kmeans", k=2, columns="x")
+        assert [table for table in tables if "cluster" in con.sql(f"FROM {table}").columns] == [meant]
+        con.rollback()
+
+
+def test_a_view_that_hides_a_table_is_not_passed_over(con):
+    con.execute("CREATE TABLE hidden AS SELECT 1.0 AS x; CREATE TEMP VIEW HIDDEN AS SELECT 2.0 AS x; BEGIN")
+    for name, fault in (("hidden", "is a view"), ("absent.csv", "there is no table")):
+        with pytest.raises(dbclust.ArgumentError, match=fault):
+            dbclust.label(con, name, "kmeans", k=1)
+    assert con.sql("FROM memory.main.hidden").columns == ["x"]
+
+
+def test_other_storage_gets_no_enum_and_no_retyping(con, monkeypatch):
+    """As DuckLake needs. Its extension is not at hand, so DuckDB's own storage plays the part."""
+    monkeypatch.setattr(catalog, "_OWN_STORAGE", "none")
+    con.execute("CREATE TABLE lake AS SELECT 'old' AS cluster, x FROM (VALUES (0.0), (1), (9)) AS rows(x)")
+    for _ in range(2):
+        dbclust.label(con, "lake", "dbscan", eps=1, min_pts=2, replace=True)
+        assert list(map(str, con.table("lake").types[1:])) == ["INTEGER", "VARCHAR"]
+        assert con.sql("SELECT cluster, cluster_role FROM lake").fetchall() == [(0, "core")] * 2 + [
+            (-1, "noise")
+        ]

@@ -126,6 +126,15 @@ def test_the_source_is_evaluated_once(con):
     assert call(con, "dbscan", "FROM counting", eps=1)["x"] == [6, 7, 8, 9, 10]
 
 
+@pytest.mark.parametrize("kind", ["TABLE", "TEMP TABLE"])
+def test_a_volatile_generated_column_is_evaluated_once(con, kind):
+    con.execute(f"BEGIN; CREATE {kind} dice (id INTEGER, x AS (floor(random() * 3)))")
+    con.execute("INSERT INTO dice FROM range(300)")
+    found = call(con, "dbscan", "dice", eps=0.1)
+    assert len(set(zip(found["x"], found["cluster"], strict=True))) == 3
+    con.execute("COMMIT")
+
+
 @pytest.mark.parametrize("name", ["t", "temp", "Memory", "main", 'a"b.c'])
 @pytest.mark.parametrize("kind", ["TABLE", "TEMP TABLE", "VIEW"])
 @pytest.mark.parametrize("column", ["temp", "memory", "main", "t", "rowid"])

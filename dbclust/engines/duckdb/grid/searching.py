@@ -93,7 +93,7 @@ def _near(
             cells = (
                 max(min(end / side, FARTHEST_CELL), -FARTHEST_CELL) for end in (value - reach, value + reach)
             )
-            first, last = (str(math.floor(cell)) for cell in cells)
+            first, last = (f"({math.floor(cell)})" for cell in cells)
         if key := index.schema.get(name):
             yield f"{alias(key)} BETWEEN {first} AND {last}"
 

@@ -86,7 +86,8 @@ def embed(relation: str, raw: Vector, metric: str, scaled: bool, name: str) -> t
         largest = raw.map(lambda value, place: f"abs({value})").fold("greatest({}, {})")
         raw = raw.map(lambda value, place: f"({value} / {name}_largest)")
         length = raw.map(lambda value, place: f"{value} * {value}").fold("{} + {}")
-        relation = f"(SELECT *, {largest} AS {name}_largest FROM {relation})"
+        # Under some settings, dividing by zero is an error.
+        relation = f"(SELECT *, nullif({largest}, 0) AS {name}_largest FROM {relation})"
         relation = f"(SELECT *, sqrt({length}) AS {name}_length FROM {relation})"
         raw = raw.map(lambda value, place: f"({value} / {name}_length)")
     return relation, raw

@@ -2,11 +2,12 @@
 
 import json
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 
 from dbclust.engines.common.source_text import name_parts
+from dbclust.engines.duckdb.rewriting import parse_expression, with_builtins
 from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.functions.calls import Call
 from dbclust.runtime.errors import ArgumentError
@@ -14,6 +15,7 @@ from dbclust.runtime.messages import show
 
 MARK_FORMAT = 1
 _MARK_PREFIX = "dbclust label "
+_OWN_STORAGE = "duckdb"
 
 
 class TableColumn(NamedTuple):
@@ -43,11 +45,14 @@ class TableColumn(NamedTuple):
 
 
 class Table(NamedTuple):
+    """is_native: in DuckDB's own storage. Another, such as DuckLake, has no enums and cannot retype at will."""
+
     sql: str
     columns: list[TableColumn]
+    is_native: bool
 
     def get(self, name: str) -> TableColumn | None:
-        return next((column for column in self.columns if column.name.lower() == name.lower()), None)
+        return next((column for column in self.columns if _folded([column.name]) == _folded([name])), None)
 
 
 def mark(call: Call, column: str) -> str:
@@ -58,26 +63,56 @@ def mark(call: Call, column: str) -> str:
 
 
 def find_table(connection: duckdb.DuckDBPyConnection, text: str) -> Table:
-    *qualifiers, name = name_parts(text)
-    search = render("label_find", name=literal(name), qualifiers=f"({literal(qualifiers)}::VARCHAR[])")
-    found = connection.execute(search).fetchall()
-    if not found or not found[0][3]:
-        fault = f"{show(text)} is a view or a data frame" if found else f"there is no table {show(text)}"
+    path = _resolve(connection, text)
+    namesakes = _ask(connection, "label_find", name=literal(path[-1])) if path else []
+    found = next((row for row in namesakes if _folded(row[0]) == _folded(path)), None)
+    if found is None:
+        fault = (
+            f"{show(text)} is a view, a file or a data frame" if path else f"there is no table {show(text)}"
+        )
         raise ArgumentError(
             f"{fault}. Labels are written into a table; to keep those of anything else, use "
             "CREATE TABLE ... AS with the method."
         )
-    database, schema, table, _, is_read_only = found[0]
+    path, oid, is_read_only, storage = found
     if is_read_only:
         raise ArgumentError(f"{show(text)} is in a read-only database. Open it for writing.")
-    names = {"database": literal(database), "schema": literal(schema), "table": literal(table)}
-    rows = connection.execute(render("label_columns", **names)).fetchall()
+    rows = _ask(connection, "label_columns", database=literal(path[0]), oid=oid)
     formulas = " ".join(row[3] for row in rows if row[3])
     columns = [
         TableColumn(column, type_, comment, bool(formula), any(ties) or _mentions(formulas, column))
         for column, type_, comment, formula, *ties in rows
     ]
-    return Table(".".join(map(identifier, (database, schema, table))), columns)
+    return Table(".".join(map(identifier, path)), columns, storage == _OWN_STORAGE)
+
+
+def _resolve(connection: duckdb.DuckDBPyConnection, text: str) -> list[str]:
+    """The full path of what DuckDB takes the name for, or nothing.
+
+    DuckDB names an expression after its text, in which it writes each column of a star with its table's path.
+    Nothing runs, so an error does no harm to an open transaction.
+    """
+    name = ".".join(map(identifier, name_parts(text)))
+    try:
+        [expression] = connection.sql(f"SELECT system.main.row(*COLUMNS(*)) FROM {name}").columns
+    except (
+        duckdb.CatalogException,
+        duckdb.BinderException,
+        duckdb.IOException,
+        duckdb.InvalidInputException,
+    ):
+        return []
+    path: list[str] = parse_expression(expression)["arguments"][0]["expression"]["column_names"][:-1]
+    return path
+
+
+def _folded(names: list[str]) -> list[bytes]:
+    """DuckDB ignores the case of ASCII letters only."""
+    return [name.encode().lower() for name in names]
+
+
+def _ask(connection: duckdb.DuckDBPyConnection, template: str, **pieces: object) -> list[Any]:
+    return connection.execute(with_builtins(render(template, **pieces))).fetchall()
 
 
 def _mentions(sql: str, column: str) -> bool:

@@ -44,9 +44,13 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
 
     alter = f"ALTER TABLE {table.sql}"
     statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if not c.is_fixed]
-    for name, type_ in zip(written, ["INTEGER", *map(_stored_type, method.outputs)], strict=True):
+    types = ["INTEGER", *(_stored_type(output, table) for output in method.outputs)]
+    for name, type_ in zip(written, types, strict=True):
+        adding = f"{alter} ADD COLUMN {identifier(name)} {type_}"
         if (column := table.get(name)) is None:
-            statements.append(f"{alter} ADD COLUMN {identifier(name)} {type_}")
+            statements.append(adding)
+        elif column.type != type_ and not table.is_native:
+            statements += [f"{alter} DROP COLUMN {identifier(name)}", adding]
         elif column.type != type_ and not column.is_fixed:
             statements.append(f"{alter} ALTER COLUMN {identifier(name)} TYPE {type_} USING NULL")
         elif column.type not in (type_, "VARCHAR", *_WIDER.get(type_, ())):
@@ -59,31 +63,35 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
     read = [column for column in table.columns if column not in overwritten + stale]
     ignored = [column.name for column in read if column.is_label]
     emptied = [column.name for column in stale if column.is_fixed]
-    return Changes(read, ignored, written, _stored_values(method, output), emptied, statements)
+    return Changes(read, ignored, written, _stored_values(method, output, table), emptied, statements)
 
 
-def _stored_type(output: Output) -> str:
+def _stored_type(output: Output, table: Table) -> str:
     """An enum has every method's words, so that another method can fill a column that cannot be retyped."""
     if not output.choices:
         return output.type
+    if not table.is_native:
+        return "VARCHAR"
     namesakes = [o for method in all_methods().values() for o in method.outputs if o.name == output.name]
     return f"ENUM({', '.join(map(literal, dict.fromkeys(word for o in namesakes for word in o.choices)))})"
 
 
-def _stored_values(method: Method, output: str) -> list[str]:
+def _stored_values(method: Method, output: str, table: Table) -> list[str]:
     """The select list that takes the method's columns to their stored types."""
     label, *others = map(identifier, method.added_names(output))
     return [
         label,
-        *(_stored_value(column, name) for column, name in zip(method.outputs, others, strict=True)),
+        *(_stored_value(column, name, table) for column, name in zip(method.outputs, others, strict=True)),
     ]
 
 
-def _stored_value(output: Output, name: str) -> str:
+def _stored_value(output: Output, name: str, table: Table) -> str:
     if not output.choices:
         return name
     # By position: a cast between enums looks up each row's word.
-    return f"({literal(list(output.choices))}::{_stored_type(output)}[])[enum_code({name}) + 1] AS {name}"
+    return (
+        f"({literal(list(output.choices))}::{_stored_type(output, table)}[])[enum_code({name}) + 1] AS {name}"
+    )
 
 
 def _check_overwritable(column: TableColumn, output: str, replace: bool) -> None:

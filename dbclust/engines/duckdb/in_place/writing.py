@@ -10,6 +10,7 @@ from dbclust.engines.common.python_calls import checked_call
 from dbclust.engines.duckdb.connection import in_transaction
 from dbclust.engines.duckdb.in_place.catalog import Table, find_table
 from dbclust.engines.duckdb.in_place.changes import Changes, plan_changes
+from dbclust.engines.duckdb.rewriting import with_builtins
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.duckdb.templates import identifier, render
 from dbclust.features.choice import choose_features
@@ -78,7 +79,7 @@ def _aborting_on_failure(connection: duckdb.DuckDBPyConnection) -> Iterator[None
         yield
     except BaseException:
         with suppress(duckdb.Error):
-            connection.execute("SELECT error('labelling did not finish')").fetchall()
+            connection.execute("SELECT system.main.error('labelling did not finish')").fetchall()
         raise
 
 
@@ -110,7 +111,9 @@ def _find_labels(
     source = f"SELECT {', '.join(selected)} FROM {table.sql} AS source({', '.join(aliases.values())})"
     labels = f"SELECT {_KEY}, {', '.join(changes.values)}"
     labels += f" FROM {call_sql(call.function, arguments | {'source': source})}"
-    [(row_count,)] = connection.execute(f"CREATE OR REPLACE TEMP TABLE {_LABELS} AS {labels}").fetchall()
+    [(row_count,)] = connection.execute(
+        f"CREATE OR REPLACE TEMP TABLE {_LABELS} AS {with_builtins(labels)}"
+    ).fetchall()
     return int(row_count)
 
 
@@ -122,7 +125,8 @@ def _rowid_is_hidden_for_good(table: Table) -> bool:
 
 def _whole_row(changes: Changes, names: Mapping[Any, str]) -> str:
     """A key for any table, since equal rows get equal labels."""
-    return "{" + ", ".join(f"c{place}: {names[column]}" for place, column in enumerate(changes.read)) + "}"
+    fields = ", ".join(f"c{place} := {names[column]}" for place, column in enumerate(changes.read))
+    return f"system.main.struct_pack({fields})"
 
 
 def _copy_labels(
@@ -133,7 +137,7 @@ def _copy_labels(
     pieces = {"table": table.sql, "assignments": ", ".join(assignments), "labels": _LABELS, "key": _KEY}
     if _rowid_is_hidden_for_good(table):
         row = _whole_row(changes, {c: f"__dbclust_target.{identifier(c.name)}" for c in changes.read})
-        once = f"true QUALIFY row_number() OVER (PARTITION BY {_KEY}) = 1"
+        once = f"true QUALIFY system.main.row_number() OVER (PARTITION BY {_KEY}) = 1"
         connection.execute(render("label_update", **pieces, row_key=row, in_batch=once)).fetchall()
         return
 
@@ -154,9 +158,9 @@ def _batches(connection: duckdb.DuckDBPyConnection, row_count: int) -> list[str]
     """Conditions on the key."""
     if row_count <= ROWS_A_BATCH:
         return ["true"]
-    [(last,)] = connection.execute(f"SELECT max({_KEY}) FROM {_LABELS}").fetchall()
+    [(last,)] = connection.execute(f"SELECT system.main.max({_KEY}) FROM {_LABELS}").fetchall()
     starts: Sequence[int] = range(0, last + 1, ROWS_A_BATCH)
     if last > 4 * row_count:  # uncommitted rows are numbered from 2^55, and deleted ones leave gaps
-        used = f"SELECT DISTINCT {_KEY} - {_KEY} % {ROWS_A_BATCH} FROM {_LABELS} ORDER BY 1"
-        starts = [start for (start,) in connection.execute(used).fetchall()]
+        used = f"SELECT DISTINCT {_KEY} - {_KEY} % {ROWS_A_BATCH} FROM {_LABELS} ORDER BY 1 ASC"
+        starts = [start for (start,) in connection.execute(with_builtins(used)).fetchall()]
     return [f"{_KEY} BETWEEN {start} AND {start + ROWS_A_BATCH - 1}" for start in starts]

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from dbclust.engines.common.source_text import name_parts
 from dbclust.engines.duckdb.planning.sources import may_be_table, relation_sql
+from dbclust.engines.duckdb.rewriting import as_plan, with_builtins
 from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import read_request
 from dbclust.functions.declarations import FunctionKind, load
@@ -40,7 +41,7 @@ def bind_relations(call_json: str) -> str:
     probes = [render("probe", option=literal(option), relation=relation_name(option)) for option in relations]
     if may_be_table(source := relations.get("source", "")):
         probes = _storage_probe(source, request.settings["database"]) + probes
-    return render(
+    binding = render(
         "bind",
         relations=", ".join(
             f"{relation_name(option)} AS NOT MATERIALIZED (FROM {relation_sql(source)})"
@@ -51,6 +52,7 @@ def bind_relations(call_json: str) -> str:
         probes=", ".join(probes),
         call=literal(call_json),
     )
+    return with_builtins(binding)
 
 
 def _storage_probe(source: str, database: str | None) -> list[str]:
@@ -63,7 +65,9 @@ def _storage_probe(source: str, database: str | None) -> list[str]:
     paths = [[identifier(part) for part in (*place, table)] for place in places.items()]
     rowid_types = ", ".join(f"typeof({'.'.join(path)}.rowid)" for path in paths)
     stand_ins = ", ".join(f"(SELECT {{{c}: {{rowid: ''}}}} AS {b}) AS {a}" for a, b, c in paths)
-    return [render("probe_storage", table=relation_sql(source), rowid_types=rowid_types, stand_ins=stand_ins)]
+    name = relation_sql(source)
+    trial = literal(f"SELECT TRY(COLUMNS(*)) FROM {name}")
+    return [render("probe_storage", table=name, rowid_types=rowid_types, stand_ins=stand_ins, trial=trial)]
 
 
 def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], **seen: bool) -> str:
@@ -78,4 +82,4 @@ def _write_plan(request_json: str) -> str:
     request = read_request(request_json)
     with speaking_for(request.call.function.name):
         plan: str = load(_PLANS[request.call.function.kind])(request)
-    return plan
+    return as_plan(plan)
