@@ -16,7 +16,7 @@ from dbclust.execution.request import Request, read_request
 from dbclust.features.encoding import check_category_count
 from dbclust.features.rows import RowCollector, as_numpy, held_width
 from dbclust.features.schema import CATEGORIES
-from dbclust.functions.declarations import Function, load
+from dbclust.functions.declarations import Function, FunctionKind, load
 from dbclust.runtime.messages import speaking_for
 
 from . import inboxes, pieces
@@ -93,7 +93,10 @@ def open_inbox(
         name, job = request.call.function.name, start_job(request)
         samples = [sample or [] for sample in text_samples[0].as_py()]
         with runtime.running(job), speaking_for(name):
-            inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
+            if request.call.function.kind is FunctionKind.EXPLANATION:
+                inbox = load("dbclust.udfs.scans:Scans")(request, count, widths[0].as_py())
+            else:
+                inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
         inbox.first_number = first_numbers[0].as_py()
         ticket = inboxes.add(inbox, name, job, statement)
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]

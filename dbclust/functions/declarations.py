@@ -17,6 +17,7 @@ class FunctionKind(Enum):
     LABELS = auto()  # every source row, with its cluster
     REPORT = auto()  # a table of its own, computed from the features
     FEATURE_REPORT = auto()  # a row for each source column
+    EXPLANATION = auto()  # a table about each cluster, from passes over all columns of labelled rows
     MODEL = auto()
     PREDICTION = auto()  # every source row, labelled by a model a batch at a time
     GRID_INDEX = auto()

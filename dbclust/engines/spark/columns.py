@@ -93,7 +93,7 @@ def auxiliary_value(auxiliary: AuxiliaryColumn, partition: Sequence[SourceColumn
     """See `options.Column`. Where only SQL can compare the values, each goes as its rank in its group."""
     column, name = auxiliary.column, alias(auxiliary.column)
     if auxiliary.reading == "time" and column.kind == "time":
-        return sql.expr(f"CAST({_microseconds(column)} AS DOUBLE)")
+        return sql.expr(f"CAST({microseconds(column)} AS DOUBLE)")
     if auxiliary.reading in ("number", "time") or column.type in EXACT_AS_DOUBLE:
         return sql.expr(f"CAST({name} AS DOUBLE)")
     # `one_group` is constant, but Spark does not know that, and so does not warn of a window over all rows.
@@ -106,11 +106,11 @@ def auxiliary_value(auxiliary: AuxiliaryColumn, partition: Sequence[SourceColumn
 
 def _number(column: SourceColumn) -> str:
     if column.kind == "time":
-        return f"CAST({_microseconds(column)} AS DOUBLE) / 1e6"
+        return f"CAST({microseconds(column)} AS DOUBLE) / 1e6"
     return f"CAST({alias(column)} AS DOUBLE)"
 
 
-def _microseconds(column: SourceColumn) -> str:
+def microseconds(column: SourceColumn) -> str:
     """Whatever the session's time zone."""
     name = alias(column)
     if column.type == "DATE":

@@ -11,6 +11,7 @@ from dbclust.engines.spark import models
 from dbclust.engines.spark.answers import answer_rows, labelled_rows
 from dbclust.engines.spark.columns import answer_schema, output_value, type_name
 from dbclust.engines.spark.engine import Engine
+from dbclust.engines.spark.explanations import explained_rows
 from dbclust.engines.spark.source import hold_source
 from dbclust.execution.request import Request, read_request
 from dbclust.execution.result_columns import described_columns, report_columns, result_names
@@ -37,8 +38,8 @@ def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> Dat
         option: [(field.name, type_name(field.dataType)) for field in frame.schema]
         for option, frame in frames.items()
     }
-    fields = {"function": function.name, "arguments": arguments, "settings": {}, "schemas": schemas}
-    request = read_request(json.dumps(fields))
+    fields = {"function": function.name, "arguments": arguments, "schemas": schemas}
+    request = read_request(json.dumps(fields | {"settings": {"dialect": "spark"}}))
     engine = Engine(frames["source"].sparkSession, function.name)
     with engine.running():
         return _PLANS[function.kind](engine, request, frames)
@@ -65,19 +66,31 @@ def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
 
 
 def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
-    source, named = hold_source(engine, request, frames["source"]), []
+    source = hold_source(engine, request, frames["source"])
     looked_up: dict[str, list[SourceColumn]] = {}
-    for name, made_of, pointer in report_columns(request):
-        if isinstance(made_of, Output):
-            named.append((output_value(made_of, f"answer.{name}"), name))
-        else:
-            named.append((f"{pointer}.{alias(made_of)}", name))
+    for _, made_of, pointer in report_columns(request):
+        if not isinstance(made_of, Output):
             looked_up.setdefault(pointer, []).append(made_of)
     rows = answer_rows(engine, source)
     for pointer, columns in looked_up.items():
         rows = source.looked_up(rows, pointer, columns)
     groups = [sql.col(f"group_row.{alias(key)}").asc_nulls_last() for key in request.selection.partition]
-    return _select(rows.orderBy(*groups, "row_no"), named)
+    return _select_report(request, rows.orderBy(*groups, "row_no"))
+
+
+def _plan_explanation(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return _select_report(request, explained_rows(engine, request, frames["source"]))
+
+
+def _select_report(request: Request, rows: DataFrame) -> DataFrame:
+    """From the struct `answer`, and a struct for each source row that it points to."""
+    named = []
+    for name, made_of, pointer in report_columns(request):
+        if isinstance(made_of, Output):
+            named.append((output_value(made_of, f"answer.{name}"), name))
+        else:
+            named.append((f"{pointer}.{alias(made_of)}", name))
+    return _select(rows, named)
 
 
 def _plan_feature_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
@@ -105,6 +118,7 @@ _PLANS = {
     FunctionKind.LABELS: _plan_labels,
     FunctionKind.REPORT: _plan_report,
     FunctionKind.FEATURE_REPORT: _plan_feature_report,
+    FunctionKind.EXPLANATION: _plan_explanation,
     FunctionKind.MODEL: _plan_model,
     FunctionKind.PREDICTION: _plan_prediction,
 }

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -107,15 +108,19 @@ def _source_block(rows: SourceRows, numbers: range | Ints) -> SourceBlock:
 
 def pack(request: Request, batches: Batches) -> Batches:
     """From a source's `inputs` to blocks, so that the passes need not convert the rows again."""
+    return pack_with(partial(_block, request), batches)
+
+
+def pack_with(make_block: Callable[[Sequence[Any]], Any], batches: Batches) -> Batches:
     waiting, size = [], 0
     for batch in batches:
         waiting.append(batch)
         size += batch.nbytes
         if size >= _PIECE_BYTES:
-            yield _piece(0, _block(request, waiting))
+            yield _piece(0, make_block(waiting))
             waiting, size = [], 0
     if waiting:
-        yield _piece(0, _block(request, waiting))
+        yield _piece(0, make_block(waiting))
 
 
 def _block(request: Request, batches: Sequence[Any]) -> _HeldBlock:

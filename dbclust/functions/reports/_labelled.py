@@ -2,8 +2,17 @@
 
 from dataclasses import dataclass
 
-from dbclust.functions.declarations import OUTPUT, SOURCE, Option, Output, Report
-from dbclust.functions.options import Column, Whole
+from dbclust.functions.declarations import (
+    OUTPUT,
+    PARTITION_BY,
+    SOURCE,
+    WEIGHT,
+    FunctionKind,
+    Option,
+    Output,
+    Report,
+)
+from dbclust.functions.options import Column, Names, Whole
 
 LABELS = Option("output", Column(reading="category"), "The column of labels. -1 is noise.", OUTPUT.default)
 LABELLED = Option("labelled", SOURCE.kind, "A second name for `source`.", same_as=SOURCE.name)
@@ -47,3 +56,27 @@ class LabelReport(Report):
     @property
     def all_options(self) -> tuple[Option, ...]:
         return (*super().all_options, LABELLED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(LabelReport):
+    """A report on all columns, features or not, so it measures no distance.
+
+    `run(request, collated)` gives passes over the blocks of `reports.explaining.columns`. They return the result's
+    columns, with each row's cluster by its number in `group_row`. `collated` has the positions of the source's
+    columns that have a collation.
+    """
+
+    kind: FunctionKind = FunctionKind.EXPLANATION
+    by_label: bool = True
+    refuses_guesses: bool = False
+
+    @property
+    def shared_options(self) -> tuple[Option, ...]:
+        return (
+            Option("columns", Names(may_be_empty=False), "The columns to describe. By default, all."),
+            Option("exclude", Names(), "Columns to leave out."),
+            PARTITION_BY,
+            WEIGHT,
+            LABELS,
+        )

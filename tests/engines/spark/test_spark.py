@@ -232,6 +232,7 @@ def test_what_fits_no_task_is_refused_and_nothing_stays_held(spark):
     [
         ("cluster_scores", {"truth": "g"}),
         ("cluster_summary", {"partition_by": "g"}),
+        ("cluster_profile", {"partition_by": "g"}),
         ("dendrogram", {"partition_by": "g"}),
         ("cluster_features", {}),
     ],
@@ -245,6 +246,22 @@ def test_reports_are_those_of_duckdb(spark, con, function, options):
     if function == "cluster_features":
         expected["column_type"] = ["double", "double", "string", "bigint"]
     assert found == expected
+
+
+def test_rules_run_in_sparks_dialect_and_say_the_truth(spark):
+    frame = spark.sql(
+        r"""SELECT 'kind ' || id % 9 AS cluster, id % 9 AS kind, IF(kind = 0, 0.3F, 0.4F) AS `a``b`,
+        IF(kind = 1, 'it\'s \\ $' || '{x}', 'b') AS word, IF(kind = 2, 'e', 'E') COLLATE UTF8_LCASE AS letter,
+        DATE '2024-01-01' + IF(kind = 3, 0, 500) AS day, timestamp_seconds(IF(kind = 4, 0, 1800)) AS zoned,
+        TIMESTAMP_NTZ '2024-01-01' + make_dt_interval(IF(kind = 5, 0, 3)) AS naive, kind = 6 AS flag,
+        make_dt_interval(0, IF(kind = 7, 1, 5)) AS span, IF(kind = 8, NULL, 1.25) AS amount, array(id) AS list
+        FROM range(0, 900, 1, 3)"""
+    ).drop("kind")
+    rules = dbclust.spark.cluster(frame, "cluster_rules", max_conditions=1).collect()
+    right = [f"every(coalesce({rule.rule}, false) = (cluster = '{rule.cluster}'))" for rule in rules]
+    assert list(frame.selectExpr(*right).first()) == [True] * 9, rules
+    assert {(rule.precision, rule.recall, rule.size) for rule in rules} == {(1, 1, 100)}
+    assert dbclust.spark.cluster(frame.limit(0), "cluster_rules").collect() == []
 
 
 # Models

@@ -15,10 +15,14 @@ def plan(request: Request) -> str:
     return render(
         "report",
         steps=answer_steps(request),
-        columns=", ".join(f"{_value(column)} AS {identifier(column.name)}" for column in columns),
+        columns=select_list(request),
         groups="".join(f"group_row.{alias(column)} ASC, " for column in request.selection.partition),
         joins=" ".join(f"LEFT JOIN numbered AS {row} ON {row}.row_no = answer.{row}" for row in pointers),
     )
+
+
+def select_list(request: Request) -> str:
+    return ", ".join(f"{_value(column)} AS {identifier(column.name)}" for column in report_columns(request))
 
 
 def _value(column: ReportColumn) -> str:

@@ -1,0 +1,1 @@
+"""A short conjunction of conditions that picks out one cluster, chosen for its F1."""

@@ -1,0 +1,56 @@
+"""The plan of `cluster_profile` and `cluster_rules`."""
+
+from dbclust.engines.duckdb.planning.reports import select_list
+from dbclust.engines.duckdb.planning.steps import numbered_step
+from dbclust.engines.duckdb.templates import literal, render
+from dbclust.execution.request import Request
+from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn, alias
+from dbclust.reports.explaining.columns import Described, Form, cluster_keys, described_columns
+
+
+def plan(request: Request) -> str:
+    *partition, label = cluster_keys(request)
+    keys = dict.fromkeys(map(alias, [*partition, label]))
+    weight = request.selection.auxiliaries.get("weight")
+    inputs = [f"numbered.{alias(weight.column)}::DOUBLE" if weight else "1::DOUBLE"]
+    texts = [column for column, _ in described_columns(request) if column.kind == "text"]
+    may_be_noise = label.kind in NUMBERS + CATEGORIES
+    return render(
+        "explanation",
+        numbered=numbered_step(request),
+        keys=", ".join(keys),
+        label=alias(label),
+        cluster_order=", ".join(f"{key} ASC NULLS LAST" for key in keys),
+        group_order="ORDER BY " * bool(partition)
+        + ", ".join(f"{alias(key)} ASC NULLS LAST" for key in partition),
+        is_noise=f"(TRY_CAST({alias(label)}::VARCHAR AS DOUBLE) = -1)" if may_be_noise else "false",
+        request=literal(request.text),
+        collated=f"[{', '.join(map(_position_if_collated, texts))}]",
+        same_keys=" AND ".join(f"numbered.{key} IS NOT DISTINCT FROM clusters.{key}" for key in keys),
+        inputs=", ".join(inputs + [_sent(described) for described in described_columns(request)]),
+        udf=f"_dbclust_{request.call.function.name}",
+        columns=select_list(request),
+    )
+
+
+def _position_if_collated(column: SourceColumn) -> str:
+    return render("collated", column=alias(column), position=column.position)
+
+
+def _sent(described: Described) -> str:
+    """See `Form`."""
+    name, type_ = f"numbered.{alias(described.column)}", described.column.type
+    if described.form is Form.CATEGORY:
+        return f"{name}::VARCHAR"
+    if described.form is Form.OPAQUE:
+        return f"CASE WHEN {name} IS NOT NULL THEN 0::DOUBLE END"
+    if described.form is not Form.TIME:
+        return name if described.is_sent_exactly else f"{name}::DOUBLE"
+    microseconds = f"epoch_us({name})::DOUBLE"
+    if type_ in ("TIME", "INTERVAL"):
+        return microseconds
+    if type_ == "TIMESTAMP_NS":  # half a microsecond stands for any part of one
+        nanoseconds = f"epoch_ns({name})"
+        microseconds = f"{nanoseconds} // 1000 + sign({nanoseconds} % 1000) * 0.5::DOUBLE"
+    endless = f"WHEN {name} = 'infinity' THEN 'inf'::DOUBLE WHEN {name} = '-infinity' THEN '-inf'::DOUBLE"
+    return f"CASE {endless} ELSE {microseconds} END"

@@ -1,0 +1,20 @@
+from dbclust.functions.declarations import Option, Output
+from dbclust.functions.options import Whole
+from dbclust.functions.reports._labelled import Explanation
+
+FUNCTION = Explanation(
+    name="cluster_rules",
+    summary="Finds for each cluster of labelled rows a short SQL predicate that picks out its rows.",
+    options=(Option("max_conditions", Whole(1), "The most columns that a rule may test.", 3),),
+    outputs=(
+        Output("rule", "VARCHAR", "A predicate over the source's columns, to follow `WHERE`."),
+        Output(
+            "precision", "DOUBLE", "The share of the labelled rows that it matches that are in the cluster."
+        ),
+        Output("recall", "DOUBLE", "The share of the cluster that it matches."),
+        Output("f1", "DOUBLE", "The harmonic mean of the two."),
+        Output("size", "DOUBLE", "The cluster's rows, or their weight."),
+    ),
+    run="dbclust.reports.cluster_rules:list_rules",
+    example={},
+)

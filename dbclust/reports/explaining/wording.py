@@ -1,0 +1,33 @@
+"""A mean or a share as a person would write it."""
+
+import math
+from datetime import timedelta
+
+import numpy as np
+
+from dbclust.reports.explaining.columns import Described, Form
+
+_DAY = 86_400
+
+
+def in_words(described: Described, value: float, spread: float) -> str | None:
+    """`spread` is how far the clusters' values lie apart. Enough digits are shown to tell them apart."""
+    if math.isnan(value):
+        return None
+    if described.form is Form.TIME:
+        return _time(described.column.type, value, spread)
+    if described.form is not Form.NUMBER:
+        return f"{value:.0%}" if value in (0, 1) or 0.01 <= value <= 0.99 else f"{value:.1%}"
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.3g}"
+    power = math.floor(math.log10(abs(value)))
+    decimals = min(max(2 - power, 1 - math.floor(math.log10(spread)) if spread else 0), 8 - power)
+    text = f"{value:,.{max(0, decimals)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _time(type_: str, seconds: float, spread: float) -> str:
+    if type_ in ("INTERVAL", "TIME"):
+        return "-" * (seconds < 0) + str(timedelta(seconds=round(abs(seconds))))
+    unit = "D" if type_ == "DATE" or spread > 10 * _DAY else "s"
+    return str(np.datetime64(round(seconds), "s").astype(f"datetime64[{unit}]")).replace("T", " ")
