@@ -32,4 +32,4 @@ def test_only_float32_bounds_leave_rounding_to_the_processor():
     free_rounding = re.compile(r'fastmath=|"fmuladd"|"contract"| @ right|np\.(dot|matmul|einsum)\(')
     kernels = [path for path in SOURCES if path.is_relative_to(ROOT / "dbclust/algorithms")]
     found = {path.name for path in kernels if free_rounding.search(path.read_text(encoding="utf-8"))}
-    assert found <= {"screening.py", "screen.py", "singles.py", "blas.py", "products.py"}
+    assert found <= {"screening.py", "screen.py", "singles.py", "blas.py"}

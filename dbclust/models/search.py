@@ -8,8 +8,8 @@ import numpy as np
 from dbclust.algorithms.bisecting import method as bisecting
 from dbclust.algorithms.centers import nearest
 from dbclust.algorithms.distances.metrics import CODES, is_squared, reduced_radius, true_distance
-from dbclust.algorithms.neighbors.index import with_reach
 from dbclust.algorithms.neighbors.lookup import NONE, Lookup, Queries
+from dbclust.algorithms.neighbors.reach import with_reach
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group
 from dbclust.models.loading import Model

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbclust.algorithms.distances import metrics
-from dbclust.algorithms.neighbors import nearest_by_products, products
+from dbclust.algorithms.neighbors import products, search
 from dbclust.algorithms.primitives.points import Points
 from dbclust.algorithms.primitives.sorting import distinct_points
 from tests.helpers import blobs
@@ -62,7 +62,7 @@ def wide_points(seed):
 
 def use_small_blocks(monkeypatch):
     """Send even a few wide points to the matrix products."""
-    monkeypatch.setattr(nearest_by_products, "_LEAST_ROWS", 1)
+    monkeypatch.setattr(search, "_NEAREST_PRODUCTS_LEAST_ROWS", 1)
     monkeypatch.setattr(products, "_BLOCK", 40)
     monkeypatch.setattr(products, "_ROWS_A_PIVOT", 30)
 

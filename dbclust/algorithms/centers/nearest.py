@@ -16,13 +16,11 @@ from dbclust.algorithms.centers.screen import (
 )
 from dbclust.algorithms.distances.metrics import EUCLIDEAN, is_squared, reduced_distance, true_distance
 from dbclust.algorithms.distances.panels import fill_panels, panel_count, scan_panels, to_panels
-from dbclust.algorithms.neighbors.nearest import nearest_rows
-from dbclust.algorithms.neighbors.tree import build_tree
+from dbclust.algorithms.neighbors.queries import nearest_among
 from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import Centers, rows_per_task, sizes_of
-from dbclust.algorithms.primitives.sorting import distinct_points
 
 # With more centres than this, in up to three dimensions, a k-d tree finds the nearest sooner.
 _MOST_TO_SCAN = 1024
@@ -47,8 +45,7 @@ def needs_tree(k: int, width: int) -> bool:
 
 def nearest_labels(points: Points, centers: Centers) -> Labels:
     if len(points.bounds) == 2 and needs_tree(*centers.values.shape):
-        distinct = distinct_points(Points.of(centers.values, metric=points.metric))
-        return distinct.first_row[nearest_rows(build_tree(distinct.points), points)[0]].astype(np.int32)
+        return nearest_among(Points.of(centers.values, metric=points.metric), points).rows.astype(np.int32)
     if not is_squared(points.metric):
         return nearest_centers(points, centers).labels
     labels = np.empty(len(points.values), np.int32)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.distances.metrics import true_distances
-from dbclust.algorithms.neighbors.nearest import core_distances, core_distances_among, k_nearest
-from dbclust.algorithms.neighbors.tree import KdTree, build_tree
+from dbclust.algorithms.neighbors.core_distances import core_distances_among
+from dbclust.algorithms.neighbors.interface import NearestSearch
+from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import sizes_of, subset
@@ -49,9 +50,9 @@ def k_distance_curve(points: Points, min_pts: int) -> Curve:
     min_pts = max(min_pts, 2)
     rows = subset(points, points.weights > 0)[0]
     distinct = distinct_points(rows)
-    tree, asking = build_tree(distinct.points), _rows_to_measure(distinct.points, min_pts)
+    search, asking = nearest_search(distinct.points), _rows_to_measure(distinct.points, min_pts)
     sampled = sizes_of(asking.bounds) < sizes_of(distinct.points.bounds)
-    reduced = _core_distances(tree, distinct.points, asking, min_pts)
+    reduced = _core_distances(search, distinct.points, asking, min_pts)
 
     # A whole group's curve has every copy of a row, and a sampled one's has the drawn rows alone.
     is_whole = ~sampled.repeat(np.diff(rows.bounds))
@@ -75,19 +76,21 @@ def _rows_to_measure(points: Points, min_pts: int) -> Drawn:
     return draw_rows(points, np.where(is_quick, counts, affordable.clip(*_SAMPLE_SIZES)).astype(np.int64), 0)
 
 
-def _core_distances(tree: KdTree, points: Points, asking: Drawn, min_pts: int) -> Floats:
+def _core_distances(search: NearestSearch, points: Points, asking: Drawn, min_pts: int) -> Floats:
     """Reduced, by row of `points`, for at least the rows that ask."""
     reduced = np.zeros(len(points.values))
     if len(asking.rows) < len(reduced):
-        queries = build_tree(asking.points(points))
+        queries = asking.points(points)
         enough, neighbors = min_pts / points.weights.min(), math.ceil(min_pts / points.weights.mean())
         while neighbors <= _MOST_NEIGHBORS_LISTED:  # light rows may need more than the average
-            found = core_distances_among(k_nearest(tree, neighbors, queries), tree.weights, float(min_pts))
+            found = core_distances_among(
+                search.k_nearest(neighbors, queries=queries), search.weights, float(min_pts)
+            )
             if neighbors >= enough or np.isfinite(found).all():
-                reduced[asking.rows[queries.rows]] = found
+                reduced[asking.rows] = found
                 return reduced
             neighbors = math.ceil(min(enough, 4 * neighbors))
-    reduced[tree.rows] = core_distances(tree, min_pts)
+    reduced[search.rows] = search.core_distances(min_pts)
     return reduced
 
 

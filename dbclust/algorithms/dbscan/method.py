@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
-from dbclust.algorithms.dbscan import steps
-from dbclust.algorithms.dbscan.forest import find, number_roots, plant
-from dbclust.algorithms.neighbors.index import Index, Reach, batches, build_index, with_reach
+from dbclust.algorithms.neighbors.interface import RadiusSearch, Reach
+from dbclust.algorithms.neighbors.reach import with_reach
+from dbclust.algorithms.neighbors.search import batches, radius_search
+from dbclust.algorithms.neighbors.union_find import find, number_roots, singletons
 from dbclust.algorithms.primitives.atomics import atomic_load
 from dbclust.algorithms.primitives.copies import merge_copies
 from dbclust.algorithms.primitives.jit import kernel
@@ -65,19 +66,21 @@ def _label(
     if places is None and (merged := merge_copies(points)):
         count = len(merged.points.values)
         own_labels, own_roles = np.empty(count, np.int32), np.empty(count, np.int8)
-        _label_on_index(merged.points, build_index(merged.points, reach), min_pts, own_labels, own_roles)
+        _label_by_search(merged.points, radius_search(merged.points, reach), min_pts, own_labels, own_roles)
         labels[:], roles[:] = merged.by_row(own_labels), merged.by_row(own_roles)
     else:
-        _label_on_index(points, build_index(points, reach, places), min_pts, labels, roles)
+        _label_by_search(points, radius_search(points, reach, places), min_pts, labels, roles)
 
 
-def _label_on_index(points: Points, index: Index, min_pts: int, labels: Labels, roles: Roles) -> None:
-    core, accompanied = steps.find_core(index, points.weights, min_pts)
-    parent = steps.connect(index, core)
-    nearest = steps.attach(index, parent, accompanied)
+def _label_by_search(
+    points: Points, search: RadiusSearch, min_pts: int, labels: Labels, roles: Roles
+) -> None:
+    core, accompanied = search.find_core(points.weights, min_pts)
+    parent = search.connect(core)
+    nearest = search.attach(parent, accompanied)
     numbers = number_roots(parent, points.bounds)
     roles[:] = CORE_ROLE  # most are, and a scattered write is dear
-    arguments = (index.rows, parent, numbers, accompanied, nearest, labels, roles)
+    arguments = (search.rows, parent, numbers, accompanied, nearest, labels, roles)
     runtime.run_chunks(_write_rows, len(core), *arguments, chunk=1 << 17, name="labelling")
 
 
@@ -99,9 +102,9 @@ def _write_rows(
 def _label_with_weightless(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> None:
     """Cluster the rows that have weight; the others then join as border points do."""
     weightless = points.weights == 0
-    weighty, rows = subset(points, ~weightless)
+    weighted, rows = subset(points, ~weightless)
     own_labels, own_roles = labels[rows], roles[rows]
-    _label(weighty, reach, min_pts, own_labels, own_roles)
+    _label(weighted, reach, min_pts, own_labels, own_roles)
     labels[rows], roles[rows] = own_labels, own_roles
 
     is_core = ~weightless & (roles == CORE_ROLE)
@@ -119,8 +122,8 @@ def nearest_core(points: Points, is_core: Flags, reach: Reach) -> Ints:
     distinct = distinct_points(points._replace(bounds=np.unique(points.bounds)))
     core_row = np.full(len(distinct.first_row), NOISE)
     core_row[distinct.of_row[is_core]] = np.flatnonzero(is_core)
-    index = build_index(distinct.points, reach)
-    by_position = np.append(core_row[index.rows], NOISE)
+    search = radius_search(distinct.points, reach)
+    by_position = np.append(core_row[search.rows], NOISE)
     wanted = by_position[:-1] == NOISE
-    core_row[index.rows[wanted]] = by_position[steps.attach(index, plant(~wanted), wanted)[wanted]]
+    core_row[search.rows[wanted]] = by_position[search.attach(singletons(~wanted), wanted)[wanted]]
     return core_row[distinct.of_row]

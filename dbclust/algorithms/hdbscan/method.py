@@ -5,8 +5,8 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import true_distances
 from dbclust.algorithms.hdbscan.condensed_tree import CondensedTree, condense, most_stable
-from dbclust.algorithms.neighbors.nearest import nearest_rows
-from dbclust.algorithms.neighbors.tree import KdTree
+from dbclust.algorithms.neighbors.interface import NearestSearch
+from dbclust.algorithms.neighbors.queries import nearest_rows
 from dbclust.algorithms.primitives.merge_tree import by_height, merges_of
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Points
 from dbclust.algorithms.primitives.segments import subset, within_groups
@@ -23,17 +23,17 @@ def hdbscan(points: Points, min_cluster_size: int = 5, min_pts: int | None = Non
         "use dbscan or partition_by, or cluster a sample",
     )
     weighted, rows = subset(points, points.weights > 0)
-    tree, condensed = _hierarchy(weighted, min_pts, min_cluster_size)
+    search, condensed = _hierarchy(weighted, min_pts, min_cluster_size)
     runtime.checkpoint()
     chosen = most_stable(condensed)[condensed.last_cluster]
 
     clusters, exits = np.empty(count, np.int32), np.empty(count)
-    placed = rows[tree.rows]
+    placed = rows[search.rows]
     clusters[placed], exits[placed] = chosen, condensed.exits
     if len(rows) < count:
         # A weightless row hangs from the nearest other, and drops off when the height falls below that gap.
         weightless, extra = subset(points, points.weights == 0)
-        nearest, reduced = nearest_rows(tree, weightless)
+        nearest, reduced = nearest_rows(search, weightless)
         anchors = rows[nearest]
         exits[extra] = np.maximum(exits[anchors], true_distances(points.metric, reduced))
         clusters[extra] = np.where(
@@ -52,13 +52,15 @@ def hdbscan(points: Points, min_cluster_size: int = 5, min_pts: int | None = Non
     return Clustering(labels, {"strength": strength})
 
 
-def _hierarchy(points: Points, min_pts: int, min_cluster_size: int) -> tuple[KdTree, CondensedTree]:
-    """Single linkage under mutual reachability, condensed. Its points are the tree's positions."""
+def _hierarchy(points: Points, min_pts: int, min_cluster_size: int) -> tuple[NearestSearch, CondensedTree]:
+    """Single linkage under mutual reachability, condensed. Its points are the search's positions."""
     around = neighborhoods(points, min_pts)
-    tree, core, edges = around.tree, around.core, reachability_forest(around)
+    search, core, edges = around.search, around.core, reachability_forest(around)
     del around
-    edges = by_height(edges._replace(heights=true_distances(tree.metric, edges.heights)))
+    edges = by_height(edges._replace(heights=true_distances(points.metric, edges.heights)))
     runtime.checkpoint()
-    merges = merges_of(edges, tree.weights)
+    merges = merges_of(edges, search.weights)
     runtime.checkpoint()
-    return tree, condense(merges, tree.weights, true_distances(tree.metric, core), float(min_cluster_size))
+    return search, condense(
+        merges, search.weights, true_distances(points.metric, core), float(min_cluster_size)
+    )

@@ -9,8 +9,8 @@ from dbclust.algorithms.hierarchy.distance_rows import SMALL
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges, small_pair_edges
 from dbclust.algorithms.hierarchy.single import single_edges
 from dbclust.algorithms.hierarchy.ward import ward_edges
-from dbclust.algorithms.neighbors.nearest import nearest_rows
-from dbclust.algorithms.neighbors.tree import build_tree
+from dbclust.algorithms.neighbors.queries import nearest_rows
+from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.primitives.merge_tree import Edges, components
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import group_starts, subset
@@ -45,7 +45,7 @@ def with_weight(points: Points) -> tuple[Points, Ints | None]:
         return points, None
     (weighted, _), (weightless, rows) = subset(points, has_weight), subset(points, ~has_weight)
     stand_in = np.cumsum(has_weight) - 1
-    stand_in[rows] = nearest_rows(build_tree(weighted), weightless)[0]
+    stand_in[rows] = nearest_rows(nearest_search(weighted), weightless)[0]
     return weighted, stand_in
 
 

@@ -1,18 +1,17 @@
 """Single linkage, which is the minimum spanning tree.
 
 A cut needs only its top. Below any height the clusters are the points that chains of shorter steps link, and
-DBSCAN's search finds those for a small part of the cost of the least edges.
+a radius search finds those at a small part of the cost of the least edges.
 """
 
 import bisect
 
 import numpy as np
 
-from dbclust.algorithms.dbscan import steps
 from dbclust.algorithms.distances.metrics import true_distances
-from dbclust.algorithms.neighbors.index import Reach, batches, build_index
-from dbclust.algorithms.neighbors.nearest import k_nearest
-from dbclust.algorithms.neighbors.tree import KdTree, build_tree
+from dbclust.algorithms.distances.panels import MARGIN
+from dbclust.algorithms.neighbors.interface import NearestSearch, Reach
+from dbclust.algorithms.neighbors.search import batches, nearest_search, radius_search
 from dbclust.algorithms.primitives.merge_tree import Edges, by_height, components
 from dbclust.algorithms.primitives.points import Points
 from dbclust.algorithms.spanning.rounds import edges_between, spanning_tree
@@ -36,13 +35,13 @@ def single_edges(points: Points, k: int | None, cut: float | None) -> Edges:
 
 def _from_the_top(points: Points, k: int) -> Edges | None:
     """None if short steps link too little, as on a lattice: the whole tree then has a quicker start."""
-    count, tree = len(points.values), build_tree(points)
-    if (limit := _below_clusters(tree, k)) < _LEAST_LIMIT:
+    (count, width), search = points.values.shape, nearest_search(points)
+    if (limit := _below_clusters(search, k, width)) < _LEAST_LIMIT:
         return None
     links = _links_within(points, limit)
     if len(links.heights) < _LEAST_LINKED * count:
         return None
-    top = _in_order(points, edges_between(points, tree, components(links, count), limit))
+    top = _in_order(points, edges_between(search, components(links, count), limit))
     return Edges._make(map(np.concatenate, zip(links, top, strict=True)))
 
 
@@ -64,26 +63,18 @@ def _reduced_height(metric: int, height: float) -> float:
     return float(np.int64(bisect.bisect_right(floats, height, key=height_of) - 1).view(np.float64))
 
 
-def _below_clusters(tree: KdTree, k: int) -> float:
-    """A reduced distance within which `k` points have no neighbour. Such points are sought in the widest leaves."""
-    count, width = tree.values.shape
-    leaves = tree.leaves[np.argsort((tree.low - tree.high)[tree.leaves].sum(axis=1), kind="stable")]
-    sizes = tree.stop[leaves] - tree.start[leaves]
-    enough = np.searchsorted(np.cumsum(sizes), max(_ASKED_A_CLUSTER * k, count // (4 * width)))
-    leaves = np.sort(leaves[: enough + 1])
-    nearest = k_nearest(tree, 2, leaves=leaves).reduced[:, 1]
-    is_asked = np.repeat(np.isin(tree.leaves, leaves), (tree.stop - tree.start)[tree.leaves])
-    return float(np.partition(nearest[is_asked], -k)[-k]) * (
-        1 - 1e-9
-    )  # so that no true distance ties with it
+def _below_clusters(search: NearestSearch, k: int, width: int) -> float:
+    """A reduced distance within which `k` points have no neighbour, a little short so that no edge ties with it."""
+    nearest = search.isolation(max(_ASKED_A_CLUSTER * k, len(search.rows) // (4 * width)))
+    return float(np.partition(nearest, -k)[-k]) * (1 - MARGIN)
 
 
 def _links_within(points: Points, limit: float) -> Edges:
     """A forest at height 0 that joins the points which steps of at most `limit` link."""
     parents = np.empty(len(points.values), np.int64)
     for rows, batch in batches(points):
-        index = build_index(batch, Reach(limit))
-        parent = steps.connect(index, np.ones(len(index.rows), np.bool_))
-        parents[rows][index.rows] = index.rows.take(parent[: len(index.rows)]) + rows.start
+        search = radius_search(batch, Reach(limit))
+        parent = search.connect(np.ones(len(search.rows), np.bool_))
+        parents[rows][search.rows] = search.rows.take(parent[: len(search.rows)]) + rows.start
     children = np.flatnonzero(parents != np.arange(len(parents)))
     return Edges(parents.take(children), children, np.zeros(len(children)))

@@ -2,6 +2,9 @@
 
 Merging two clusters adds w₁w₂ / (w₁ + w₂) times their means' squared distance to the error, so a cluster is just
 a mean and a weight. O(n) memory, and about O(n log n) time in few dimensions.
+
+It walks the tree itself, and does not ask `neighbors.search`: each merge moves a mean and deletes a point, and the
+cost that it minimises is no distance. Measuring all pairs instead, as `pair_linkage` does, takes O(n²) memory.
 """
 
 from typing import NamedTuple
@@ -12,7 +15,7 @@ from dbclust import runtime
 from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.hierarchy.distance_rows import WIDE
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges
-from dbclust.algorithms.neighbors.neighborhood import span_distances
+from dbclust.algorithms.neighbors.radius.neighborhood import span_distances
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     SPAN,
@@ -61,7 +64,7 @@ class _Clusters(NamedTuple):
     chain: Ints
     counts: Ints  # links in the chain, merges made
     stack: Ints  # a search's nodes
-    gaps: Floats  # and the floors under their distances
+    gaps: Floats  # and lower bounds on their distances
 
 
 def ward_edges(points: Points) -> Edges:
@@ -171,7 +174,7 @@ def _nearest(tree: KdTree, clusters: _Clusters, top: int, previous: int) -> tupl
         else:
             above = clusters.parent[reached]
             node, reached = tree.right[above] if reached == above + 1 else above + 1, above
-            gap = _box_floor(tree, node, own)
+            gap = _box_lower_bound(tree, node, own)
         seen += 8
         if clusters.lightest[node] == 0:  # empty, which the bound misses while `best` is infinite
             continue
@@ -179,7 +182,10 @@ def _nearest(tree: KdTree, clusters: _Clusters, top: int, previous: int) -> tupl
         if gap > limit:
             continue
         if tree.right[node] != LEAF:
-            to_left, to_right = _box_floor(tree, node + 1, own), _box_floor(tree, tree.right[node], own)
+            to_left, to_right = (
+                _box_lower_bound(tree, node + 1, own),
+                _box_lower_bound(tree, tree.right[node], own),
+            )
             flip = to_right < to_left
             stack[size + flip], gaps[size + flip] = tree.right[node], to_right
             stack[size + 1 - flip], gaps[size + 1 - flip] = node + 1, to_left
@@ -204,7 +210,7 @@ def _nearest(tree: KdTree, clusters: _Clusters, top: int, previous: int) -> tupl
 
 
 @inner_kernel
-def _box_floor(tree: KdTree, node: int, own: int) -> float:
+def _box_lower_bound(tree: KdTree, node: int, own: int) -> float:
     """No more than `box_distance`, and from eight features up much quicker: they are summed in lanes."""
     width = tree.values.shape[1]
     if width < WIDTH:

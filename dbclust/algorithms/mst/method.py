@@ -69,7 +69,7 @@ def _grow_tree(points: Points, min_pts: int) -> _Tree:
     around.core[np.isinf(around.core)] = 0  # a group that weighs under `min_pts` goes by plain distances
     forest = root_forest(reachability_forest(around), points.bounds)
     rows = np.empty_like(forest.nodes)
-    rows[forest.nodes] = around.tree.rows
+    rows[forest.nodes] = around.search.rows
     weights = points.weights.take(rows)
     running = np.append(0, np.cumsum(weights))
     neighbors = np.empty((len(rows), _GRAPH_NEIGHBORS), np.int32)

@@ -1,1 +1,1 @@
-"""Ways to find the points near a point: a k-d tree, a grid, and blocked matrix products."""
+"""Who is near whom. Methods ask through `search`, `queries` and `lookup`; the rest is how they are answered."""

@@ -15,6 +15,7 @@ from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, count_lanes, lanes_below
 
+MOST_WIDTH = 4  # with more features, there are too many strips
 SLICES = 8  # cells to a radius along the last axis
 _SAMPLE = 1024
 _CHUNK = 1 << 17
@@ -108,9 +109,9 @@ def _sort(keys: Ints) -> None:
 def mean_candidates(grid: Grid) -> float:
     """About how many points a search looks at, if it does not stop early."""
     keys = grid.keys[: len(grid.rows)]
-    centres = keys[:: max(1, len(keys) // 128), None] + np.union1d(grid.strips, -grid.strips)
-    found = np.searchsorted(keys, centres + SLICES, "right") - np.searchsorted(keys, centres - SLICES)
-    return float(found.sum() / len(centres))
+    centers = keys[:: max(1, len(keys) // 128), None] + np.union1d(grid.strips, -grid.strips)
+    found = np.searchsorted(keys, centers + SLICES, "right") - np.searchsorted(keys, centers - SLICES)
+    return float(found.sum() / len(centers))
 
 
 @inner_kernel

@@ -1,7 +1,7 @@
 """Neighbours in many dimensions, by matrix products between blocks of nearby points.
 
-Blocks whose bounding balls are too far apart are never multiplied. The products are in float32 and only rule
-pairs out, by a margin wider than their rounding; the caller measures what is left in float64.
+Blocks whose bounding balls are too far apart are never multiplied. The products give the lower bounds of
+`distances.screening`, and the caller measures in float64 the pairs that those leave open.
 """
 
 import math
@@ -9,30 +9,36 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import reduced_distance
+from dbclust.algorithms.distances.panels import MARGIN
+from dbclust.algorithms.distances.screening import ROUNDING, TINY, Frame, lower_bounds, scale_for
 from dbclust.algorithms.primitives.blas import serial_blas
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.algorithms.primitives.simd.lanes import SINGLES
-
-Singles = NDArray[np.float32]
+from dbclust.algorithms.primitives.simd.lanes import SINGLES, singles_below
+from dbclust.algorithms.primitives.simd.singles import Singles
 
 _BLOCK = 512  # a product of two blocks fits the second-level cache
 _ROWS_A_PIVOT = 384
 _MOST_PIVOTS = 256
-_FARTHEST = 1e12  # in radii: clamping there keeps float32 from overflowing, and only brings points closer
-_ROUNDING = 2.0**-23
 
 
-class Tile(NamedTuple):
-    """`slack[a, b]` is negative wherever positions `left[a]` and `right[b]` may be neighbours."""
+class LowerBounds(NamedTuple):
+    """The reduced distance from `left[a]` to `right[b]` is at least `squares[a, b] * unit`."""
 
     left: Ints
     right: Ints
-    slack: Singles  # its rows are padded for loading into lanes
+    squares: Singles  # its rows are padded for loading into lanes
+    unit: float
+
+
+@inner_kernel
+def within(bounds: LowerBounds, a: int, first: int, limit: float) -> int:
+    """The mask of the SINGLES points from `right[first]` on that may be within a reduced distance of `left[a]`."""
+    lanes = singles_below(bounds.squares, (a, first), limit / bounds.unit * (1 + 2 * ROUNDING) + TINY)
+    return int(lanes & (1 << min(SINGLES, len(bounds.right) - first)) - 1)
 
 
 class Blocks(NamedTuple):
@@ -41,81 +47,59 @@ class Blocks(NamedTuple):
     values: Floats  # by position
     rows: Ints  # the row at each position
     bounds: Ints  # block b is the positions bounds[b]:bounds[b + 1]
-    centres: Floats
+    centers: Floats
     radii: Floats
     metric: int
-    limit: float
+    scale: float  # of the float32 coordinates
 
     def positions(self, block: int) -> Ints:
         return np.arange(self.bounds[block], self.bounds[block + 1])
 
-    def near(self, block: int) -> list[int]:
-        """The blocks that may hold neighbours of this one's points, nearest first."""
-        apart = np.linalg.norm(self.centres - self.centres[block], axis=1)
-        found = np.flatnonzero(
-            ~(apart > (self.radii + self.radii[block] + math.sqrt(self.limit)) * (1 + 1e-9))
-        )
-        return found[np.argsort(apart[found])].tolist()  # type: ignore[no-any-return]
+    def near(self, block: int, limit: float) -> dict[int, float]:
+        """The blocks that may be within a reduced distance of this one, nearest first, with a lower bound on it."""
+        apart = np.linalg.norm(self.centers - self.centers[block], axis=1)
+        gaps = np.maximum(apart * (1 - MARGIN) - (self.radii + self.radii[block]) * (1 + MARGIN), 0) ** 2
+        found = np.flatnonzero(~(gaps > limit))
+        found = found[np.argsort(apart[found])]
+        return dict(zip(found.tolist(), gaps[found].tolist(), strict=True))
 
-    def share_compared(self) -> float:
+    def share_compared(self, limit: float) -> float:
         """About what share of all pairs lies in blocks that are near each other."""
         sizes = np.diff(self.bounds)
         sample = np.searchsorted(self.bounds, np.linspace(0, len(self.rows) - 1, 32), "right") - 1
-        return float(np.mean([sizes[self.near(block)].sum() for block in sample]) / len(self.rows))
+        return float(
+            np.mean([sizes[list(self.near(block, limit))].sum() for block in sample]) / len(self.rows)
+        )
 
     def sweep(self, step: Callable[[int], None], name: str) -> None:
         """Call `step(block)` for every block, on the job's threads."""
         with serial_blas():
             runtime.run_chunks(lambda block, _: step(block), len(self.radii), chunk=1, name=name)
 
-    def tiles(self, block: int, left: Ints, right: Ints) -> Iterator[Tile]:
-        """The tile between some of the block's positions and some others, unless it would be empty."""
+    def lower_bounds(self, block: int, left: Ints, right: Ints) -> Iterator[LowerBounds]:
+        """Between some of the block's positions and some others. It yields once, or never if either has none."""
         runtime.checkpoint()
         if len(left) and len(right):
-            unit = 1 / math.sqrt(self.limit)
-            yield Tile(left, right, _slack(self.values, left, self.values, right, self.centres[block], unit))
+            frame = Frame(self.centers[block], self.scale)  # a nearby origin keeps the rounding small
+            squares = lower_bounds(frame.left(self.values, left), frame.right(self.values, right))
+            yield LowerBounds(left, right, squares, frame.unit)
 
 
-def _slack(values: Floats, left: Ints, others: Floats, right: Ints, centre: Floats, unit: float) -> Singles:
-    """|a - b|² - 1, less a margin, as one product: (a, |a|², 1) · (-2b, 1, |b|² - 1)."""
-    width = values.shape[1]
-    lefts = np.empty((len(left), width + 2), np.float32)
-    rights = np.zeros((len(right) + -len(right) % SINGLES, width + 2), np.float32)
-    _factor(values, left, centre, unit, False, lefts)
-    _factor(others, right, centre, unit, True, rights)
-    return lefts @ rights.T
+def build_blocks(points: Points, resolution: float) -> Blocks:
+    """Gather the points around pivots. Those unusually far from theirs go last, so as not to swell its blocks.
 
-
-@kernel(_nrt=False, fastmath={"reassoc"})
-def _factor(values: Floats, rows: Ints, centre: Floats, unit: float, is_right: bool, out: Singles) -> None:
-    """Measuring from a nearby centre keeps the norms, and with them the rounding, small."""
-    width = values.shape[1]
-    margin = (2 * width + 16) * _ROUNDING
-    factor = -2.0 if is_right else 1.0
-    for index in range(len(rows)):
-        row, norm = np.uint64(rows[index]), 0.0
-        for feature in range(width):
-            value = (values[row, feature] - centre[feature]) * unit
-            value = value if value < _FARTHEST else _FARTHEST
-            value = value if value > -_FARTHEST else -_FARTHEST
-            out[index, feature] = value * factor
-            norm += value * value
-        out[index, width + is_right] = norm * (1 - margin) - is_right * (1 + margin)
-        out[index, width + 1 - is_right] = 1
-
-
-def build_blocks(points: Points, limit: float) -> Blocks:
-    """Gather the points around pivots. Those unusually far from theirs go last, so as not to swell its blocks."""
+    resolution: a reduced distance that never counts as far. It is the unit of the bounds.
+    """
     values, count = points.values, len(points.values)
     pivot_count = min(_MOST_PIVOTS, count // _ROWS_A_PIVOT + 1)
     pivots = np.random.default_rng(0).choice(count, pivot_count, replace=False)
-    centre, unit = np.median(values[pivots], axis=0), 1 / math.sqrt(limit)
+    frame = Frame(np.median(values[pivots], axis=0), scale_for(math.sqrt(resolution)))
+    to_pivots = frame.right(values, pivots)
     pivot, reduced = np.empty(count, np.int64), np.empty(count)
 
     def assign(start: int, stop: int) -> None:
-        slack = _slack(values, np.arange(start, stop), values, pivots, centre, unit)[:, :pivot_count]
-        pivot[start:stop] = slack.argmin(axis=1)
-        reduced[start:stop] = slack.min(axis=1) + 1
+        squares = lower_bounds(frame.left(values, np.arange(start, stop)), to_pivots)[:, :pivot_count]
+        pivot[start:stop], reduced[start:stop] = squares.argmin(axis=1), squares.min(axis=1)
 
     with serial_blas():
         runtime.run_chunks(assign, count, chunk=2048, name="indexing")
@@ -131,8 +115,8 @@ def build_blocks(points: Points, limit: float) -> Blocks:
         for start, stop in zip([0, *ends], ends, strict=False)
     ]
     bounds = np.unique(np.concatenate(cuts))
-    centres, radii = np.zeros((len(bounds) - 1, values.shape[1])), np.zeros(len(bounds) - 1)
-    blocks = Blocks(np.empty_like(values), rows, bounds, centres, radii, points.metric, limit)
+    centers, radii = np.zeros((len(bounds) - 1, values.shape[1])), np.zeros(len(bounds) - 1)
+    blocks = Blocks(np.empty_like(values), rows, bounds, centers, radii, points.metric, frame.scale)
     runtime.run_chunks(_fill_blocks, len(radii), values, blocks, chunk=16, name="indexing")
     return blocks
 
@@ -145,9 +129,9 @@ def _fill_blocks(first: int, last: int, values: Floats, blocks: Blocks) -> None:
         for position in range(start, stop):
             for feature in range(values.shape[1]):
                 value = blocks.values[position, feature] = values[blocks.rows[position], feature]
-                blocks.centres[block, feature] += value * share
+                blocks.centers[block, feature] += value * share
         for position in range(start, stop):
             reduced = max(
-                reduced, reduced_distance(blocks.metric, blocks.values, position, blocks.centres, block)
+                reduced, reduced_distance(blocks.metric, blocks.values, position, blocks.centers, block)
             )
         blocks.radii[block] = math.sqrt(reduced)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
-from dbclust.algorithms.neighbors.nearest import k_nearest, nearest_rows
-from dbclust.algorithms.neighbors.nearest_by_products import is_wide, wide_groups, wide_k_nearest
-from dbclust.algorithms.neighbors.tree import build_tree
+from dbclust.algorithms.neighbors.interface import NearestSearch
+from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.sorting import distinct_points, value_order
 
@@ -29,13 +28,13 @@ def k_nearest_others(points: Points, k: int) -> NearestRows:
     m equal rows cost m² steps, so give it `distinct_points` where there may be many.
     """
     count, order = len(points.values), value_order(points.values, points.bounds)
-    tree = build_tree(
+    search = nearest_search(
         points._replace(values=points.values.take(order, axis=0), weights=points.weights[order])
     )
-    found = wide_k_nearest(tree, wide_groups(tree), k + 1) if is_wide(points) else k_nearest(tree, k + 1)
+    found = search.k_nearest(k + 1)
     is_other = found.positions != np.arange(count)[:, None]
     is_other[is_other.all(axis=1), k] = False  # earlier copies have pushed the point off its own list
-    rows = order[tree.rows]
+    rows = order[search.rows]
     nearest = NearestRows(np.empty((count, k), np.int64), np.empty((count, k)))
     nearest.rows[rows] = np.append(rows, -1)[found.positions[is_other]].reshape(count, k)
     nearest.distances[rows] = true_distances(points.metric, found.reduced[is_other]).reshape(count, k)
@@ -49,6 +48,12 @@ def nearest_among(points: Points, queries: Points, radius: float = math.inf) -> 
     """
     distinct = distinct_points(points._replace(bounds=np.unique(points.bounds)))
     bounds = np.searchsorted(np.sort(distinct.first_row), points.bounds)
-    tree = build_tree(distinct.points._replace(bounds=bounds))
-    rows, reduced = nearest_rows(tree, queries, reduced_radius(points.metric, radius))
+    search = nearest_search(distinct.points._replace(bounds=bounds))
+    rows, reduced = nearest_rows(search, queries, reduced_radius(points.metric, radius))
     return NearestRows(np.append(distinct.first_row, -1)[rows], true_distances(points.metric, reduced))
+
+
+def nearest_rows(search: NearestSearch, queries: Points, limit: float = math.inf) -> tuple[Ints, Floats]:
+    """`nearest_among` for a search that is at hand. Its limit and distances are reduced ones."""
+    found = search.k_nearest(1, limit, queries)
+    return np.append(search.rows, -1)[found.positions[:, 0]], found.reduced[:, 0]

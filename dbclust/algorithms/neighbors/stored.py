@@ -7,7 +7,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import reduced_radius
 from dbclust.algorithms.neighbors.grid import MOST_CELLS, SLICES, Grid, strip_offsets
-from dbclust.algorithms.neighbors.neighborhood import span_of
+from dbclust.algorithms.neighbors.reach import span_of
 from dbclust.algorithms.primitives.columns import column_ranges
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats, Ints

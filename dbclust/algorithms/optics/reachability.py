@@ -11,31 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.neighbors.nearest import Neighbors, nearest_rows
-from dbclust.algorithms.neighbors.tree import (
-    LEAF,
-    STACK_SIZE,
-    KdTree,
-    box_distance,
-    build_tree,
-    group_at,
-    lane_distances,
-)
+from dbclust.algorithms.neighbors.interface import Neighbors, Pairs
+from dbclust.algorithms.neighbors.queries import nearest_rows
+from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.optics.seed_walk import Graph, walk
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import group_starts, subset
-from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lane, lowest_lane, spread
 from dbclust.algorithms.spanning.rounds import forest_bytes, list_length, neighborhoods, reachability_forest
 
 _PAIR_BYTES = 50
 _PAIRS_A_CALL = 1 << 22
-
-
-class _Pairs(NamedTuple):
-    points: Ints
-    neighbors: Ints
-    reduced: Floats
 
 
 class Ordering(NamedTuple):
@@ -55,17 +41,19 @@ def cluster_ordering(points: Points, min_pts: int, limit: float, cut: float | No
     _require_memory(need + _PAIR_BYTES * count * list_length(points, min_pts)[0], count, min_pts)
     weighted, rows = subset(points, points.weights > 0)
     around = neighborhoods(weighted, min_pts, limit)
-    tree, core = around.tree, around.core
-    pairs = [_Pairs(*reachability_forest(around))]
+    search, core = around.search, around.core
+    pairs = [Pairs(*reachability_forest(around))]
     runtime.checkpoint()
     if around.lists_reach_core:
         pairs.append(_listed_pairs(around.listed, core))
     else:
-        pairs.append(_searched_pairs(tree, core, limit, need, min_pts))
-    del around
+        counts = search.count_inside(core, limit)
+        _require_memory(need + _PAIR_BYTES * int(counts.sum()), count, min_pts)
+        pairs.append(search.pairs_inside(core, limit, counts))
 
     # The walk numbers the points by position, so that neighbours lie together in memory.
-    rows = rows[tree.rows]
+    rows, weighted_count = rows[search.rows], len(rows)
+    del around, search
     if len(rows) < count:
         rows = np.concatenate((rows, np.flatnonzero(points.weights == 0)))
         core = np.concatenate((core, np.full(count - len(core), np.inf)))
@@ -74,9 +62,9 @@ def cluster_ordering(points: Points, min_pts: int, limit: float, cut: float | No
     core_by_row = core[numbers[:-1]]
     is_core = core_by_row < np.inf
     anchors = rows[:0] if cut is None else _anchors(points, pairs[1], rows, core_by_row, cut)
-    if len(tree.rows) < count:
+    if weighted_count < count:
         sources, targets, reduced = _weightless_pairs(points, is_core, limit)
-        pairs.append(_Pairs(numbers[sources], numbers[targets], reduced))
+        pairs.append(Pairs(numbers[sources], numbers[targets], reduced))
     runtime.checkpoint()
     starts = numbers[np.argsort(2 * group_starts(points.bounds) + ~is_core, kind="stable")]
     order, reachability, predecessors = walk(_graph_of(pairs, core), starts, rows)
@@ -89,87 +77,27 @@ def _require_memory(need: int, count: int, min_pts: int) -> None:
     runtime.require_memory(need, work, "lower min_pts, use dbscan or partition_by, or order a sample")
 
 
-def _listed_pairs(listed: Neighbors, core: Floats) -> _Pairs:
+def _listed_pairs(listed: Neighbors, core: Floats) -> Pairs:
     """Each point's neighbours inside its core distance, and the first at that distance."""
     kept = np.zeros(listed.positions.shape, np.bool_)
     np.less(listed.reduced[:, :-1], core[:, None], out=kept[:, 1:])
     kept &= listed.positions >= 0
     places = np.flatnonzero(kept)
-    return _Pairs(
+    return Pairs(
         places // listed.reduced.shape[1], listed.positions.take(places), listed.reduced.take(places)
     )
 
 
-def _searched_pairs(tree: KdTree, core: Floats, limit: float, need: int, min_pts: int) -> _Pairs:
-    """`_listed_pairs` where the lists are too short: one search to count, and one to fill."""
-    count, width = tree.values.shape
-    bounds = np.zeros(count + 1, np.int64)
-    chunk = max(1, min(4096, 10**8 // (width * min(count, min_pts << min(width, 40)))))
-    arguments = (tree, core, float(limit), bounds)
-    runtime.run_chunks(_search_cores, count, *arguments, bounds[:0], core[:0], chunk=chunk, name="counting")
-    sizes = bounds[1:].copy()
-    np.cumsum(sizes, out=bounds[1:])
-    _require_memory(need + _PAIR_BYTES * int(bounds[-1]), count, min_pts)
-    neighbors, reduced = np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
-    if len(neighbors):
-        runtime.run_chunks(_search_cores, count, *arguments, neighbors, reduced, chunk=chunk, name="listing")
-    return _Pairs(np.repeat(np.arange(count), sizes), neighbors, reduced)
-
-
-@kernel
-def _search_cores(
-    start: int,
-    stop: int,
-    tree: KdTree,
-    core: Floats,
-    limit: float,
-    bounds: Ints,
-    neighbors: Ints,
-    reduced: Floats,
-) -> None:
-    """With no room in `neighbors`, count point i's into `bounds[i + 1]`."""
-    stack, filling = np.empty(STACK_SIZE, np.int64), len(neighbors) > 0
-    for i in range(start, stop):
-        stack[0], radius = tree.roots[group_at(tree, i)], min(core[i], limit)
-        size = int(radius < np.inf)  # if not, the group has no core point
-        place, at_core = bounds[i] if filling else 0, -1
-        while size:
-            size -= 1
-            node = stack[size]
-            if box_distance(tree, node, tree.values, i) > radius:
-                continue
-            if tree.right[node] != LEAF:
-                stack[size], stack[size + 1] = tree.right[node], node + 1
-                size += 2
-                continue
-            for first in range(tree.start[node], tree.stop[node], WIDTH):
-                distances = lane_distances(tree.metric, tree.columns, first, tree.values, i)
-                within = first_lanes(tree.stop[node] - first) & (distances <= spread(radius))
-                while within:
-                    j, distance = first + lowest_lane(within), lane(distances, lowest_lane(within))
-                    within &= within - 1
-                    if distance == core[i]:
-                        at_core = j if at_core < 0 or tree.rows[j] < tree.rows[at_core] else at_core
-                        continue
-                    if filling:
-                        neighbors[place], reduced[place] = j, distance
-                    place += 1
-        if not filling:
-            bounds[i + 1] = place + (at_core >= 0)
-        elif at_core >= 0:
-            neighbors[place], reduced[place] = at_core, core[i]
-
-
-def _weightless_pairs(points: Points, is_core: Flags, limit: float) -> _Pairs:
+def _weightless_pairs(points: Points, is_core: Flags, limit: float) -> Pairs:
     """Between rows. A weightless row is reached from its nearest core row, and reaches none."""
     cores, core_rows = subset(points, is_core)
     weightless, rows = subset(points, points.weights == 0)
-    nearest, reduced = nearest_rows(build_tree(cores), weightless, limit)
+    nearest, reduced = nearest_rows(nearest_search(cores), weightless, limit)
     found = nearest >= 0
-    return _Pairs(core_rows[nearest[found]], rows[found], reduced[found])
+    return Pairs(core_rows[nearest[found]], rows[found], reduced[found])
 
 
-def _anchors(points: Points, pairs: _Pairs, rows: Ints, core: Floats, cut: float) -> Ints:
+def _anchors(points: Points, pairs: Pairs, rows: Ints, core: Floats, cut: float) -> Ints:
     """A row that is not core at the cut has all its neighbours there among its pairs, so none is searched for."""
     is_core = (core <= cut) & (core < np.inf)
     near = np.flatnonzero(~is_core[rows][pairs.points])
@@ -185,7 +113,7 @@ def _anchors(points: Points, pairs: _Pairs, rows: Ints, core: Floats, cut: float
     return anchors
 
 
-def _graph_of(pairs: list[_Pairs], core: Floats) -> Graph:
+def _graph_of(pairs: list[Pairs], core: Floats) -> Graph:
     graph = Graph(np.zeros(len(core) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
     for filling in (False, True):
         if filling:
@@ -199,7 +127,7 @@ def _graph_of(pairs: list[_Pairs], core: Floats) -> Graph:
 
 
 @kernel(_nrt=False)
-def _add_arcs(start: int, stop: int, pairs: _Pairs, core: Floats, graph: Graph, filling: bool) -> None:
+def _add_arcs(start: int, stop: int, pairs: Pairs, core: Floats, graph: Graph, filling: bool) -> None:
     """Count each point's arcs into `bounds`, or fill them in backwards from their ends there."""
     for pair in range(start, stop):
         p, q, distance = pairs.points[pair], pairs.neighbors[pair], pairs.reduced[pair]

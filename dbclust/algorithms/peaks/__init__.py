@@ -1,1 +1,1 @@
-"""Density peaks: `method` runs it, with `radius` for dc, `density` for ρ and `graph` for δ and the borders."""
+"""Density peaks: `method` runs it, and `radius` chooses dc."""

@@ -7,12 +7,9 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
-from dbclust.algorithms.neighbors.nearest import nearest_rows
-from dbclust.algorithms.neighbors.nearest_by_products import WideGroup, is_wide, wide_groups
-from dbclust.algorithms.neighbors.tree import KdTree, build_tree
-from dbclust.algorithms.peaks.density import densities
-from dbclust.algorithms.peaks.graph import densest_foreign, farthest, nearest_denser
-from dbclust.algorithms.peaks.graph_by_products import wide_denser, wide_foreign
+from dbclust.algorithms.neighbors.interface import NearestSearch
+from dbclust.algorithms.neighbors.queries import nearest_rows
+from dbclust.algorithms.neighbors.search import nearest_costs, nearest_search
 from dbclust.algorithms.peaks.radius import default_radii
 from dbclust.algorithms.primitives import jit
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
@@ -20,16 +17,6 @@ from dbclust.algorithms.primitives.segments import places_in_group, subset, with
 from dbclust.algorithms.primitives.sorting import value_order
 
 CENTER, CORE, HALO = range(3)
-
-
-class _Queries(NamedTuple):
-    tree: KdTree
-    rows: Ints  # at each position
-
-    @classmethod
-    def of(cls, points: Points, rows: Ints) -> "_Queries":
-        tree = build_tree(points)
-        return cls(tree, rows[tree.rows])
 
 
 class _Graph(NamedTuple):
@@ -45,8 +32,7 @@ class _Graph(NamedTuple):
     parents: Ints
     rows: Ints
     bounds: Ints
-    own: _Queries
-    wide: list[WideGroup]  # empty unless products take the tree's place
+    search: NearestSearch
     limits: Floats
 
     def by_promise(self) -> Ints:
@@ -98,9 +84,9 @@ def peak_partitions(
 
 
 def _decision_graph(points: Points, dc: float | None, neighbor_share: float | None, kernel: str) -> _Graph:
-    count, width = points.values.shape
+    count = len(points.values)
     runtime.require_memory(
-        count * ((40 if is_wide(points) else 28) * width + 200),
+        nearest_costs(points).bytes + points.values.nbytes + 200 * count,
         f"density_peaks on {count:,} distinct rows",
         "use dbscan or partition_by, or cluster a sample",
     )
@@ -108,39 +94,24 @@ def _decision_graph(points: Points, dc: float | None, neighbor_share: float | No
     radii = np.full(len(points.bounds) - 1, float(dc)) if dc else default_radii(weighted, neighbor_share)
     distinct_radii, of_group = np.unique(radii, return_inverse=True)
     limits = np.array([reduced_radius(points.metric, radius) for radius in distinct_radii.tolist()])[of_group]
-    own = _Queries.of(weighted, rows)
-    wide = wide_groups(own.tree) if is_wide(weighted) else []
+    search, gaussian = nearest_search(weighted), kernel == "gaussian"
+    placed, kernel_radii = rows[search.rows], radii if gaussian else limits
     weightless, extra = subset(points, points.weights == 0)
-    asking = [own, _Queries.of(weightless, extra)] if len(extra) else [own]
 
-    rho, gaussian = (
-        np.maximum(points.weights - 1, 0),
-        kernel == "gaussian",
-    )  # a row's copies count, but not itself
-    for queries in asking:
-        rho[queries.rows] += densities(own.tree, queries.tree, gaussian, radii if gaussian else limits)
+    rho = np.maximum(points.weights - 1, 0)  # a row's copies count, but not the row itself
+    rho[placed] += search.densities(gaussian, kernel_radii)
+    if len(extra):
+        rho[extra] += search.densities(gaussian, kernel_radii, weightless)
     by_density = value_order(-rho[:, None], points.bounds)
-    ranks = np.empty(count, np.int64)
+    ranks, parents, reduced = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
     ranks[by_density] = np.arange(count)
-    parents, delta = _nearest_denser(asking, wide, ranks)
-    if len(extra):  # a weightless row may be denser than the centre beside it, so it follows the nearest row
-        ranks[extra] = ranks[rows[nearest_rows(own.tree, weightless)[0]]]
-    return _Graph(rho, delta, ranks, parents[by_density], rows, weighted.bounds, own, wide, limits)
-
-
-def _nearest_denser(asking: list[_Queries], wide: list[WideGroup], ranks: Ints) -> tuple[Ints, Floats]:
-    """By row, the rank of the nearest denser point, and δ."""
-    tree, own_ranks = asking[0].tree, ranks[asking[0].rows]
-    parents, delta = np.empty(len(ranks), np.int64), np.empty(len(ranks))
-    for queries in asking:
-        if wide and queries.tree is tree:
-            found, reduced = wide_denser(tree, wide, own_ranks)
-        else:
-            found, reduced = nearest_denser(tree, own_ranks, queries.tree, ranks[queries.rows])
-        densest = np.flatnonzero(found < 0)
-        reduced[densest] = farthest(tree, queries.tree, densest)
-        parents[queries.rows], delta[queries.rows] = found, true_distances(tree.metric, reduced)
-    return parents, delta
+    parents[placed], reduced[placed] = search.nearest_of_lower_rank(ranks[placed])
+    if len(extra):
+        parents[extra], reduced[extra] = search.nearest_of_lower_rank(ranks[placed], weightless, ranks[extra])
+        # A weightless row may be denser than the centre beside it, so it follows the nearest row.
+        ranks[extra] = ranks[rows[nearest_rows(search, weightless)[0]]]
+    delta = true_distances(points.metric, reduced)
+    return _Graph(rho, delta, ranks, parents[by_density], rows, weighted.bounds, search, limits)
 
 
 def _before_steepest_drop(gamma: Floats, bounds: Ints) -> Ints:
@@ -165,12 +136,9 @@ def _follow(parents: Ints, clusters: Ints) -> None:
 
 def _in_halo(graph: _Graph, clusters: Ints) -> Flags:
     """A cluster's border density is the highest mean ρ of a pair within `dc` that it shares with another."""
-    (tree, rows), rho = graph.own, graph.rho
+    rows, rho = graph.rows[graph.search.rows], graph.rho
     labels, own_rho = clusters[rows], rho[rows]
-    if graph.wide:
-        foreign = wide_foreign(tree, graph.wide, graph.limits, labels, own_rho)
-    else:
-        foreign = densest_foreign(tree, graph.limits, labels, own_rho)
+    foreign = graph.search.highest_foreign(graph.limits, labels, own_rho)
     border = np.zeros(len(rho) + 1)
     np.maximum.at(border, labels, (own_rho + foreign) / 2)
     border[NOISE] = np.inf

@@ -1,1 +1,1 @@
-"""Minimum spanning trees: `rounds` joins the components, and the other modules find their least edges out."""
+"""Minimum spanning trees, for single linkage, HDBSCAN and OPTICS."""

@@ -1,4 +1,4 @@
-"""Minimum spanning trees by Borůvka's rounds on the k-d tree (March, Ram and Gray, 2010).
+"""Minimum spanning trees by Borůvka's rounds (March, Ram and Gray, 2010).
 
 An edge's height is the greatest of its length and its two ends' core distances. Edges compare by height, by
 length, by their smaller row and by their larger, so there is one minimum tree, whatever the threads do.
@@ -7,44 +7,27 @@ All distances are reduced ones.
 
 import math
 import sys
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.neighbors.nearest import Neighbors, core_distances_among, k_nearest
-from dbclust.algorithms.neighbors.nearest_by_products import WideGroup, is_wide, wide_groups, wide_k_nearest
-from dbclust.algorithms.neighbors.packets import least_in_nodes
-from dbclust.algorithms.neighbors.shells import shell_core_distances
-from dbclust.algorithms.neighbors.tree import KdTree, build_tree
+from dbclust.algorithms.neighbors.components import consult_lists, may_hold_least
+from dbclust.algorithms.neighbors.core_distances import core_distances_among
+from dbclust.algorithms.neighbors.interface import UNKNOWN, Components, NearestSearch, Neighbors
+from dbclust.algorithms.neighbors.search import nearest_costs, nearest_search
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.merge_tree import Edges
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, first_lanes, lanes_below, lowest_lane
-from dbclust.algorithms.spanning.edges_by_products import search_block
-from dbclust.algorithms.spanning.leaf_bounds import raise_floors
-from dbclust.algorithms.spanning.least_edges import (
-    UNKNOWN,
-    Forest,
-    consult_lists,
-    label_nodes,
-    search_tree,
-    under_ceilings,
-)
 
 _LEAST, _TARGET, _NUMBER, _SIZE = range(4)  # what a round keeps for each component
-_LEAST_ROWS_FOR_LEAVES, _LEAST_MEAN_SIZE = (
-    2_000,
-    64,
-)  # in a group and in a component, for `raise_floors` to pay
 
 
 class Neighborhoods(NamedTuple):
-    """What the rounds start from, by position in `tree`. Nothing past `limit` is looked at."""
+    """What the rounds start from, by position in `search`. Nothing past `limit` is looked at."""
 
-    tree: KdTree
-    wide: list[WideGroup]  # empty unless products take the tree's place
+    search: NearestSearch
     listed: Neighbors
     core: Floats
     lists_reach_core: bool
@@ -55,54 +38,46 @@ def spanning_tree(points: Points) -> Edges:
     """Each group's minimum spanning tree, between rows and in no order. Weights play no part."""
     around = neighborhoods(points, 0)
     edges = reachability_forest(around)
-    return Edges(around.tree.rows[edges.first], around.tree.rows[edges.second], edges.heights)
+    return Edges(around.search.rows[edges.first], around.search.rows[edges.second], edges.heights)
 
 
 def neighborhoods(points: Points, min_pts: int, limit: float = math.inf) -> Neighborhoods:
-    """Where `min_pts` is small, one search gives both the lists and the core distances."""
-    tree = build_tree(points)
-    wide = wide_groups(tree) if is_wide(points) else []
+    """Where `min_pts` is small, one query gives both the lists and the core distances."""
+    search = nearest_search(points)
     k, lists_reach_core = list_length(points, min_pts)
-    listed = wide_k_nearest(tree, wide, k, limit) if wide else k_nearest(tree, k, limit=limit)
+    listed = search.k_nearest(k, limit)
     if min_pts == 0:
-        core = np.zeros(len(tree.rows))
+        core = np.zeros(len(search.rows))
     elif lists_reach_core:
-        core = core_distances_among(listed, tree.weights, float(min_pts))
+        core = core_distances_among(listed, search.weights, float(min_pts))
     else:
-        core = shell_core_distances(tree, min_pts, limit)
-    return Neighborhoods(tree, wide, listed, core, lists_reach_core, limit)
+        core = search.core_distances(min_pts, limit)
+    return Neighborhoods(search, listed, core, lists_reach_core, limit)
 
 
 def list_length(points: Points, min_pts: int) -> tuple[int, bool]:
     """How many nearest neighbours to list, the point included, and whether they surely weigh `min_pts`.
 
-    A few always repay their cost, by settling the early rounds. Past a few dozen, other searches are quicker.
-    Those also serve where the lists would take much of the memory.
+    A few always repay their cost, by settling the early rounds.
     """
-    count, width = points.values.shape
-    shortest, longest = (16, 128) if is_wide(points) else (6, 48 if width <= 3 else 64)
-    longest = max(shortest, min(longest, runtime.current_job().memory_budget // (64 * count + 1)))
+    _, shortest, longest = nearest_costs(points)
     needed = min_pts / float(points.weights.min(initial=np.inf, where=points.weights > 0))
     return (max(shortest, math.ceil(needed)), True) if needed <= longest else (shortest, False)
 
 
 def forest_bytes(points: Points, min_pts: int) -> int:
-    """The peak memory of the k-d tree, the lists and the rounds."""
-    copies = 3.5 if is_wide(points) else 2.5
-    return int(copies * points.values.nbytes) + len(points.values) * (
-        16 * list_length(points, min_pts)[0] + 150
-    )
+    """The peak memory of the search, the lists and the rounds."""
+    return nearest_costs(points).bytes + len(points.values) * (16 * list_length(points, min_pts)[0] + 150)
 
 
-def edges_between(points: Points, tree: KdTree, first_rows: Labels, apart: float) -> Edges:
+def edges_between(search: NearestSearch, first_rows: Labels, apart: float) -> Edges:
     """The rest of one group's minimum tree, given each row's part, where parts are more than `apart` apart."""
     count = len(first_rows)
     numbers = np.cumsum(first_rows == np.arange(count)) - 1
     no_lists = Neighbors(np.full((count, 1), -1), np.full((count, 1), apart))
-    wide = wide_groups(tree) if is_wide(points) else []
-    around = Neighborhoods(tree, wide, no_lists, np.zeros(count), False, math.inf)
-    edges = _grow(around, numbers.take(first_rows.take(tree.rows)))
-    return Edges(tree.rows[edges.first], tree.rows[edges.second], edges.heights)
+    around = Neighborhoods(search, no_lists, np.zeros(count), False, math.inf)
+    edges = _grow(around, numbers.take(first_rows.take(search.rows)))
+    return Edges(search.rows[edges.first], search.rows[edges.second], edges.heights)
 
 
 def reachability_forest(around: Neighborhoods) -> Edges:
@@ -115,66 +90,50 @@ def reachability_forest(around: Neighborhoods) -> Edges:
 
 def _grow(around: Neighborhoods, component: Ints) -> Edges:
     """Join the components, which are numbered from 0."""
-    tree, count, sizes = around.tree, len(component), np.bincount(component)
-    forest = Forest(
+    search, count, sizes = around.search, len(component), np.bincount(component)
+    components = Components(
         core=around.core,
         component=np.append(component, np.zeros(WIDTH, np.int64)),
         partner=np.full(count + WIDTH, UNKNOWN),
         heights=np.append(around.core, np.zeros(WIDTH)),
         lengths=np.zeros(count),
-        ceilings=np.empty(len(sizes)),
-        node_component=np.empty(len(tree.right), np.int64),
-        node_core=least_in_nodes(tree, around.core),
+        upper_bounds=np.empty(len(sizes)),
     )
+    find_edges, groups = search.edge_finder(components), len(search.bounds) - 1
     edges, scratch = Edges.empty(len(sizes)), np.empty((4, len(sizes)), np.int64)
-    scratch[_SIZE], made, largest = sizes, 0, np.empty(len(tree.roots), np.int64)
-    _find_largest(tree, forest.component, sizes, largest)
+    scratch[_SIZE], made, largest = sizes, 0, np.empty(groups, np.int64)
+    _find_largest(search.bounds, components.component, sizes, largest)
     with runtime.stage("spanning tree", len(sizes)) as advance:
-        while made < len(sizes) - len(tree.roots):
-            forest.ceilings[: len(sizes) - made] = min(around.limit, sys.float_info.max)
-            runtime.run_chunks(consult_lists, count, around.listed, forest, chunk=1 << 15)
+        while made < len(sizes) - groups:
+            components.upper_bounds[: len(sizes) - made] = min(around.limit, sys.float_info.max)
+            runtime.run_chunks(consult_lists, count, around.listed, components, chunk=1 << 15)
             # A round is sound without any one component, and the largest has the most points to ask.
-            forest.ceilings[largest[largest >= 0]] = -1.0
-            _search(around, forest, len(sizes) - made)
-            added = _join(tree.rows, forest, edges, made, scratch)
+            components.upper_bounds[largest[largest >= 0]] = -1.0
+            find_edges(len(sizes) - made)
+            added = _join(search.rows, components, edges, made, scratch)
             if added == 0:
                 break
-            _find_largest(tree, forest.component, scratch[_SIZE], largest)
+            _find_largest(search.bounds, components.component, scratch[_SIZE], largest)
             made += added
             advance(added)
     return edges.take(slice(made))
 
 
-def _search(around: Neighborhoods, forest: Forest, components: int) -> None:
-    tree = around.tree
-    count, width = tree.values.shape
-    if around.wide:
-        search = partial(search_block, tree, forest, np.empty(count))
-        for group in around.wide:
-            group.blocks.sweep(partial(search, group), "joining components")
-    else:
-        label_nodes(tree, forest)
-        chunk = max(WIDTH, min(1 << 14, 10**9 // (width * min(count, 64 << min(width, 40)))))
-        if count >= _LEAST_ROWS_FOR_LEAVES * len(tree.roots) and count >= _LEAST_MEAN_SIZE * components:
-            runtime.run_chunks(raise_floors, len(tree.leaves), tree, forest, chunk=max(WIDTH, chunk // 16))
-        runtime.run_chunks(search_tree, count, tree, forest, chunk=chunk, name="joining components")
-
-
 @inner_kernel
-def _is_less(rows: Ints, forest: Forest, i: int, j: int) -> bool:
+def _is_less(rows: Ints, components: Components, i: int, j: int) -> bool:
     """Whether point i's edge comes before point j's."""
-    if forest.heights[i] != forest.heights[j]:
-        return bool(forest.heights[i] < forest.heights[j])
-    if forest.lengths[i] != forest.lengths[j]:
-        return bool(forest.lengths[i] < forest.lengths[j])
-    a, b, c, d = rows[i], rows[forest.partner[i]], rows[j], rows[forest.partner[j]]
+    if components.heights[i] != components.heights[j]:
+        return bool(components.heights[i] < components.heights[j])
+    if components.lengths[i] != components.lengths[j]:
+        return bool(components.lengths[i] < components.lengths[j])
+    a, b, c, d = rows[i], rows[components.partner[i]], rows[j], rows[components.partner[j]]
     return bool(min(a, b) < min(c, d) if min(a, b) != min(c, d) else max(a, b) < max(c, d))
 
 
 @kernel(_nrt=False)
-def _join(rows: Ints, forest: Forest, edges: Edges, made: int, scratch: Ints) -> int:
+def _join(rows: Ints, components: Components, edges: Edges, made: int, scratch: Ints) -> int:
     """Add each component's least edge out, and number the components afresh. Returns the count of new edges."""
-    component, partner = forest.component, forest.partner
+    component, partner = components.component, components.partner
     points, count, added = len(rows), scratch.shape[1] - made, 0
     least, target, number, sizes = scratch[_LEAST], scratch[_TARGET], scratch[_NUMBER], scratch[_SIZE]
     for own in range(count):
@@ -182,19 +141,19 @@ def _join(rows: Ints, forest: Forest, edges: Edges, made: int, scratch: Ints) ->
     for first in range(0, points, WIDTH):
         offered = ~lanes_below(partner, first, 0) & first_lanes(points - first)
         if offered:
-            offered &= under_ceilings(forest, first, points)
+            offered &= may_hold_least(components, first, points)
         while offered:
             i = first + lowest_lane(offered)
             offered &= offered - 1
             own = component[i]
-            if least[own] < 0 or _is_less(rows, forest, i, least[own]):
+            if least[own] < 0 or _is_less(rows, components, i, least[own]):
                 least[own] = i
     for own in range(count):
         i = least[own]
         if i >= 0 and target[component[partner[i]]] != own:  # two that choose each other share one edge
             target[own] = component[partner[i]]
             edge = made + added
-            edges.first[edge], edges.second[edge], edges.heights[edge] = i, partner[i], forest.heights[i]
+            edges.first[edge], edges.second[edge], edges.heights[edge] = i, partner[i], components.heights[i]
             added += 1
     merged_sizes, numbered = least, 0
     for own in range(count):
@@ -215,10 +174,10 @@ def _join(rows: Ints, forest: Forest, edges: Edges, made: int, scratch: Ints) ->
 
 
 @kernel(_nrt=False)
-def _find_largest(tree: KdTree, component: Ints, sizes: Ints, largest: Ints) -> None:
+def _find_largest(bounds: Ints, component: Ints, sizes: Ints, largest: Ints) -> None:
     """In each group, among the components of a few points: one large enough to matter is seldom missed."""
     for group in range(len(largest)):
-        start, stop, most = tree.start[tree.roots[group]], tree.stop[tree.roots[group]], 1
+        start, stop, most = bounds[group], bounds[group + 1], 1
         largest[group] = -1
         for i in range(start, stop, 1 + (stop - start) // 64):
             if sizes[component[i]] > most:

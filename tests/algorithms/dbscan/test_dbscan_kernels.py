@@ -5,28 +5,42 @@ import pytest
 from scipy.sparse.csgraph import connected_components
 
 from dbclust import runtime
-from dbclust.algorithms.dbscan import method, walks
+from dbclust.algorithms.dbscan import method
 from dbclust.algorithms.distances import metrics
-from dbclust.algorithms.neighbors import index
-from dbclust.algorithms.neighbors.grid import Grid
-from dbclust.algorithms.neighbors.pairs import PairFinder
+from dbclust.algorithms.neighbors.grid import Grid, build_grid
+from dbclust.algorithms.neighbors.interface import Reach
 from dbclust.algorithms.neighbors.products import build_blocks
-from dbclust.algorithms.neighbors.tree import KdTree
+from dbclust.algorithms.neighbors.radius import walk_steps
+from dbclust.algorithms.neighbors.radius.by_products import RadiusByProducts
+from dbclust.algorithms.neighbors.radius.by_walk import LEAF_SIZE, RadiusByWalk
+from dbclust.algorithms.neighbors.reach import axis_radii
+from dbclust.algorithms.neighbors.search import radius_search
+from dbclust.algorithms.neighbors.tree import KdTree, build_tree
 from dbclust.algorithms.primitives import copies
 from dbclust.algorithms.primitives.points import Points
 from tests.algorithms.density_definitions import in_groups, partition, reduced_matrix
 
 CORE, BORDER, NOISE = range(3)
+
+
+def on_tree(points, reach):
+    return RadiusByWalk.on_tree(build_tree(points, LEAF_SIZE), points, reach)
+
+
 PATHS = {
-    "tree": index.tree_index,
-    "grid": index.grid_index,
-    "products": lambda points, reach: PairFinder(build_blocks(points, reach.limit)),
+    "tree": on_tree,
+    "grid": lambda points, reach: RadiusByWalk.on_grid(
+        build_grid(points.values, axis_radii(points, reach)), points, reach
+    ),
+    "products": lambda points, reach: RadiusByProducts(build_blocks(points, reach.limit), reach.limit),
 }
 
 
 @pytest.fixture(params=PATHS)
 def path(request, monkeypatch):
-    monkeypatch.setattr(method, "build_index", lambda points, reach, *_: PATHS[request.param](points, reach))
+    monkeypatch.setattr(
+        method, "radius_search", lambda points, reach, *_: PATHS[request.param](points, reach)
+    )
     return request.param
 
 
@@ -128,11 +142,11 @@ def test_threads_and_indexes_agree_on_many_rows(eps, min_pts, monkeypatch):
     points = Points.of(np.random.default_rng(0).standard_t(3, (200_000, 2)))
     with runtime.running(runtime.Job(threads=8)):
         on_grid = method.run(points, eps, min_pts)
-    monkeypatch.setattr(method, "build_index", lambda points, reach, *_: index.tree_index(points, reach))
+    monkeypatch.setattr(method, "radius_search", lambda points, reach, *_: on_tree(points, reach))
     with runtime.running(runtime.Job(threads=1)):
-        on_tree = method.run(points, eps, min_pts)
-    assert partition(on_grid.labels) == partition(on_tree.labels)
-    assert np.array_equal(on_grid.columns["role"], on_tree.columns["role"])
+        by_tree = method.run(points, eps, min_pts)
+    assert partition(on_grid.labels) == partition(by_tree.labels)
+    assert np.array_equal(on_grid.columns["role"], by_tree.columns["role"])
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -159,17 +173,17 @@ def test_a_long_kernel_call_stops_and_is_resumed():
     calls = []
 
     def counted(*arguments):
-        calls.append(walks.weigh(*arguments))
+        calls.append(walk_steps.weigh(*arguments))
         return calls[-1]
 
     core, accompanied = np.zeros((2, 30_000), bool)
-    index.tree_index(points, index.Reach(0.1)).sweep(counted, np.empty(0), 1e9, core, accompanied, name="")
+    on_tree(points, Reach(0.1)).sweep(counted, np.empty(0), 1e9, core, accompanied, name="")
     assert any(stop % 4096 for stop in sorted(calls)[:-1])
     assert accompanied.all()
 
 
 def kind_of_index(values, eps):
-    built = index.build_index(Points.of(values), index.Reach(eps**2))
+    built = radius_search(Points.of(values), Reach(eps**2))
     return type(getattr(built, "layout", built))
 
 
@@ -181,7 +195,7 @@ def test_the_data_picks_the_index():
     assert kind_of_index(np.vstack([[1e15, 1e15], square]), 0.01) is Grid
     assert kind_of_index(square, 2) is KdTree
     assert kind_of_index(random.random((20_000, 8)), 0.1) is KdTree
-    assert kind_of_index(random.random((5000, 200)), 4) is PairFinder
+    assert kind_of_index(random.random((5000, 200)), 4) is RadiusByProducts
     assert kind_of_index(random.random((5000, 2)) @ random.random((2, 200)), 0.05) is KdTree
 
 

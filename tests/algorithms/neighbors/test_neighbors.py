@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from dbclust.algorithms.distances import metrics
-from dbclust.algorithms.neighbors.nearest import core_distances, k_nearest, nearest_rows
+from dbclust.algorithms.neighbors.queries import nearest_rows
+from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, build_tree
 from dbclust.algorithms.primitives.points import Points
 from tests.algorithms.density_definitions import reduced_matrix
@@ -56,13 +57,13 @@ def test_nodes_divide_the_points_and_boxes_are_tight(values):
 @pytest.mark.parametrize("seed", range(6))
 def test_k_nearest_with_ties_to_the_earlier_row(seed, metric):
     points = random_points(seed, metric)
-    tree = build_tree(points)
-    reduced = within_groups(points)[tree.rows]
+    search = nearest_search(points)
+    reduced = within_groups(points)[search.rows]
     rows = np.argsort(reduced, axis=1, kind="stable")[:, :7]
     expected = np.take_along_axis(reduced, rows, axis=1)
-    found = k_nearest(tree, 7)
+    found = search.k_nearest(7)
     assert np.array_equal(found.reduced, expected)
-    assert np.array_equal(np.append(tree.rows, -1)[found.positions], np.where(expected < np.inf, rows, -1))
+    assert np.array_equal(np.append(search.rows, -1)[found.positions], np.where(expected < np.inf, rows, -1))
 
 
 @pytest.mark.parametrize("limit", [np.inf, 2.0])
@@ -76,9 +77,9 @@ def test_core_distances(min_weight, choices, limit):
         order = np.argsort(reduced, axis=1)
         reduced = np.take_along_axis(reduced, order, axis=1)
         enough = (np.cumsum(weights[order], axis=1) >= min_weight) & (reduced <= limit)
-        tree = build_tree(points)
+        search = nearest_search(points)
         expected = np.where(enough, reduced, np.inf).min(axis=1)
-        assert np.array_equal(core_distances(tree, min_weight, limit), expected[tree.rows])
+        assert np.array_equal(search.core_distances(min_weight, limit), expected[search.rows])
 
 
 @pytest.mark.parametrize("metric", FLAT_METRICS)
@@ -86,12 +87,12 @@ def test_nearest_rows_within_a_limit(metric):
     rng = np.random.default_rng(1)
     stored, queries = rng.integers(0, 40, (200, 2)), rng.integers(-5, 45, (500, 2))
     reduced = reduced_matrix(Points.of(np.vstack([queries, stored]), metric=metric))[:500, 500:]
-    tree = build_tree(Points.of(stored, metric=metric))
-    rows, least = nearest_rows(tree, Points.of(queries, metric=metric), limit=2)
+    search = nearest_search(Points.of(stored, metric=metric))
+    rows, least = nearest_rows(search, Points.of(queries, metric=metric), limit=2)
     assert np.array_equal(rows, np.where(reduced.min(1) <= 2, reduced.argmin(1), -1))
     assert np.array_equal(least, np.where(reduced.min(1) <= 2, reduced.min(1), np.inf))
 
 
 def test_an_empty_tree_has_no_neighbours():
-    rows, _ = nearest_rows(build_tree(Points.of(np.empty((0, 2)))), Points.of([[1, 2]]))
+    rows, _ = nearest_rows(nearest_search(Points.of(np.empty((0, 2)))), Points.of([[1, 2]]))
     assert rows.tolist() == [-1]

@@ -79,7 +79,7 @@ def test_products_give_what_the_tree_does(seed, monkeypatch):
     options = {"k": 30, "kernel": ("gaussian", "cutoff")[seed // 6], "neighbor_share": 0.1}
     on_tree = density_peaks(points, **options)
     use_small_blocks(monkeypatch)
-    monkeypatch.delattr("dbclust.algorithms.peaks.method.densest_foreign")
+    monkeypatch.delattr("dbclust.algorithms.neighbors.nearest.ranked.highest_foreign")
     found = density_peaks(points, **options)
     assert np.array_equal(found.labels, on_tree.labels)
     assert all(np.array_equal(found.columns[name], column) for name, column in on_tree.columns.items())

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from dbclust import runtime
+from dbclust.algorithms.neighbors.nearest.by_products import NearestByProducts
 from dbclust.algorithms.primitives.points import Points
 from dbclust.algorithms.spanning.rounds import neighborhoods, reachability_forest, spanning_tree
 from tests.algorithms.density_definitions import (
@@ -43,7 +44,7 @@ def check_forest(points, min_pts, limited):
     limit = np.quantile(lengths, 0.1, method="lower") if limited else np.inf
     core = core_distances(lengths, points.weights, min_pts)
     around = neighborhoods(points, min_pts, limit)
-    rows, edges = around.tree.rows, reachability_forest(around)
+    rows, edges = around.search.rows, reachability_forest(around)
     assert np.array_equal(around.core, np.where(core <= limit, core, np.inf)[rows])
     assert as_set(rows[edges.first], rows[edges.second], edges.heights) == kruskal(lengths, core, limit)
     return around
@@ -61,8 +62,8 @@ def test_floors_under_whole_leaves_change_no_edge(seed, monkeypatch):
     min_pts, limit = (1, 4, 9)[seed % 3], (np.inf, 40.0)[seed % 4 == 3]
     forests = []
     for least in (1, np.inf):
-        monkeypatch.setattr("dbclust.algorithms.spanning.rounds._LEAST_ROWS_FOR_LEAVES", least)
-        monkeypatch.setattr("dbclust.algorithms.spanning.rounds._LEAST_MEAN_SIZE", least)
+        monkeypatch.setattr("dbclust.algorithms.neighbors.nearest.by_tree._LEAST_ROWS_FOR_LEAVES", least)
+        monkeypatch.setattr("dbclust.algorithms.neighbors.nearest.by_tree._LEAST_MEAN_SIZE", least)
         forests.append(as_set(*reachability_forest(neighborhoods(points, min_pts, limit))))
     assert forests[0] == forests[1]
 
@@ -71,7 +72,8 @@ def test_floors_under_whole_leaves_change_no_edge(seed, monkeypatch):
 def test_products_give_the_same_edges(seed, monkeypatch):
     use_small_blocks(monkeypatch)
     points = wide_points(seed)
-    assert check_forest(points, (1, 5, 25, 130)[seed % 4], seed >= 12).wide
+    around = check_forest(points, (1, 5, 25, 130)[seed % 4], seed >= 12)
+    assert isinstance(around.search, NearestByProducts)
     twice = spanning_tree(in_groups([points, points]))
     assert sorted(twice.heights) == sorted([*spanning_tree(points).heights] * 2)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dbclust
-from dbclust.algorithms.neighbors import index as neighbors
+from dbclust.algorithms.neighbors import search as neighbors
 from tests.helpers import METRICS, blobs, call, call_sql, distance_matrix, make_table
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "grid_index_format_1.parquet"

@@ -14,7 +14,7 @@ from dbclust import runtime
 from dbclust.algorithms.dbscan.tiling.boxes import NO_COLOR, Boxes
 from dbclust.algorithms.dbscan.tiling.form import Form
 from dbclust.algorithms.distances.metrics import accumulate
-from dbclust.algorithms.neighbors.index import with_reach
+from dbclust.algorithms.neighbors.reach import with_reach
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, build_tree
 from dbclust.algorithms.primitives.atomics import atomic_store
 from dbclust.algorithms.primitives.comparison import compare_rows
@@ -132,7 +132,10 @@ def _mark(
     start: int, stop: int, tree: KdTree, queries: Floats, width: int, limit: float, max_gap: float,
     enough: float, is_needed: Ints,
 ) -> None:  # fmt: skip
-    """Mark each query's neighbours until they weigh enough, and then only its nearest."""
+    """Mark each query's neighbours until they weigh enough, and then only its nearest.
+
+    It has its own walk because it stops early: a crowd may have millions of rows within reach of one guest.
+    """
     stack = np.empty(STACK_SIZE, np.int64)
     for index in range(start, stop):
         query, total, nearest, least = queries[index], 0.0, -1, limit

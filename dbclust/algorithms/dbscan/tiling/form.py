@@ -7,7 +7,7 @@ import numpy as np
 
 from dbclust.algorithms.dbscan import method
 from dbclust.algorithms.distances.metrics import CHEBYSHEV, MANHATTAN, reduced_radius
-from dbclust.algorithms.neighbors.neighborhood import span_of
+from dbclust.algorithms.neighbors.reach import span_of
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
 
 _MARGIN = 2.0**-10  # far more than rounding can move a distance by

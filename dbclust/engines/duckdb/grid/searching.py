@@ -9,7 +9,7 @@ import numpy as np
 
 from dbclust.algorithms.distances.metrics import CODES, EARTH_RADIUS, reduced_radius
 from dbclust.algorithms.distances.sphere import from_degrees
-from dbclust.algorithms.neighbors.neighborhood import span_of
+from dbclust.algorithms.neighbors.reach import span_of
 from dbclust.algorithms.neighbors.stored import cell_side
 from dbclust.engines.duckdb.grid import vectors
 from dbclust.engines.duckdb.grid.building import group_keys, same_group

@@ -1,27 +1,19 @@
-"""Nearest neighbours on the k-d tree. Distances are reduced ones, and a point is its own neighbour.
-
-Of equally near points the earlier row wins, so a tree of `distinct_points` settles ties by value. Such a tree
-is also the quick one: a search looks at every point that ties.
-"""
-
-import math
-from typing import NamedTuple
+"""The k nearest neighbours on the k-d tree. Of equally near points the earlier row wins."""
 
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.neighbors.packets import measure_leaf, push_children
-from dbclust.algorithms.neighbors.shells import shell_core_distances
+from dbclust.algorithms.neighbors.interface import Neighbors
+from dbclust.algorithms.neighbors.nearest.packets import measure_leaf, push_children
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     SPAN,
     STACK_SIZE,
     KdTree,
-    build_tree,
     group_at,
 )
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
-from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.algorithms.primitives.simd.lanes import (
     WIDTH,
     choose,
@@ -33,26 +25,9 @@ from dbclust.algorithms.primitives.simd.lanes import (
     store,
 )
 
-_LONGEST_LIST = 64  # past this many neighbours, selecting beats keeping a sorted list
 
-
-class Neighbors(NamedTuple):
-    """Nearest first. Where there are too few, the position is -1 and the distance infinite."""
-
-    positions: Ints
-    reduced: Floats
-
-
-def k_nearest(
-    tree: KdTree, k: int, queries: KdTree | None = None, limit: float = math.inf, leaves: Ints | None = None
-) -> Neighbors:
-    """(queries, k) arrays, by position in `queries`: the tree's own points by default.
-
-    Each group of queries searches the tree's group of the same number, up to the reduced distance `limit`.
-    With `leaves`, only the queries in those are answered.
-    """
-    queries = tree if queries is None else queries
-    queries = queries if leaves is None else queries._replace(leaves=leaves)
+def k_nearest(tree: KdTree, k: int, queries: KdTree, limit: float) -> Neighbors:
+    """By position in `queries`, for the points in its `leaves`, up to the reduced distance `limit`."""
     shape = (len(queries.rows), k)
     found = Neighbors(np.empty(shape, np.int64), np.empty(shape))
     arguments = (tree, queries, _positions(tree), float(limit), found)
@@ -61,39 +36,6 @@ def k_nearest(
         _search_leaves, len(queries.leaves), *arguments, chunk=chunk, name="finding neighbours"
     )
     return found
-
-
-def nearest_rows(tree: KdTree, queries: Points, limit: float = math.inf) -> tuple[Ints, Floats]:
-    """For each query in its own order, the nearest point's row (-1 if none within `limit`) and distance."""
-    query_tree = build_tree(queries)
-    found = k_nearest(tree, 1, query_tree, limit)
-    rows, reduced = np.empty(len(queries.values), np.int64), np.empty(len(queries.values))
-    rows[query_tree.rows] = np.append(tree.rows, -1)[found.positions[:, 0]]
-    reduced[query_tree.rows] = found.reduced[:, 0]
-    return rows, reduced
-
-
-def core_distances(tree: KdTree, min_weight: float, limit: float = math.inf) -> Floats:
-    """By position, the least distance within which the points weigh `min_weight`; infinite past `limit`."""
-    lightest = tree.weights.min(initial=math.inf)
-    if min_weight <= lightest * _LONGEST_LIST:
-        found = k_nearest(tree, max(1, math.ceil(min_weight / lightest)), limit=limit)
-        return core_distances_among(found, tree.weights, float(min_weight))
-    return shell_core_distances(tree, min_weight, limit)
-
-
-@kernel
-def core_distances_among(found: Neighbors, weights: Floats, min_weight: float) -> Floats:
-    """`core_distances` from neighbours already found; infinite where they weigh too little."""
-    reduced = np.empty(len(found.positions))
-    for i in range(len(reduced)):
-        reduced[i], weight = np.inf, 0.0
-        for rank in range(found.positions.shape[1]):
-            weight += weights[found.positions[i, rank]]
-            if weight >= min_weight:
-                reduced[i] = found.reduced[i, rank]
-                break
-    return reduced
 
 
 def _positions(tree: KdTree) -> Ints:

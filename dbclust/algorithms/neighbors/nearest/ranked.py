@@ -1,6 +1,6 @@
-"""The searches behind density peaks: each point's nearest denser point, and its densest foreign neighbour.
+"""Searches among points that carry a number, on the k-d tree: the nearest of lower rank, and the highest score nearby.
 
-Everything is by position, and distances are reduced.
+Each node knows the range of its points' numbers, so that whole branches are passed over.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import reduced_distance
-from dbclust.algorithms.neighbors.packets import least_in_nodes, push_children
+from dbclust.algorithms.neighbors.nearest.packets import least_in_nodes, push_children
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, group_at, lane_distances
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats, Ints
@@ -25,7 +25,7 @@ from dbclust.algorithms.primitives.simd.lanes import (
 )
 
 
-class _Marks(NamedTuple):
+class _NodeRanges(NamedTuple):
     """A number for each of a tree's points, padded for loading into lanes, and their range in each node."""
 
     values: Floats
@@ -33,7 +33,7 @@ class _Marks(NamedTuple):
     most: Floats
 
     @classmethod
-    def on(cls, tree: KdTree, values: Floats | Ints) -> "_Marks":
+    def on(cls, tree: KdTree, values: Floats | Ints) -> "_NodeRanges":
         padded = _padded(values)
         return cls(padded, least_in_nodes(tree, padded), -least_in_nodes(tree, -padded))
 
@@ -42,25 +42,29 @@ def _padded(values: Floats | Ints) -> Floats:
     return np.concatenate((values, np.zeros(WIDTH)), dtype=np.float64)
 
 
-def nearest_denser(tree: KdTree, ranks: Ints, queries: KdTree, query_ranks: Ints) -> tuple[Ints, Floats]:
+def nearest_of_lower_rank(
+    tree: KdTree, ranks: Ints, queries: KdTree, query_ranks: Ints
+) -> tuple[Ints, Floats]:
     """The rank of each query's nearest point of lower rank, the lowest if several, and the distance to it.
 
     Where there is none, they are -1 and infinity.
     """
     found = np.empty(len(query_ranks), np.int64), np.empty(len(query_ranks))
-    arguments = (tree, queries, _Marks.on(tree, ranks), _padded(query_ranks), *found)
+    arguments = (tree, queries, _NodeRanges.on(tree, ranks), _padded(query_ranks), *found)
     chunk = _leaves_a_call(tree)
-    runtime.run_chunks(_find_denser, len(queries.leaves), *arguments, chunk=chunk, name="finding denser rows")
+    runtime.run_chunks(
+        _find_lower_rank, len(queries.leaves), *arguments, chunk=chunk, name="finding denser rows"
+    )
     return found
 
 
-def densest_foreign(tree: KdTree, limits: Floats, labels: Ints, rho: Floats) -> Floats:
-    """For each point, the highest ρ in another cluster within its group's limit, or minus infinity."""
-    densest = np.empty(len(labels))
-    arguments = (tree, limits, _Marks.on(tree, labels), _Marks.on(tree, rho), densest)
+def highest_foreign(tree: KdTree, limits: Floats, labels: Ints, scores: Floats) -> Floats:
+    """For each point, the highest score of another label within its group's limit, or minus infinity."""
+    highest_found = np.empty(len(labels))
+    arguments = (tree, limits, _NodeRanges.on(tree, labels), _NodeRanges.on(tree, scores), highest_found)
     chunk = _leaves_a_call(tree)
     runtime.run_chunks(_find_foreign, len(tree.leaves), *arguments, chunk=chunk, name="finding borders")
-    return densest
+    return highest_found
 
 
 def farthest(tree: KdTree, queries: KdTree, positions: Ints) -> Floats:
@@ -90,15 +94,15 @@ def _find_farthest(
 
 
 @kernel
-def _find_denser(
+def _find_lower_rank(
     first: int,
     last: int,
     tree: KdTree,
     queries: KdTree,
-    ranks: _Marks,
+    ranks: _NodeRanges,
     query_ranks: Floats,
     parents: Ints,
-    delta: Floats,
+    distances: Floats,
 ) -> None:
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
     for index in range(first, last):
@@ -125,12 +129,18 @@ def _find_denser(
                         )
                         nearest, parent = choose(better, reduced, nearest), choose(better, rank, parent)
             for i in range(packet, packet + count_lanes(used)):
-                parents[i], delta[i] = int(lane(parent, i - packet)), lane(nearest, i - packet)
+                parents[i], distances[i] = int(lane(parent, i - packet)), lane(nearest, i - packet)
 
 
 @kernel
 def _find_foreign(
-    first: int, last: int, tree: KdTree, limits: Floats, labels: _Marks, rho: _Marks, densest: Floats
+    first: int,
+    last: int,
+    tree: KdTree,
+    limits: Floats,
+    labels: _NodeRanges,
+    scores: _NodeRanges,
+    highest_found: Floats,
 ) -> None:
     stack, gaps = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
     for index in range(first, last):
@@ -147,7 +157,7 @@ def _find_foreign(
                 node = stack[size]
                 foreign = (spread(labels.least[node]) < own) | (own < spread(labels.most[node]))
                 wanted = (
-                    used & foreign & (load(gaps, (size, 0)) <= limit) & (highest < spread(rho.most[node]))
+                    used & foreign & (load(gaps, (size, 0)) <= limit) & (highest < spread(scores.most[node]))
                 )
                 if wanted and tree.right[node] != LEAF:
                     push_children(tree, tree.columns, packet, wanted, stack, gaps, size)
@@ -156,6 +166,6 @@ def _find_foreign(
                     for j in range(tree.start[node], tree.stop[node]):
                         near = lane_distances(tree.metric, tree.columns, packet, tree.values, j) <= limit
                         foreign = ~(own == spread(labels.values[j]))
-                        highest = choose(near & foreign, max(highest, spread(rho.values[j])), highest)
+                        highest = choose(near & foreign, max(highest, spread(scores.values[j])), highest)
             for query in range(count_lanes(used)):
-                densest[packet + query] = lane(highest, query)
+                highest_found[packet + query] = lane(highest, query)

@@ -1,18 +1,16 @@
-"""DBSCAN's three steps on a grid or a tree. Arrays are by position, and eight points walk together."""
+"""The three questions of a `RadiusSearch` on a grid or a tree. Eight points walk together."""
 
 import numpy as np
 
-from dbclust.algorithms.dbscan.core_ranges import MIXED, CoreRanges, common_root, core_lanes
-from dbclust.algorithms.dbscan.forest import find, unite
-from dbclust.algorithms.neighbors.neighborhood import (
+from dbclust.algorithms.neighbors.radius.core_ranges import MIXED, CoreRanges, common_root, core_lanes
+from dbclust.algorithms.neighbors.radius.neighborhood import (
     Neighborhood,
     comes_before,
     distance_between,
     packet_near,
     span_near,
 )
-from dbclust.algorithms.neighbors.tree import SPAN
-from dbclust.algorithms.neighbors.walk import (
+from dbclust.algorithms.neighbors.radius.walk import (
     SPLITS,
     START,
     STOP,
@@ -23,6 +21,8 @@ from dbclust.algorithms.neighbors.walk import (
     split_part,
     start_walk,
 )
+from dbclust.algorithms.neighbors.tree import SPAN
+from dbclust.algorithms.neighbors.union_find import find, unite
 from dbclust.algorithms.primitives.atomics import atomic_load, atomic_store, shared_lanes_equal
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints
@@ -51,30 +51,30 @@ def weigh(
     work = 0
     while packet < last and work < _WORK_A_CALL:
         first, stop = packets[packet], packets[packet + 1]
-        wanting, totals = first_lanes(stop - first), walk.notes
+        unsettled, totals = first_lanes(stop - first), walk.notes
         store(totals, 0, spread(0.0))
         size = start_walk(layout, walk, first, stop, False)
-        while size and wanting:
+        while size and unsettled:
             size -= 1
-            lanes = wanting & lanes_near(layout, space, walk, size, first, spread(space.limit))
+            lanes = unsettled & lanes_near(layout, space, walk, size, first, spread(space.limit))
             start, end = walk.parts[size, START], walk.parts[size, STOP]
             if enough > _MANY and lanes and not lanes & ~lanes_covering(layout, space, walk, size, first):
                 total = load(totals, 0)
                 store(totals, 0, choose(lanes, total + spread(_weight_of(sums, start, end)), total))
-                wanting &= load(totals, 0) < spread(enough)
+                unsettled &= load(totals, 0) < spread(enough)
                 continue
             if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue
             if _cheaper_together(space, count_lanes(lanes), end - start):
-                wanting = _weigh_together(space, first, wanting, start, end, sums, enough, totals)
+                unsettled = _weigh_together(space, first, unsettled, start, end, sums, enough, totals)
                 work += WIDTH * (end - start) * len(space.columns)
                 continue
             while lanes:
                 at = lowest_lane(lanes)
                 lanes &= lanes - 1
                 totals[at] += _weight_within(space, first + at, start, end, sums, enough - totals[at])
-                wanting ^= (totals[at] >= enough) << at
+                unsettled ^= (totals[at] >= enough) << at
                 work += (end - start) * len(space.columns)
         for i in range(first, stop):
             core[i] = totals[i - first] >= enough
@@ -97,18 +97,18 @@ def _cheaper_together(space: Neighborhood, lanes: int, length: int) -> bool:
 
 @inner_kernel
 def _weigh_together(
-    space: Neighborhood, first: int, wanting: int, start: int, end: int,
+    space: Neighborhood, first: int, unsettled: int, start: int, end: int,
     sums: Floats, enough: float, totals: Floats,
 ) -> int:  # fmt: skip
-    """The whole packet against one point at a time. Returns the lanes still wanting."""
+    """The whole packet against one point at a time. Returns the lanes still unsettled."""
     total = load(totals, 0)
     for j in range(start, end):
         near = packet_near(space, j, first)
         total = choose(near, total + spread(_weight_of(sums, j, j + 1)), total)
-        if (j - start) % WIDTH == WIDTH - 1 and not wanting & (total < spread(enough)):
+        if (j - start) % WIDTH == WIDTH - 1 and not unsettled & (total < spread(enough)):
             break
     store(totals, 0, total)
-    return int(wanting & (total < spread(enough)))
+    return int(unsettled & (total < spread(enough)))
 
 
 @inner_kernel
@@ -132,19 +132,23 @@ def chain(start: int, last: int, space: Neighborhood, packets: Ints, one_group: 
     No other thread writes these entries yet, so no compare-and-swap is needed. Dense areas become long runs
     under one parent.
     """
-    hub = NOISE
+    last_core = NOISE
     for packet in range(start, last):
         first, stop = packets[packet], packets[packet + 1]
         core = core_lanes(parent, first, stop)
         if not core:
             continue
-        linked, leader = (packet_near(space, hub, first) & core, parent[hub]) if hub != NOISE else (0, NOISE)
+        linked, leader = (
+            (packet_near(space, last_core, first) & core, parent[last_core])
+            if last_core != NOISE
+            else (0, NOISE)
+        )
         reaches = -1 if linked == core else _reaches(space, first, core)
         for at in range(stop - first):
             if core >> at & 1:
                 reached = reaches >> (WIDTH * at) & 0xFF
                 atomic_store(parent, first + at, leader if reached & linked else first + lowest_lane(reached))
-                hub = first + at if one_group else NOISE
+                last_core = first + at if one_group else NOISE
 
 
 @inner_kernel
@@ -190,9 +194,9 @@ def connect(
             while lanes:
                 i = first + lowest_lane(lanes)
                 lanes &= lanes - 1
-                kin = shared_lanes_equal(parent, first, atomic_load(parent, i))
+                same_parent = shared_lanes_equal(parent, first, atomic_load(parent, i))
                 if root != MIXED and find(parent, i) == find(parent, root):
-                    lanes &= ~kin
+                    lanes &= ~same_parent
                 else:
                     _unite_within(space, i, start, end, parent, root != MIXED)
                     work += (end - start) * len(space.columns)
@@ -247,19 +251,19 @@ def attach(
     work = 0
     while packet < last and work < _WORK_A_CALL:
         first, stop = packets[packet], packets[packet + 1]
-        wanting, least = 0, walk.notes
+        unsettled, least = 0, walk.notes
         store(least, 0, spread(space.limit))
         for i in range(first, stop):
-            wanting |= wanted[i] << (i - first)
-        for i in range(first, stop if wanting else first):
+            unsettled |= wanted[i] << (i - first)
+        for i in range(first, stop if unsettled else first):
             nearest[i] = NOISE
-        size = start_walk(layout, walk, first, stop, False) if wanting else 0
+        size = start_walk(layout, walk, first, stop, False) if unsettled else 0
         while size:
             size -= 1
             start, end = walk.parts[size, START], walk.parts[size, STOP]
             if start >= end or runs.next_core[start // WIDTH] >= end:
                 continue
-            lanes = wanting & lanes_near(layout, space, walk, size, first, load(least, 0))
+            lanes = unsettled & lanes_near(layout, space, walk, size, first, load(least, 0))
             if lanes and walk.parts[size, SPLITS]:
                 size = split_part(layout, walk, size, first, stop)
                 continue

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.dbscan.forest import find
 from dbclust.algorithms.neighbors.tree import SPAN
+from dbclust.algorithms.neighbors.union_find import find
 from dbclust.algorithms.primitives.atomics import atomic_load, atomic_store, shared_lanes_equal
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Ints

@@ -23,7 +23,7 @@ from numba.extending import overload
 
 from dbclust.algorithms.distances.metrics import accumulate
 from dbclust.algorithms.neighbors.grid import Grid, strip_range
-from dbclust.algorithms.neighbors.neighborhood import Neighborhood
+from dbclust.algorithms.neighbors.radius.neighborhood import Neighborhood
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, group_at, lane_box_distances
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints

@@ -14,16 +14,16 @@ from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import NOISE, Flags, Ints, Labels
 
 
-def plant(core: Flags) -> Ints:
+def singletons(core: Flags) -> Ints:
     """Each core point alone in its cluster. The array is padded for loading into lanes."""
     parent = np.empty(len(core) + SPAN, np.int64)
     parent[len(core) :] = NOISE
-    runtime.run_chunks(_plant, len(core), core, parent, chunk=1 << 18)
+    runtime.run_chunks(_fill_singletons, len(core), core, parent, chunk=1 << 18)
     return parent
 
 
 @kernel(_nrt=False)
-def _plant(start: int, stop: int, core: Flags, parent: Ints) -> None:
+def _fill_singletons(start: int, stop: int, core: Flags, parent: Ints) -> None:
     for i in range(np.uint64(start), np.uint64(stop)):
         parent[i] = np.int64(i) if core[i] else NOISE
 

@@ -1,11 +1,10 @@
 """What makes two points neighbours: a distance within the limit and, if they have times, a gap within one."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.distances.metrics import accumulate, is_squared
+from dbclust.algorithms.distances.metrics import accumulate
 from dbclust.algorithms.neighbors.tree import SPAN
 from dbclust.algorithms.primitives.jit import inner_kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats
@@ -21,11 +20,6 @@ class Neighborhood(NamedTuple):
     limit: float  # a reduced distance
     max_gap: float
     plain_width: int  # d, if there are no times and the metric sums squares; else 0
-
-
-def span_of(metric: int, limit: float) -> float:
-    """How far apart two neighbours can be along one feature."""
-    return math.sqrt(limit) if is_squared(metric) else limit
 
 
 @inner_kernel

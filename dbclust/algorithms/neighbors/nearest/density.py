@@ -1,4 +1,4 @@
-"""The local density ρ of Rodriguez and Laio (2014)."""
+"""Sums of a cutoff or Gaussian kernel over the k-d tree: the local density ρ of Rodriguez and Laio (2014)."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, true_distance
-from dbclust.algorithms.neighbors.packets import measure_leaf
+from dbclust.algorithms.neighbors.nearest.packets import measure_leaf
 from dbclust.algorithms.neighbors.tree import (
     LEAF,
     SPAN,
@@ -35,8 +35,8 @@ from dbclust.algorithms.primitives.simd.lanes import (
     store,
 )
 
-_PACKETS = 8  # in a crew, which walks the tree together so that each leaf is fetched once for all
-CREW = _PACKETS * WIDTH
+_PACKETS = 8  # in a batch, which walks the tree together so that each leaf is fetched once for all
+_BATCH = _PACKETS * WIDTH
 
 # A Gaussian term is 2 ** -halvings. One that is 53 halvings below the largest is lost in rounding.
 _LOST, _UNDERFLOW = 53.0, 1021.0
@@ -51,17 +51,17 @@ def densities(tree: KdTree, queries: KdTree, gaussian: bool, radii: Floats) -> F
 
     radii: each group's `dc`, which is a reduced distance unless `gaussian`.
     """
-    crew_counts = -((queries.start - queries.stop)[queries.roots] // CREW)
-    crews = np.repeat(queries.start[queries.roots], crew_counts)
-    crews += CREW * places_in_group(np.append(0, np.cumsum(crew_counts)))
+    batch_counts = -((queries.start - queries.stop)[queries.roots] // _BATCH)
+    batches = np.repeat(queries.start[queries.roots], batch_counts)
+    batches += _BATCH * places_in_group(np.append(0, np.cumsum(batch_counts)))
     largest = int((tree.stop - tree.start)[tree.roots].max())  # a wide dc has each query meet all its group
     chunk, rho = max(1, min(16, 2**25 // (largest * (8 + tree.values.shape[1])))), np.empty(len(queries.rows))
-    arguments = (tree, queries, crews, gaussian, radii, rho)
-    runtime.run_chunks(_measure_crews, len(crews), *arguments, chunk=chunk, name="measuring density")
+    arguments = (tree, queries, batches, gaussian, radii, rho)
+    runtime.run_chunks(_measure_batches, len(batches), *arguments, chunk=chunk, name="measuring density")
     return rho
 
 
-class _Crew(NamedTuple):
+class _Batch(NamedTuple):
     columns: Floats  # (packets, d, WIDTH)
     totals: Floats  # (packets, WIDTH)
     reach: Floats  # the same: in halvings if Gaussian, else a reduced distance; negative in an unused lane
@@ -71,12 +71,12 @@ class _Crew(NamedTuple):
 
 
 @kernel
-def _measure_crews(
+def _measure_batches(
     first: int,
     last: int,
     tree: KdTree,
     queries: KdTree,
-    crews: Ints,
+    batches: Ints,
     gaussian: bool,
     radii: Floats,
     rho: Floats,
@@ -84,11 +84,11 @@ def _measure_crews(
     columns = np.zeros((_PACKETS, tree.values.shape[1], WIDTH))
     totals, reach = np.empty((_PACKETS, WIDTH)), np.empty((_PACKETS, WIDTH))
     stack = np.empty((STACK_SIZE, 2), np.int64)
-    crew = _Crew(columns, totals, reach, np.empty((SPAN, WIDTH)), np.empty(WIDTH), stack)
+    batch = _Batch(columns, totals, reach, np.empty((SPAN, WIDTH)), np.empty(WIDTH), stack)
     for index in range(first, last):
-        start = crews[index]
+        start = batches[index]
         group = group_at(queries, start)
-        count, radius = min(CREW, queries.stop[queries.roots[group]] - start), radii[group]
+        count, radius = min(_BATCH, queries.stop[queries.roots[group]] - start), radii[group]
         packets = (count + WIDTH - 1) // WIDTH
         for packet in range(packets):
             for feature in range(tree.values.shape[1]):
@@ -97,27 +97,27 @@ def _measure_crews(
             store(totals, (packet, 0), spread(0.0))
             store(reach, (packet, 0), choose(used, spread(_UNDERFLOW if gaussian else radius), spread(-1.0)))
         stack[0, 0], stack[0, 1] = tree.roots[group], (1 << packets) - 1
-        _walk(tree, crew, queries.values, start + count // 2, gaussian, math.log2(math.e) / radius / radius)
+        _walk(tree, batch, queries.values, start + count // 2, gaussian, math.log2(math.e) / radius / radius)
         for query in range(count):
             rho[start + query] = totals[query // WIDTH, query % WIDTH]
 
 
 @inner_kernel
-def _walk(tree: KdTree, crew: _Crew, values: Floats, guide: int, gaussian: bool, scale: float) -> None:
+def _walk(tree: KdTree, batch: _Batch, values: Floats, guide: int, gaussian: bool, scale: float) -> None:
     """Nearest to `values[guide]` first, since a large term puts the small ones out of reach."""
-    stack, size = crew.stack, 1
+    stack, size = batch.stack, 1
     while size:
         size -= 1
         node, packets, wanting = stack[size, 0], stack[size, 1], 0
         while packets:
             packet = lowest_lane(packets)
             packets &= packets - 1
-            gap = lane_box_distances(tree, node, crew.columns[packet], plain_int(0))
-            gap = _squared(tree.metric, gap, crew.spare) * spread(scale) if gaussian else gap
-            if gap <= load(crew.reach, (packet, 0)):
+            gap = lane_box_distances(tree, node, batch.columns[packet], plain_int(0))
+            gap = _squared(tree.metric, gap, batch.spare) * spread(scale) if gaussian else gap
+            if gap <= load(batch.reach, (packet, 0)):
                 wanting |= 1 << packet
                 if tree.right[node] == LEAF:
-                    _add_leaf(tree, crew, packet, node, gaussian, scale)
+                    _add_leaf(tree, batch, packet, node, gaussian, scale)
         if wanting and tree.right[node] != LEAF:
             near, far = node + 1, tree.right[node]
             if box_distance(tree, far, values, guide) < box_distance(tree, near, values, guide):
@@ -132,21 +132,21 @@ def _walk(tree: KdTree, crew: _Crew, values: Floats, guide: int, gaussian: bool,
 
 
 @inner_kernel
-def _add_leaf(tree: KdTree, crew: _Crew, packet: int, leaf: int, gaussian: bool, scale: float) -> None:
-    total, reach, zero = load(crew.totals, (packet, 0)), load(crew.reach, (packet, 0)), spread(0.0)
-    measure_leaf(tree, crew.columns[packet], plain_int(0), leaf, zero, crew.distances)
+def _add_leaf(tree: KdTree, batch: _Batch, packet: int, leaf: int, gaussian: bool, scale: float) -> None:
+    total, reach, zero = load(batch.totals, (packet, 0)), load(batch.reach, (packet, 0)), spread(0.0)
+    measure_leaf(tree, batch.columns[packet], plain_int(0), leaf, zero, batch.distances)
     for place in range(tree.stop[leaf] - tree.start[leaf]):
-        reduced = load(crew.distances, (place, 0))
+        reduced = load(batch.distances, (place, 0))
         other, weight = zero < reduced, spread(tree.weights[np.uint64(tree.start[leaf] + place)])
         if gaussian:
-            halvings = _squared(tree.metric, reduced, crew.spare) * spread(scale)
+            halvings = _squared(tree.metric, reduced, batch.spare) * spread(scale)
             term = weight * _half_to_the(halvings)
             total = total + choose(other & (halvings <= spread(_UNDERFLOW)), term, zero)
             reach = choose(other, min(reach, halvings + spread(_LOST)), reach)
         else:
             total = total + choose(other & (reduced <= reach), weight, zero)
-    store(crew.totals, (packet, 0), total)
-    store(crew.reach, (packet, 0), reach)
+    store(batch.totals, (packet, 0), total)
+    store(batch.reach, (packet, 0), reach)
 
 
 @inner_kernel

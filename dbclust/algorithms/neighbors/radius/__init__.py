@@ -1,0 +1,1 @@
+"""`RadiusSearch` on a grid or a k-d tree (`by_walk`), and on matrix products (`by_products`)."""
