@@ -31,7 +31,7 @@ def describe(option: str, structs: list[str], lists: list[str]) -> str:
 def plan(call_json: str) -> str:
     has_rowid = vars(_located).pop("has_rowid", False)
     return planner.write_plan(
-        call_json, vars(_described), has_rowid=has_rowid, interruptible=interrupts.watch()
+        call_json, vars(_described), has_rowid=has_rowid, interruptible=interrupts.prepare()
     )
 
 

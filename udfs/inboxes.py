@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dbclust import runtime
+from dbclust.engines.duckdb import interrupts
 from dbclust.runtime.errors import DbclustError
 from dbclust.runtime.messages import speaking_for
 
@@ -110,6 +111,13 @@ def using(tickets: Any) -> Iterator[Any]:
             entry.users -= 1
             patience = LOOKS_WHILE_FILLING if inbox.is_filling else LOOKS_WHILE_WAITING
             entry.looks_left = LOOKS_AFTER_FAILURE if entry.failure else patience
+
+
+@contextmanager
+def working_on(tickets: Any) -> Iterator[Any]:
+    """`using`, for a step so long that Ctrl-C must reach into it. DuckDB itself stops between two batches."""
+    with using(tickets) as inbox, interrupts.watching(runtime.current_job()):
+        yield inbox
 
 
 def remove(ticket: int) -> None:

@@ -19,7 +19,7 @@ def memory_budget(request: Request) -> int:
 
 
 def start_job(request: Request) -> Job:
-    cancelled = interrupts.pressed_since_now() if request.settings["interruptible"] else bool
+    cancelled = interrupts.PressedSinceNow() if request.settings["interruptible"] else bool
     return Job(
         request.settings["threads"], memory_budget(request), cancelled, Progress(request.call.function.name)
     )

@@ -121,7 +121,7 @@ def receive(*batch: Any) -> Any:
 
 
 def run_function(tickets: Any, arrived: Any) -> Any:
-    with inboxes.using(tickets) as inbox:
+    with inboxes.working_on(tickets) as inbox:
         first, columns = inbox.answer(arrived.chunk(0))
     if inbox.is_done:
         inboxes.remove(tickets[0].as_py())

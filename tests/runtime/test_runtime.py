@@ -1,5 +1,7 @@
 """Ctrl-C, progress, threads, forks and the compile cache."""
 
+import asyncio
+import gc
 import io
 import os
 import signal
@@ -7,14 +9,18 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import numpy as np
 import psutil
+import pyarrow as pa
 import pytest
 
+import dbclust
 from dbclust import runtime
+from dbclust.engines.duckdb import interrupts
 from dbclust.execution import in_memory
 from dbclust.runtime import progress
 from dbclust.runtime.errors import CancelledError
@@ -43,6 +49,10 @@ def press_ctrl_c_midway(monkeypatch):
     def slow_cluster(*arguments):
         monkeypatch.setattr(in_memory, "cluster", cluster)
         try:
+            deadline = time.monotonic() + 30
+            while not isinstance(signal.getsignal(signal.SIGINT), interrupts._Handler):
+                assert time.monotonic() < deadline
+                time.sleep(0.005)
             os.kill(os.getpid(), signal.SIGINT)
             runtime.run_each(time.sleep, [0.005] * 800)
         except (CancelledError, KeyboardInterrupt):
@@ -67,6 +77,7 @@ def test_ctrl_c_stops_the_work_and_the_connection_goes_on(con, press_ctrl_c_midw
         con.execute("CREATE TABLE labelled AS FROM dbscan('t', 0.3)")
     assert con.sql("SELECT table_name FROM duckdb_tables()").fetchall() == [("t",)]
     assert press_ctrl_c_midway == ["stopped"]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert len(call(con, "dbscan", eps=0.3)["cluster"]) == 300
 
 
@@ -78,6 +89,41 @@ def test_a_users_handler_that_carries_on_is_obeyed(con, press_ctrl_c_midway):
     con.execute("SET threads = 16")
     assert len(call(con, "dbscan", eps=0.3)["cluster"]) == 300
     assert (presses, press_ctrl_c_midway) == ([signal.SIGINT], ["finished"])
+
+
+@posix_only
+@pytest.mark.parametrize("threads", [1, 4])
+def test_no_call_leaves_a_handler_in_the_way_of_asyncio(con, threads):
+    make_table(con, blobs(300))
+    con.execute(f"SET threads = {threads}")
+
+    def refused_call():
+        with pytest.raises(duckdb.Error, match="negative"):
+            con.execute("FROM dbscan('t', 1, weight := 'x0')").fetchall()
+
+    def calls():
+        before = signal.getsignal(signal.SIGINT)
+        for make_call in (
+            lambda: con.sql("FROM dbscan('t', 0.3)"),
+            lambda: con.execute("FROM dbscan('t', 0.3)").fetchall(),
+            lambda: con.execute("FROM kmeans('t', 3) LIMIT 1").fetchall(),
+            refused_call,
+            lambda: dbclust.label(con, "t", "kmeans", k=2),
+        ):
+            make_call()
+            assert signal.getsignal(signal.SIGINT) is before
+
+    async def task():
+        calls()
+        signal.raise_signal(signal.SIGINT)
+        with pytest.raises(asyncio.CancelledError):
+            await asyncio.sleep(5)
+        return "cancelled"
+
+    original = signal.signal(signal.SIGINT, signal.default_int_handler)
+    calls()
+    assert asyncio.run(task()) == "cancelled"
+    assert signal.signal(signal.SIGINT, original) is signal.default_int_handler
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
@@ -124,14 +170,23 @@ def test_calls_that_succeed_fail_or_are_cancelled_leave_nothing_behind(con):
                 con.sql("FROM dbscan('t', 0.1, weight := 'w')").fetchall()
             con.execute("FROM dbscan('t', 0.1, exclude := 'w')").fetchone()
             con.abort()
-        return psutil.Process().memory_info().rss, threading.active_count()
+        gc.collect()
 
-    memory, threads = calls(70)
-    # A leak shows in every round, whereas an allocator grows by a step now and then.
-    later = [calls(60) for _ in range(3)]
-    growth, later_threads = np.diff([memory, *(size for size, _ in later)]), later[-1][1]
-    assert growth.min() < 5e6  # the rows of a round's calls take 18 MB
-    assert later_threads <= threads + 4
+    calls(70)  # fills the caches of plans
+    threads, resident = threading.active_count(), psutil.Process().memory_info().rss
+    in_arrow = pa.total_allocated_bytes()
+    tracemalloc.start()
+    try:
+        calls(40)
+        held = tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes() - in_arrow
+    finally:
+        tracemalloc.stop()
+    calls(60)
+    # What Python, NumPy and Arrow hold is known exactly: one call's rows are 80 kB, and the renewed plans are
+    # most of what is allowed. The rest shows only in the process's size, which an allocator may raise by a step.
+    assert held < 1.2e6
+    assert psutil.Process().memory_info().rss - resident < 10e6  # the rows of all these calls take 30 MB
+    assert threading.active_count() <= threads + 4
 
 
 @posix_only
