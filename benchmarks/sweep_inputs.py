@@ -89,7 +89,7 @@ def cases(subject: Subject) -> Iterator[Case]:
     yield from (Case(f"{count}-D", dimensions=count) for count in (1, 5, 30))
     yield Case("768-D", min(1.0, 5_000 / subject.rows), 768)
     measuring = all_functions()[subject.options.get("method") or subject.after or subject.function]
-    metrics = [name for name in measuring.metrics if name != "euclidean"]
+    metrics = [metric.name for metric in measuring.metrics[1:]]
     if subject.options.get("linkage") == "ward" or subject.function == "choose_k":
         metrics = ["cosine", "haversine"]
     yield from (Case(name, options={"metric": name}) for name in metrics)

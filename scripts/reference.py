@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dbclust.functions.declarations import ALL_METRICS, Function, Method, Option, Report
+from dbclust.algorithms.distances.table import ALL_METRICS
+from dbclust.functions.declarations import Function, Method, Option, Report
 from dbclust.functions.registry import all_functions
 from dbclust.runtime.messages import show
 
@@ -36,7 +37,7 @@ def section(function: Function, shared: Sequence[Option]) -> list[str]:
     if lacking := [f"`{option.name}`" for option in shared[1:] if option.name not in taken]:
         parts.append(f"It does not take {', '.join(lacking)}.")
     if "metric" in taken and function.metrics != ALL_METRICS:
-        parts.append(f"Metrics: {', '.join(function.metrics)}.")
+        parts.append(f"Metrics: {', '.join(metric.name for metric in function.metrics)}.")
 
     is_method = isinstance(function, Method)
     rows = [["`cluster`", "INTEGER", "The label."]] if is_method else []

@@ -8,6 +8,7 @@ SELECT
     described.used,
     coalesce(answer.reason, described.reason) AS reason,
     coalesce(answer.missing_rows, row_count - value_counts[place + 1]) AS missing_rows,
-    answer.variance_share
+    answer.variance_share,
+    answer.preparation
 FROM counted, described LEFT JOIN answer ON answer.answer_no = place
 ORDER BY place ASC

@@ -1,6 +1,7 @@
 -- A model. The function's answer gets its groups' keys and a centre with named fields, and then a checksum
 -- over all of that.
 WITH $steps,
+answered AS MATERIALIZED (FROM answer),
 fitted AS MATERIALIZED (
     SELECT
         $keys
@@ -11,7 +12,8 @@ fitted AS MATERIALIZED (
         answer.format_version,
         $signature AS signature,
         answer.state
-    FROM answer $joins
+    FROM answered AS answer $joins
+    $kept
 )
 SELECT
     * EXCLUDE (signature, state),

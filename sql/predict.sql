@@ -11,7 +11,7 @@ loaded AS MATERIALIZED (
 
 SELECT $columns
 FROM (
-    SELECT *, _dbclust_predict((SELECT ticket FROM loaded), $inputs) AS answer
+    SELECT *, $udf((SELECT ticket FROM loaded), $inputs) AS answer
     FROM (
         FROM $source AS source($aliases)
         -- No rows, which the optimizer takes for many. A source that it took for one row, as it does an unnest,

@@ -122,7 +122,7 @@ def test_row_order_changes_nothing(subject, scale):
 @pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "cosine", "haversine"])
 def test_each_metric_works_in_any_row_order_or_is_refused(subject, metric):
     values, order = rough_points(3) + 1 / 32, np.random.default_rng(2).permutation(ROWS)
-    if metric not in subject.method.metrics:
+    if metric not in [own.name for own in subject.method.metrics]:
         with pytest.raises(duckdb.Error, match=f"metric must be 'euclidean'.*not '{metric}'"):
             subject.run(values, metric=metric)
         return
@@ -268,7 +268,7 @@ def test_bad_arguments_fail_before_the_scan(subject):
     for options, message in [
         ({"columns": "y"}, "columns names 'y', but the source has no such column"),
         ({"columns": "nested"}, r"columns names 'nested', of type STRUCT"),
-        ({"scale": "big"}, "scale must be 'none', 'standard', 'minmax' or 'robust', not 'big'"),
+        ({"scale": "big"}, "scale must be 'none', 'standard', 'minmax', 'robust' or 'auto', not 'big'"),
         *(({option.name: -1}, f"{option.name} must be .*, not -1") for option in subject.method.options),
     ]:
         with pytest.raises(duckdb.Error, match=f"{name}: {message}"):

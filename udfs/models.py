@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.execution.answers import to_arrow
+from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.request import read_request
+from dbclust.functions.stored.cluster_model import STATE_TYPE
 from dbclust.runtime.messages import speaking_for
 
-from . import inboxes
+from . import inboxes, pieces
 from .jobs import enter_statement, start_job
 
-PREDICTION_TYPE = "STRUCT(cluster INTEGER, distance DOUBLE)"
-_FIELDS = {"cluster": "INTEGER", "distance": "DOUBLE"}
+KEPT_TYPE = f"STRUCT(place BIGINT, state {STATE_TYPE})[]"
 
 # Nothing tells a UDF whether its reader has finished or only paused. So a statement's model is kept, until its
 # connection's next call, or until it has lain idle for a while and newer ones need the room.
@@ -32,6 +32,7 @@ class _Loaded:
     """last_used: never, while the statement may still be computing its source."""
 
     predictor: Any
+    types: dict[str, str]
     size: int
     last_used: float = math.inf
     is_filling = False
@@ -63,6 +64,19 @@ def add_starts(requests: Any, lists: Any, group_lists: Any) -> Any:
         return pa.array([refit.add_starts(request, loading.load_model(_rows(lists)), keys, codes.to_numpy())])
 
 
+def keep_groups(requests: Any, lists: Any, replaced: Any) -> Any:
+    """The places, from 1, of the old model's rows that a refit keeps, and their states."""
+    from dbclust.models import refit
+
+    request = read_request(requests[0].as_py())
+    with speaking_for(request.call.function.name):
+        rows, kept = refit.rows_to_keep(request, _rows(lists), np.array(replaced[0].as_py() or [], np.int64))
+    entries = pa.StructArray.from_arrays(
+        [pa.array(rows + 1), kept["state"].combine_chunks()], ["place", "state"]
+    )
+    return pieces.in_one_list(entries, 1)
+
+
 def load_model(requests: Any, lists: Any, connections: Any, queries: Any) -> Any:
     from dbclust.models import loading, predicting
 
@@ -75,7 +89,9 @@ def load_model(requests: Any, lists: Any, connections: Any, queries: Any) -> Any
     statement = enter_statement(
         request, connections, queries
     )  # only now, as the last may have held this model
-    ticket = inboxes.add(_Loaded(predictor, rows.nbytes), name, job, statement)
+    ticket = inboxes.add(
+        _Loaded(predictor, answer_types(request.call.function), rows.nbytes), name, job, statement
+    )
     _make_room()
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]
 
@@ -98,6 +114,6 @@ def predict(*batch: Any) -> Any:
     """Takes a ticket and the columns that a `Predictor` takes."""
     tickets, *columns = (column.chunk(0) for column in batch)
     with inboxes.using(tickets) as loaded:
-        fields = to_arrow(loaded.predictor.predict(columns), _FIELDS)
+        fields = to_arrow(loaded.predictor.predict(columns), loaded.types)
         loaded.last_used = time.monotonic()
     return pa.StructArray.from_arrays(list(fields.values()), list(fields))

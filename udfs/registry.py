@@ -1,10 +1,13 @@
 """The UDFs that a database needs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from dbclust.functions.registry import all_functions
+from dbclust.engines.duckdb.planning.inputs import prediction_udf
+from dbclust.functions.declarations import Output
+from dbclust.functions.registry import all_functions, prediction_outputs
 
 from . import binding, boundary, models, pieces, rounds, streaming
 
@@ -52,7 +55,11 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_checksum": Udf(models.checksum, None, "VARCHAR"),
         "_dbclust_add_starts": Udf(models.add_starts, None, "VARCHAR"),
         "_dbclust_load_model": Udf(models.load_model, None, "BIGINT"),
-        "_dbclust_predict": Udf(models.predict, None, models.PREDICTION_TYPE),
+        "_dbclust_keep_groups": Udf(models.keep_groups, None, models.KEPT_TYPE),
+        **{
+            prediction_udf(outputs): Udf(models.predict, None, _prediction_type(outputs))
+            for outputs in prediction_outputs().values()
+        },
         **{
             f"_dbclust_{name}": Udf(
                 streaming.run_function, ["BIGINT", pieces.SQL_TYPE], streaming.return_type(function)
@@ -62,3 +69,7 @@ def _declared() -> dict[str, Udf]:
         # Last, since it is the sign that a database has them all.
         "_dbclust_bind": Udf(binding.bind, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
     }
+
+
+def _prediction_type(outputs: tuple[Output, ...]) -> str:
+    return f"STRUCT({streaming.answer_fields(replace(all_functions()['cluster_predict'], outputs=outputs))})"

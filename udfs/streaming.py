@@ -13,7 +13,7 @@ from dbclust.engines.duckdb.templates import identifier
 from dbclust.execution.answers import answer, answer_types, to_arrow
 from dbclust.execution.out_of_core import sizes
 from dbclust.execution.request import Request, read_request
-from dbclust.features.encoding import check_category_count
+from dbclust.features.encoding import Form, check_category_count
 from dbclust.features.rows import RowCollector, as_numpy, held_width
 from dbclust.features.schema import CATEGORIES
 from dbclust.functions.declarations import Function, FunctionKind, load
@@ -72,9 +72,12 @@ class _Whole:
         return 0, answer(self._request, self._collector.rows(self._text_samples))
 
 
+def answer_fields(function: Function) -> str:
+    return ", ".join(f"{identifier(name)} {type_}" for name, type_ in answer_types(function).items())
+
+
 def return_type(function: Function) -> str:
-    fields = ", ".join(f"{identifier(name)} {type_}" for name, type_ in answer_types(function).items())
-    return f"STRUCT(answer_no BIGINT, {fields})[]"
+    return f"STRUCT(answer_no BIGINT, {answer_fields(function)})[]"
 
 
 def open_inbox(
@@ -103,9 +106,11 @@ def open_inbox(
 
 
 def _inbox_for(request: Request, count: int, widths: list[int], samples: list[list[str | None]]) -> Any:
-    for part, width in zip(request.selection.parts, widths, strict=True):
+    for place, part in enumerate(request.selection.parts):
         if part[0].kind in CATEGORIES:
-            check_category_count(part[0], width)
+            check_category_count(part[0], widths[place])
+            form = Form.for_column(request.call, widths[place], count)
+            widths[place] = form.width(widths[place] + request.call.imputes)
     if count <= sizes.for_width(held_width(request.call.function, sum(widths))).most_rows:
         return _Whole(request, count, sum(widths), samples)
     if not passes_of(request):

@@ -1,5 +1,6 @@
 """Running a method on a source's rows, on any engine."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,11 +13,9 @@ from dbclust.algorithms.primitives.numbering import number_by_size
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Points
 from dbclust.algorithms.primitives.sorting import distinct_points
 from dbclust.execution.request import Request
-from dbclust.features.dataset import Dataset, prepare
-from dbclust.features.encoding import Encoding
+from dbclust.features.dataset import Dataset, FeatureSpace, prepare
 from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
-from dbclust.features.space import Space
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import Method, load
 from dbclust.runtime.errors import ArgumentError
@@ -25,6 +24,13 @@ from dbclust.runtime.messages import show
 # A larger group keeps all threads busy by itself, and may need the whole memory budget.
 _SMALL_GROUP = 2_000
 _BATCH_ROWS = 1 << 16
+
+
+class InUserUnits(ABC):
+    """An option's value that the method can use only once it has been moved as the rows were."""
+
+    @abstractmethod
+    def embedded(self, space: FeatureSpace) -> Any: ...
 
 
 def label_rows(request: Request, rows: SourceRows) -> dict[str, NDArray[Any]]:
@@ -40,9 +46,10 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
     if not dataset.group_count:
         return Clustering(np.empty(0, np.int32), {output.name: np.empty(0) for output in method.outputs})
     check_resolution(call, dataset)
-    members = tie_breakers(dataset.raw, dataset.auxiliaries)
-    if method.takes_dataset:
-        return _numbered(load(method.run)(call, dataset), points, members)
+    block = dataset.as_block()
+    members = block.tie_breakers()
+    if method.takes_block:
+        return _numbered(load(method.run)(block, **method_options(call, dataset)), points, members)
     options, cuts = method_options(call, dataset), _cut_into_parts(points.bounds, method.grouped)
     if len(cuts) == 2:
         return _numbered(_run(method, points, options), points, members)
@@ -99,27 +106,27 @@ def _numbered(found: Clustering, points: Points, members: Floats) -> Clustering:
     return Clustering(labels, found.columns, numbered=True)
 
 
-def tie_breakers(raw: Floats, auxiliaries: Mapping[str, Floats]) -> Floats:
-    """What makes one member smaller than another. Two stops at one place can differ only in their times."""
-    return np.column_stack([raw, *auxiliaries.values()]) if auxiliaries else raw
-
-
 def method_options(call: Call, dataset: Dataset) -> dict[str, Any]:
-    """The method's own options, with columns' values for their names and points moved to where the rows are."""
-    return own_options(call, dataset.encoding, dataset.space, dataset.group_count) | dict(dataset.auxiliaries)
+    """The method's own options, with columns' values for their names."""
+    return own_options(call, dataset.space) | dict(dataset.auxiliaries)
 
 
-def own_options(call: Call, encoding: Encoding, space: Space, groups: int) -> dict[str, Any]:
+def own_options(call: Call, space: FeatureSpace) -> dict[str, Any]:
+    """With points moved to where the rows are."""
     options = {option.name: call[option.name] for option in call.function.options}
-    for name, kind in call.kinds.items():
-        if kind.in_feature_space:
-            options[name] = _embed_given_points(name, options[name], encoding, space, groups)
+    for name, value in options.items():
+        if isinstance(value, InUserUnits):
+            options[name] = value.embedded(space)
+        elif name in call.kinds and call.kinds[name].in_feature_space:
+            options[name] = _embed_given_points(name, value, space)
+    if call.function.takes_categories:
+        options["categories"] = space.encoding.category_counts()
     return options
 
 
-def _embed_given_points(option: str, given: Any, encoding: Encoding, space: Space, groups: int) -> Floats:
+def _embed_given_points(option: str, given: Any, space: FeatureSpace) -> Floats:
     """(groups, points, dimensions)."""
-    names = encoding.feature_names()
+    names, pipeline, groups = space.encoding.feature_names(), space.pipeline, len(space.codes)
     for point in given:
         if len(point) != len(names):
             raise ArgumentError(
@@ -127,9 +134,9 @@ def _embed_given_points(option: str, given: Any, encoding: Encoding, space: Spac
                 f"{show(names[:12])}. Give each point one value for each."
             )
     values = np.tile(np.array(given, np.float64), (groups, 1))
-    if space.metric == "haversine" and np.abs(values[:, 0]).max() > 90:
+    if pipeline.metric.on_globe and np.abs(values[:, 0]).max() > 90:
         raise ArgumentError(f"{option} has a latitude outside ±90. Give each point as [latitude, longitude].")
-    embedded = space.embed(values, np.arange(groups + 1) * len(given))
+    embedded = pipeline.embed(values, pipeline.groups_of(np.arange(groups + 1) * len(given)))
     if not np.isfinite(embedded).all():
         raise ArgumentError(f"{option} has a zero vector, which has no direction. Give another point.")
     return embedded.reshape(groups, len(given), -1)

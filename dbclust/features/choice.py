@@ -72,10 +72,13 @@ def choose_features(call: Call, schema: Schema) -> Selection:
             _find_all(call, schema, o) for o in ("partition_by", "exclude", "columns", "include")
         )
         _check_included(included, excluded)
+        weights = column_weights(call, schema)
+        unweighted = tuple(column for column, weight in weights.items() if weight == 0)
+        excluded, included = excluded + unweighted, tuple(c for c in included if c not in unweighted)
         auxiliaries = _find_auxiliaries(call, schema)
         spoken_for = {auxiliary.column: f"named by {option}" for option, auxiliary in auxiliaries.items()}
         spoken_for |= dict.fromkeys(partition, "named by partition_by")
-        spoken_for |= dict.fromkeys(excluded, "named by exclude")
+        spoken_for |= dict.fromkeys(excluded, "named by exclude") | dict.fromkeys(unweighted, "has weight 0")
 
         doubts: list[Doubt] = []
         sampled_text = []
@@ -91,10 +94,10 @@ def choose_features(call: Call, schema: Schema) -> Selection:
             doubts = _doubts_from_names(call, features) if features else [_no_feature(schema, left_out)]
             doubts += _other_runs(call, schema, features)
             doubts = [doubt for doubt in doubts if doubt.column not in included]
-            if call.metric != "haversine":
+            if not call.metric.on_globe:
                 unused = [c for c in schema.columns if c not in spoken_for and c not in included]
                 sampled_text = list(filter(_might_be_numbers, unused))
-        if call.metric == "haversine" and features:
+        if call.metric.on_globe and features:
             left_out |= dict.fromkeys(features, "not the latitude or longitude")
             features, doubts = coordinates.for_haversine(features, bool(named)), []
             if others := [column.name for column in included if column not in features]:
@@ -102,6 +105,7 @@ def choose_features(call: Call, schema: Schema) -> Selection:
                     f"haversine measures between places alone, so it cannot use {show(others)}. Leave include "
                     "out, or name them in partition_by to keep their values apart."
                 )
+        _check_weighted(weights, features, included)
         if doubts and refuses_guesses(call):
             raise ArgumentError(doubts[0].message)
 
@@ -116,6 +120,22 @@ def choose_features(call: Call, schema: Schema) -> Selection:
         tuple(sampled_text),
         tuple(doubts),
     )
+
+
+def column_weights(call: Call, schema: Schema) -> dict[SourceColumn, float]:
+    """The weights that the call gives. A column of weight 0 is no feature."""
+    given = call.options.get("column_weights") or {}
+    return {schema.find(name, "column_weights"): weight for name, weight in given.items()}
+
+
+def _check_weighted(
+    weights: Mapping[SourceColumn, float], features: Sequence[SourceColumn], included: Sequence[SourceColumn]
+) -> None:
+    if unused := [column.name for column, weight in weights.items() if weight and column not in features]:
+        raise ArgumentError(
+            f"column_weights names {show(unused)}, which the features do not include. Leave that weight out, or add "
+            f"include := {show([*(column.name for column in included), *unused])}."
+        )
 
 
 def refuses_guesses(call: Call) -> bool:

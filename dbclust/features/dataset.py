@@ -1,38 +1,38 @@
 """From source rows to points: missing rows set aside, groups gathered, features scaled."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.distances import metrics
-from dbclust.algorithms.primitives.columns import ColumnRanges, column_ranges
+from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.gathering import order_by_group, take_rows
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.primitives.scaling import fit_scaling
-from dbclust.features.choice import Selection, refuses_guesses
-from dbclust.features.doubts import find_doubts
-from dbclust.features.encoding import Encoding, encode
+from dbclust.features.checks import Matrix, check_rows, on_exact_grid
+from dbclust.features.choice import Selection
+from dbclust.features.encoding import Encoding, encode, fit_encoding
 from dbclust.features.rows import SourceRows, as_numpy
-from dbclust.features.space import Space
+from dbclust.features.transforms.fitting import fit_pipeline
+from dbclust.features.transforms.pipeline import Pipeline
 from dbclust.functions.calls import Call
-from dbclust.runtime.errors import DataError
-from dbclust.runtime.messages import show
+from dbclust.runtime.passes import over_one
 
-# Squares of differences, times weights, added over rows and features, must stay within float64.
-_LARGEST = 1e130
-_SMALLEST = 1e-130
-_LARGEST_WEIGHT = 1e15
-_LEAST_WEIGHT = 1e-100
+
+class FeatureSpace(NamedTuple):
+    """What some groups' points stand for. `codes` are those that the groups' rows have, or 0 for a whole table."""
+
+    encoding: Encoding
+    pipeline: Pipeline
+    codes: Ints
 
 
 @dataclass(frozen=True)
 class Dataset:
     """The rows that can be clustered, by group. There may be none, and then `points.bounds` is [0].
 
-    raw: the points in the user's units.
+    raw: the points in the user's units, with any gaps filled.
     auxiliaries: by option, a value for each point; `weight` is in `points`.
     positions: each point's source row, or None if the points are all the rows, in order.
     weightless: the source rows of groups whose weights are all 0.
@@ -45,7 +45,7 @@ class Dataset:
     positions: Ints | None
     source_count: int
     encoding: Encoding
-    space: Space
+    pipeline: Pipeline
     weightless: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     groups: Ints | None = None
 
@@ -60,88 +60,43 @@ class Dataset:
         """A source row of each group."""
         return self.source_rows(self.points.bounds[:-1])
 
+    @property
+    def space(self) -> FeatureSpace:
+        return FeatureSpace(self.encoding, self.pipeline, self.group_codes())
+
+    def as_block(self) -> Block:
+        return Block(self.points, self.raw, self.auxiliaries, np.empty(0, np.int64))
+
     def group_codes(self) -> Ints:
         return np.zeros(self.group_count, np.int64) if self.groups is None else self.groups[self.group_rows()]
 
 
 def prepare(call: Call, selection: Selection, rows: SourceRows) -> Dataset:
-    values, encoding = encode(selection, rows)
-    found = column_ranges(values)
-    if refuses_guesses(call):
-        for doubt in find_doubts(call, selection, rows.text_samples, values, encoding, found):
-            raise DataError(doubt.message)
-    check_ranges(call, encoding, found)
-    return arrange(call, rows, values, encoding, usable_rows(call, selection, rows, values, found))
+    """The passes that a table over the memory budget takes, here on one block."""
+    encoding = over_one(rows, fit_encoding(call, selection, rows.count))
+    matrix = Matrix(call, rows, encode(selection, rows, encoding))
+    checked = over_one(matrix, check_rows(call, selection, encoding, rows.text_samples))
+    return arrange(call, rows, matrix.values, encoding, matrix.usable, checked.weight_step)
 
 
 def arrange(
-    call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float | None = None
+    call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float
 ) -> Dataset:
-    """Gather and scale. Where the rows are some groups of a larger table, `step` is that table's `weight_step`."""
+    """Gather the groups, and fit and apply their transforms. `step` is the whole table's `weight_step`."""
     dataset = gather(call, rows, values, encoding, usable, step)
     if not dataset.group_count:
         return dataset
-    if call.scale != "none":
-        dataset = replace(dataset, space=Space(call.metric, *fit_scaling(dataset.points, call.scale)))
-    return embed(dataset)
-
-
-def check_ranges(call: Call, encoding: Encoding, found: ColumnRanges) -> None:
-    """Refuse values for which the arithmetic would give no right answer."""
-    if not found.is_whole.any():
-        return
-    sizes = np.maximum(-found.low, found.high)
-    if call.metric == "haversine":
-        name = encoding.feature_names()[0]
-        if len(sizes) != 2:
-            raise DataError(
-                f"haversine needs a latitude and a longitude, but the rows have {len(sizes)} values."
-            )
-        if sizes[0] > 90:
-            raise DataError(
-                f"the latitude {show(name)} reaches {max(found.low[0], found.high[0], key=abs):g}, outside ±90. "
-                "Haversine takes degrees, latitude first: check the order in columns, or filter out bad rows."
-            )
-    elif call.scale != "none":
-        if sizes.max() > 1e300:
-            name = encoding.feature_names()[sizes.argmax()]
-            raise DataError(
-                f"{show(name)} reaches {sizes.max():g}, too large to scale. Divide it in a query."
-            )
-    elif call.metric == "euclidean" or (call.metric != "cosine" and sizes.max() > 1e250):
-        spreads = found.high / 2 - found.low / 2
-        if sizes.max() > _LARGEST or 0 < spreads.max() < _SMALLEST:
-            feature = sizes.argmax() if sizes.max() > _LARGEST else spreads.argmax()
-            raise DataError(
-                f"{show(encoding.feature_names()[feature])} runs from {found.low[feature]:g} to "
-                f"{found.high[feature]:g}, and such distances leave the range of float64. "
-                "Add scale := 'standard', or rescale it in a query as the source."
-            )
-
-
-def usable_rows(
-    call: Call, selection: Selection, rows: SourceRows, values: Floats, found: ColumnRanges
-) -> Flags:
-    usable = found.is_whole.copy()
-    for auxiliary in rows.auxiliaries.values():
-        usable &= np.isfinite(auxiliary)
-    if call.metric == "cosine":
-        suspects = np.flatnonzero(values[:, 0] == 0)
-        usable[suspects] &= values[suspects].any(axis=1)
-    if "weight" in rows.auxiliaries:
-        weights = rows.auxiliaries["weight"]
-        odd = weights[np.isfinite(weights) & ((weights < 0) | (weights > _LARGEST_WEIGHT))]
-        if len(odd):
-            fault = "cannot be negative" if odd.min() < 0 else f"must be at most {_LARGEST_WEIGHT:g}"
-            raise DataError(
-                f"weight {show(selection.auxiliaries['weight'].column.name)} holds {odd.min():g}, but a weight "
-                f"{fault}. Mend or filter those rows in a query as the source."
-            )
-    return usable
+    points = dataset.points
+    pipeline = over_one(points, fit_pipeline(call, encoding, dataset.group_count, in_one_block=True))
+    groups = pipeline.groups_of(points.bounds)
+    points = points._replace(values=pipeline.embed(dataset.raw, groups))
+    dataset = replace(dataset, points=points, raw=pipeline.filled(dataset.raw, groups), pipeline=pipeline)
+    keep = pipeline.measurable(points.values)
+    return dataset if keep is None else _only(dataset, keep)
 
 
 def gather(
-    call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float | None = None
+    call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float
 ) -> Dataset:
     """The usable rows of the groups that have weight, group by group, still in the user's units."""
     weightless = np.empty(0, np.int64)
@@ -166,11 +121,18 @@ def gather(
     if weights is None:
         weights = np.ones(count)
     else:
-        step = step or weight_step(int(np.count_nonzero(weights)), weights.max(initial=0))
         weights = on_exact_grid(weights, step)
-    points = Points(raw, weights, metrics.CODES[call.metric], bounds)
+    points = Points(raw, weights, call.metric.code, bounds)
     return Dataset(
-        points, raw, auxiliaries, positions, rows.count, encoding, Space(call.metric), weightless, rows.groups
+        points,
+        raw,
+        auxiliaries,
+        positions,
+        rows.count,
+        encoding,
+        Pipeline(call.metric),
+        weightless,
+        rows.groups,
     )
 
 
@@ -187,48 +149,9 @@ def _sort_by_group(groups: Ints, positions: Ints | None) -> tuple[Ints, Ints]:
     return order if positions is None else positions[order], bounds
 
 
-def weight_step(count: int, largest: float) -> float:
-    """The grid on which any sum of `count` weights is exact, and so cannot depend on row order."""
-    if 0 < largest < _LEAST_WEIGHT:
-        raise DataError(
-            f"the largest weight is {largest:g}, too small for exact sums. Multiply the weights in a query as the "
-            "source."
-        )
-    return min(1.0, math.ldexp(1.0, max(-1000, math.frexp(count * largest)[1] - 52)))
-
-
-def on_exact_grid(weights: Floats, step: float) -> Floats:
-    """Rounds up by about what one addition would. Whole weights stay as they are."""
-    return np.ceil(weights / step) * step
-
-
-def embed(dataset: Dataset) -> Dataset:
-    """Move the points into the dataset's space."""
-    points, space = dataset.points, dataset.space
-    values = space.embed(dataset.raw, points.bounds)
-    embedded = replace(dataset, points=points._replace(values=values))
-    if space.offset is None:
-        return embedded
-    if space.metric == "cosine":
-        return _without_directionless(embedded)
-    check_scaled(values)
-    return embedded
-
-
-def check_scaled(values: Floats) -> None:
-    if max(-values.min(), values.max()) > _LARGEST:
-        raise DataError(
-            "a row lies too far out to measure once scaled. Filter it out in a query as the source."
-        )
-
-
-def _without_directionless(dataset: Dataset) -> Dataset:
-    """Scaling can put a row at the origin, where cosine has no answer."""
+def _only(dataset: Dataset, keep: Flags) -> Dataset:
+    """Those points, less any group that is left without weight."""
     points = dataset.points
-    keep = ~np.isnan(points.values[:, 0])
-    if keep.all():
-        return dataset
-    assert dataset.space.offset is not None and dataset.space.divisor is not None
     has_weight = np.add.reduceat(points.weights * keep, points.bounds[:-1]) > 0
     keep &= has_weight.repeat(np.diff(points.bounds))
     kept = np.flatnonzero(keep)
@@ -239,5 +162,5 @@ def _without_directionless(dataset: Dataset) -> Dataset:
         raw=dataset.raw[kept],
         auxiliaries={option: auxiliary[kept] for option, auxiliary in dataset.auxiliaries.items()},
         positions=dataset.source_rows(kept),
-        space=Space("cosine", dataset.space.offset[has_weight], dataset.space.divisor[has_weight]),
+        pipeline=dataset.pipeline.of_groups(has_weight),
     )

@@ -2,18 +2,25 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from dbclust.algorithms.primitives.columns import ColumnRanges, Spread
-from dbclust.algorithms.primitives.points import NOISE, Floats
-from dbclust.features import names, stray_labels
-from dbclust.features.choice import Doubt, Selection, columns_option, exclude_option
+from dbclust import runtime
+from dbclust.algorithms.centers.sampling import random_keys
+from dbclust.algorithms.primitives.columns import Spread
+from dbclust.algorithms.primitives.points import NOISE, Floats, Points
+from dbclust.features import names, stray_labels, tallies
+from dbclust.features.choice import Doubt, Selection, columns_option, exclude_option, refuses_guesses
 from dbclust.features.encoding import Encoding
 from dbclust.features.schema import PLAIN_NUMBER, SourceColumn
 from dbclust.features.tallies import ColumnTally, Tally, is_gapless, may_end_in_labels, possible_keys, tally
 from dbclust.functions.calls import Call
+from dbclust.runtime.errors import DataError
+from dbclust.runtime.memory import working_bytes
 from dbclust.runtime.messages import show
+from dbclust.runtime.passes import Pass, Passes
 
 _FEWEST_ROWS = 20
 _MOST_MISSING = 0.2
@@ -24,22 +31,61 @@ _DATE_OR_ADDRESS = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2,4}|\d{1,3}(\.\d{1,3}){3}"
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?")
 
 
+def refuse_guesses(
+    call: Call, selection: Selection, encoding: Encoding, text_samples: Sequence[Sequence[str | None]]
+) -> Passes[None]:
+    if refuses_guesses(call):
+        for doubt in (yield from find_doubts(call, selection, encoding, text_samples)):
+            raise DataError(doubt.message)
+
+
 def find_doubts(
-    call: Call,
-    selection: Selection,
-    text_samples: Sequence[Sequence[str | None]],
-    values: Floats,
-    encoding: Encoding,
-    found: ColumnRanges,
-) -> Iterator[Doubt]:
+    call: Call, selection: Selection, encoding: Encoding, text_samples: Sequence[Sequence[str | None]]
+) -> Passes[list[Doubt]]:
+    """Passes over `Matrix` blocks."""
     if not selection.by_default:
-        return
-    counted = tally(call, selection, values, encoding, found)
-    unique = [c for c in possible_keys(counted) if np.diff(np.sort(values[:, encoding.spans[c].start])).all()]
-    ends_in_labels = may_end_in_labels(counted) and stray_labels.follow_a_feature(
-        stray_labels.moments(values, counted.low, counted.high)
-    )
-    yield from doubts_from(call, selection, text_samples, counted, unique, ends_in_labels)
+        return []
+    counted = yield Pass(partial(_tally, call, selection, encoding), tallies.merge_tallies, "reading")
+    unique, ends_in_labels = [], False
+    for column in possible_keys(counted):
+        if (yield from _is_unique(encoding.spans[column], counted.rows)):
+            unique.append(column)
+    if may_end_in_labels(counted):
+        found = yield Pass(partial(_moments, counted), stray_labels.merge_moments, "looking for labels")
+        ends_in_labels = stray_labels.follow_a_feature(found)
+    return list(doubts_from(call, selection, text_samples, counted, unique, ends_in_labels))
+
+
+def _tally(call: Call, selection: Selection, encoding: Encoding, block: Any) -> Tally:
+    return tally(call, selection, block.values, encoding, block.ranges)
+
+
+def _moments(counted: tallies.Tally, block: Any) -> stray_labels.Moments:
+    return stray_labels.moments(block.values, counted.low, counted.high)
+
+
+def _is_unique(span: slice, count: int) -> Passes[bool]:
+    """Takes the values by hash, as many at a time as fit. The first share nearly always shows a repeat."""
+    shares = -(-count * working_bytes(1, 1) // (2 * runtime.current_job().memory_budget))
+    for share in range(shares):
+        summarize = partial(_values_in_share, span, share, shares)
+        if not (yield Pass(summarize, _merge_unique, "looking for keys"))[0]:
+            return False
+    return True
+
+
+def _values_in_share(span: slice, share: int, shares: int, block: Any) -> tuple[bool, Floats]:
+    values = block.values[:, span.start]
+    values = values[~np.isnan(values)]
+    keys = random_keys(Points.of(values[:, None]), 0)
+    return _merge_unique([(True, values[(keys * shares).astype(np.int64) == share])])
+
+
+def _merge_unique(parts: list[tuple[bool, Floats]]) -> tuple[bool, Floats]:
+    values = np.concatenate([values for _, values in parts])
+    values.sort()
+    is_unique = all(is_unique for is_unique, _ in parts) and bool((values[1:] != values[:-1]).all())
+    return is_unique, values if is_unique else np.empty(0)
 
 
 def doubts_from(
@@ -73,9 +119,9 @@ def doubts_from(
         missing = own.missing / counted.rows
         if column in selection.included:
             continue
-        if missing > _MOST_MISSING + 1e-12:
+        if missing > _MOST_MISSING + 1e-12 and not call.imputes:
             fault = f"has no value in {missing:.0%} of the rows, which would get no cluster"
-        elif call.metric == "haversine":
+        elif call.metric.on_globe:
             continue
         elif sign := _sign_of_a_key(counted, column, column in unique):
             fault = f"{sign}, so it may not be a measurement"

@@ -1,80 +1,210 @@
 """Source rows as one matrix in the user's units, and what each of its columns is."""
 
+import math
 from collections.abc import Mapping, Sequence
+from enum import Enum
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.primitives.points import Floats
+from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.features.choice import Selection
-from dbclust.features.rows import SourceRows, require_room
+from dbclust.features.rows import SourceRows, as_numpy, require_room, uneven_lengths
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
+from dbclust.functions.calls import Call
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
+from dbclust.runtime.passes import Pass, Passes
 
 MOST_CATEGORIES = 10_000
 
+# A text column is one-hot while it has no more values than this, or while that takes no more cells than that.
+_MOST_ONE_HOT = 256
+_MOST_ONE_HOT_CELLS = 1 << 24
+_LEAST_FOLD = 64
+
+
+class Form(Enum):
+    """How a text column's values become features. Stored models hold these words."""
+
+    ONE_HOT = "one_hot"
+    # Two one-hot digits. Different values always differ in one, and at least 97% of pairs in both, which puts them
+    # as far apart as one-hot features would.
+    FOLDED = "folded"
+    CODES = "codes"  # one feature: the value's place among the categories
+
+    @classmethod
+    def for_column(cls, call: Call, values: int, rows: int) -> "Form":
+        if call.method.takes_categories:
+            return cls.CODES
+        return cls.ONE_HOT if values <= _MOST_ONE_HOT or values * rows <= _MOST_ONE_HOT_CELLS else cls.FOLDED
+
+    @property
+    def ones(self) -> int:
+        """How many of a row's features are 1."""
+        return 2 if self is Form.FOLDED else 1
+
+    def width(self, values: int) -> int:
+        if self is Form.FOLDED:
+            return 2 * max(_LEAST_FOLD, math.isqrt(values - 1) + 1)
+        return values if self is Form.ONE_HOT else 1
+
+    def hot_features(self, codes: Ints, values: int) -> list[Ints]:
+        if self is Form.ONE_HOT:
+            return [codes]
+        base = self.width(values) // 2
+        return [codes % base, base + (codes + codes // base) % base]
+
 
 class Encoding(NamedTuple):
-    """spans: the matrix columns of each source column. categories: a text column's values, one a matrix column."""
+    """spans: the matrix columns of each source column.
+    categories: a text column's values. A last one of None stands for a missing or unseen value.
+    """
 
     spans: Mapping[SourceColumn, slice]
-    categories: Mapping[SourceColumn, Sequence[str]]
+    categories: Mapping[SourceColumn, Sequence[str | None]]
+    forms: Mapping[SourceColumn, Form]
+
+    @classmethod
+    def of(
+        cls,
+        widths: Mapping[SourceColumn, int],
+        categories: Mapping[SourceColumn, Sequence[str | None]],
+        forms: Mapping[SourceColumn, Form],
+    ) -> "Encoding":
+        spans, start = {}, 0
+        for column, width in widths.items():
+            spans[column] = slice(start, start := start + width)
+        return cls(spans, categories, forms)
+
+    @property
+    def width(self) -> int:
+        return max((span.stop for span in self.spans.values()), default=0)
+
+    def width_of(self, column: SourceColumn) -> int:
+        return int(self.spans[column].stop - self.spans[column].start)
+
+    def features_of(self, columns: Sequence[SourceColumn]) -> Ints:
+        spans = [self.spans[column] for column in columns]
+        return np.array([feature for span in spans for feature in range(span.start, span.stop)], np.int64)
 
     def feature_names(self) -> list[str]:
-        """`age`, `embedding[1]`, `colour=red`."""
+        """`age`, `embedding[1]`, `colour=red`; and `postcode#1` for a folded column."""
         names = []
-        for column, span in self.spans.items():
-            if column in self.categories:
-                names += [f"{column.name}={category}" for category in self.categories[column]]
-            elif column.kind in SEQUENCES:
-                names += [f"{column.name}[{element + 1}]" for element in range(span.stop - span.start)]
+        for column in self.spans:
+            form, places = self.forms.get(column), range(1, self.width_of(column) + 1)
+            if form is Form.ONE_HOT:
+                names += [
+                    f"{column.name}={'NULL' if text is None else text}" for text in self.categories[column]
+                ]
+            elif form is Form.FOLDED:
+                names += [f"{column.name}#{place}" for place in places]
             else:
-                names.append(column.name)
+                names += (
+                    [f"{column.name}[{p}]" for p in places] if column.kind in SEQUENCES else [column.name]
+                )
         return names
 
+    def category_counts(self) -> tuple[int, ...]:
+        """For each feature, how many codes it has, or 0 for a number."""
+        counts = [0] * self.width
+        for column, form in self.forms.items():
+            if form is Form.CODES:
+                counts[self.spans[column].start] = len(self.categories[column])
+        return tuple(counts)
 
-def encode(
-    selection: Selection, rows: SourceRows, known: Mapping[SourceColumn, Sequence[str]] | None = None
-) -> tuple[Floats, Encoding]:
-    """With `known` categories, any other is a missing value."""
-    blocks, spans, categories, width = [], {}, {}, 0
-    for part, block in zip(selection.parts, rows.parts, strict=True):
-        if part[0].kind in CATEGORIES:
-            categories[part[0]] = known[part[0]] if known else _find_categories(part[0], block)
-            block = _one_hot(block, categories[part[0]])
-        each = block.shape[1] // len(part)
-        for column in part:
-            spans[column] = slice(width, width + each)
-            width += each
-        blocks.append(block)
-    if len(blocks) == 1:
-        return blocks[0], Encoding(spans, categories)
-    require_room(rows.count, width)
-    return np.hstack([np.empty((rows.count, 0)), *blocks]), Encoding(spans, categories)
+    def leading_categories(self, column: SourceColumn, centers: Floats) -> Any:
+        """For each centre, the text with the largest share, as an array of objects."""
+        own, form, texts = centers[:, self.spans[column]], self.forms[column], self.categories[column]
+        if form is Form.CODES:
+            codes = np.nan_to_num(own[:, 0]).round().clip(0, len(texts) - 1).astype(np.int64)
+        else:
+            features = form.hot_features(np.arange(len(texts)), len(texts))
+            steps = range(0, len(own), 1024)
+            shares = (np.min([own[first : first + 1024, hot] for hot in features], axis=0) for first in steps)
+            codes = np.concatenate([share.argmax(axis=1) for share in shares])
+        return np.array(texts, object)[codes]
 
 
-def _find_categories(column: SourceColumn, text: Any) -> list[str]:
-    distinct = text.unique().drop_null()
-    check_category_count(column, len(distinct))
-    return sorted(distinct.to_pylist()) or [""]
+def fit_encoding(call: Call, selection: Selection, count: int) -> Passes[Encoding]:
+    """Passes over `SourceRows`, if the types leave anything open: the categories, or a list's length."""
+    firsts = [part[0] for part in selection.parts]
+    found: list[Any] = [set()] * len(firsts)
+    if any(column.kind in SEQUENCES + CATEGORIES for column in firsts):
+        found = yield Pass(partial(_shapes, firsts), partial(_merge_shapes, firsts), "reading")
+    widths, categories, forms = dict.fromkeys(selection.features, 1), {}, {}
+    for column, shapes in zip(firsts, found, strict=True):
+        if column.kind in CATEGORIES:
+            texts: list[str | None] = [*sorted(shapes)]
+            forms[column] = form = Form.for_column(call, len(texts), count)
+            gaps = [None] if call.imputes and (form is not Form.CODES or not texts) else []
+            categories[column] = texts + gaps or [""]
+            widths[column] = form.width(len(categories[column]))
+        elif column.kind in SEQUENCES:
+            widths[column] = max(shapes, default=2)
+    return Encoding.of(widths, categories, forms)
+
+
+def _shapes(columns: Sequence[SourceColumn], rows: SourceRows) -> list[set[Any]]:
+    """For each part, its texts or its width."""
+    shapes: list[set[Any]] = []
+    for column, part in zip(columns, rows.parts, strict=True):
+        if column.kind in CATEGORIES:
+            distinct = part.unique().drop_null()
+            check_category_count(column, len(distinct))
+            shapes.append(set(distinct.to_pylist()))
+        else:
+            is_blank = np.isnan(part[0, 0]) and np.isnan(part).all()
+            shapes.append(set() if is_blank else {part.shape[1]})
+    return shapes
+
+
+def _merge_shapes(columns: Sequence[SourceColumn], parts: list[list[set[Any]]]) -> list[set[Any]]:
+    merged = [set().union(*shapes) for shapes in zip(*parts, strict=True)]
+    for column, shapes in zip(columns, merged, strict=True):
+        if column.kind in CATEGORIES:
+            check_category_count(column, len(shapes))  # before they fill the memory
+        elif len(shapes) > 1:
+            raise uneven_lengths(column, min(shapes), max(shapes))
+    return merged
 
 
 def check_category_count(column: SourceColumn, count: int) -> None:
     if count > MOST_CATEGORIES:
         raise DataError(
-            f"{show(column.name)} has {count:,} different values, and one-hot encoding takes at most "
-            f"{MOST_CATEGORIES:,}. Leave it out of columns, or cast it if it holds numbers."
+            f"{show(column.name)} has {count:,} different values, and a text feature takes at most "
+            f"{MOST_CATEGORIES:,}. Leave it out, group its values in a query as the source, or cast it if it holds "
+            "numbers."
         )
 
 
-def _one_hot(text: Any, categories: Sequence[str]) -> Floats:
+def encode(selection: Selection, rows: SourceRows, encoding: Encoding) -> Floats:
+    """A value that is no category is missing."""
+    parts = selection.parts
+    if len(parts) == 1 and parts[0][0].kind not in CATEGORIES and rows.parts[0].shape[1] == encoding.width:
+        numbers: Floats = rows.parts[0]
+        return numbers
+    require_room(rows.count, encoding.width)
+    values = np.zeros((rows.count, encoding.width))
+    for part, block in zip(parts, rows.parts, strict=True):
+        own = values[:, encoding.spans[part[0]].start : encoding.spans[part[-1]].stop]
+        if part[0].kind in CATEGORIES:
+            _write_categories(block, encoding.categories[part[0]], encoding.forms[part[0]], own)
+        else:  # rows whose lists are all NULL cannot know their length
+            own[:] = block if block.shape == own.shape else np.nan
+    return values
+
+
+def _write_categories(text: Any, categories: Sequence[str | None], form: Form, features: Floats) -> None:
     import pyarrow.compute as pc
 
-    require_room(len(text), len(categories))
-    codes = pc.index_in(text, pa.array(categories, text.type)).fill_null(-1).to_numpy()
-    block = np.zeros((len(text), len(categories)))
-    block[np.arange(len(text)), codes] = 1
-    block[codes < 0] = np.nan
-    return block
+    other = len(categories) - 1 if categories[-1] is None else -1
+    codes = as_numpy(pc.index_in(text, pa.array(categories, text.type)).fill_null(other)).astype(np.int64)
+    if form is Form.CODES:
+        features[:, 0] = codes
+    else:
+        for hot in form.hot_features(codes, len(categories)):
+            features[np.arange(len(codes)), hot] = 1
+    features[codes < 0] = np.nan

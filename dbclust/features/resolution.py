@@ -14,7 +14,7 @@ def check_resolution(call: Call, dataset: Dataset) -> None:
     has_radius = any(isinstance(radius, float) and radius > 0 for radius in radii) and not call.options.get(
         "xi"
     )
-    if call.metric != "euclidean" or (has_radius and k is None):
+    if call.metric.kernel != "euclidean" or (has_radius and k is None):
         return
     if blurs(dataset.points, k):
         raise DataError(

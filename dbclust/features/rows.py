@@ -35,6 +35,15 @@ class SourceRows:
     groups: Ints | None = None
     text_samples: Sequence[Sequence[str | None]] = ()
 
+    def take(self, rows: slice | Ints) -> "SourceRows":
+        parts = [
+            part[rows] if isinstance(rows, slice) or isinstance(part, np.ndarray) else part.take(rows)
+            for part in self.parts
+        ]
+        auxiliaries = {option: values[rows] for option, values in self.auxiliaries.items()}
+        count = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
+        return SourceRows(count, parts, auxiliaries, None if self.groups is None else self.groups[rows])
+
 
 class SourceBlock(NamedTuple):
     """Some rows as an engine hands them over. `numbers` tell them from the table's other rows."""

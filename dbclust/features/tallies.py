@@ -41,14 +41,18 @@ def tally(call: Call, selection: Selection, values: Floats, encoding: Encoding, 
     for column, span in encoding.spans.items():
         missing = 0 if all_whole else len(values) - int(np.isfinite(values[:, span]).all(axis=1).sum())
         own, columns[column] = values[:, span.start], ColumnTally(missing)
-        if call.metric != "haversine" and (column.kind == "integer" or _has_telling_name(column)):
+        if not call.metric.on_globe and (column.kind == "integer" or _has_telling_name(column)):
             low, high = np.fmin.reduce(own, initial=np.inf), np.fmax.reduce(own, initial=-np.inf)
             has_fractions = column.kind == "real" and bool((own > np.floor(own)).any())
             columns[column] = ColumnTally(missing, low, high, has_fractions)
     is_plain = all(column.kind in NUMBERS for column in selection.features)
-    may_drown = is_plain and call.options.get("scale") is None and call.metric != "haversine"
+    may_drown = (
+        is_plain
+        and call.options.get("scale") is None
+        and not (call.metric.on_globe or call.metric.scales_by_range)
+    )
     spread, last_sizes = spread_of(values, found) if may_drown else None, None
-    if selection.features[1:] and selection.features[-1].kind == "integer" and call.metric != "haversine":
+    if selection.features[1:] and selection.features[-1].kind == "integer" and not call.metric.on_globe:
         last = columns[selection.features[-1]]
         last_sizes = stray_labels.cluster_sizes(values[:, -1], last.low, last.high)
     return Tally(len(values), columns, spread, found.low, found.high, last_sizes)

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from dbclust.algorithms.distances.table import Metric
 from dbclust.functions.declarations import Function, Option
 from dbclust.functions.options import Kind
 from dbclust.runtime.errors import ArgumentError
@@ -21,9 +23,19 @@ class Call:
     def __getitem__(self, option: str) -> Any:
         return self.options[option]
 
+    @cached_property
+    def metric(self) -> Metric:
+        metrics = self.function.metrics
+        return next((metric for metric in metrics if metric.name == self.options.get("metric")), metrics[0])
+
     @property
-    def metric(self) -> str:
-        return self.options.get("metric") or "euclidean"
+    def method(self) -> Function:
+        """The function whose way of taking the rows counts."""
+        return self.function.runs(self.options) if self.function.runs else self.function
+
+    @property
+    def imputes(self) -> bool:
+        return self.options.get("missing") == "impute"
 
     @property
     def scale(self) -> str:
@@ -50,11 +62,20 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
                 raise ArgumentError(_describe_misfit(option, value))
             else:
                 options[name], kinds[name] = kind.read(value), kind
-        if options.get("metric") == "haversine" and options.get("scale") not in (None, "none"):
-            raise ArgumentError("haversine measures metres, so it takes no scale. Leave scale out.")
+        call = Call(function, options, kinds)
+        _check_scaling(call)
         if function.check is not None:
             function.check(options)
-    return Call(function, options, kinds)
+    return call
+
+
+def _check_scaling(call: Call) -> None:
+    given = {"scale": call.scale != "none", "column_weights": bool(call.options.get("column_weights"))}
+    for option, is_given in given.items():
+        if is_given and call.metric.on_globe:
+            raise ArgumentError(
+                f"{call.metric.name} measures metres, so it takes no {option}. Leave {option} out."
+            )
 
 
 def _under_first_names(function: Function, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,7 +93,7 @@ def _describe_misfit(option: Option, value: Any) -> str:
         return (
             f"{option.name} must be {option.kind.allowed()}, not NULL or left out. Give {option.name} := ..."
         )
-    message = f"{option.name} must be {option.kind.allowed()}, not {show(value)}."
+    message = f"{option.name} must be {option.kind.allowed()}, not {show(value)}.{option.kind.advice(value)}"
     if isinstance(value, bool):
         message += " Name an option with :=, as in metric := 'cosine'; a single = is a comparison."
     return message

@@ -6,11 +6,19 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from dbclust.functions.options import Choice, Column, Kind, Names, Relation, Text, Whole
+from dbclust.algorithms.distances.table import ALL_METRICS, Metric
+from dbclust.functions.options import (
+    Choice,
+    Column,
+    ColumnWeights,
+    Kind,
+    MetricChoice,
+    Names,
+    Relation,
+    Text,
+    Whole,
+)
 from dbclust.runtime.memory import ROW_BYTES
-
-ALL_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
-METRICS_WITH_MEANS = ("euclidean", "cosine", "haversine")
 
 
 class FunctionKind(Enum):
@@ -55,6 +63,25 @@ class Output:
     sent_as: str = ""
 
 
+MODEL_DISTANCE = Output(
+    "distance", "DOUBLE", "The distance to the cluster's centre, or to its nearest core row."
+)
+
+
+@dataclass(frozen=True)
+class StoredAs:
+    """protocol: "module:name" of the method's `ModelProtocol`.
+    outputs: what a prediction adds after `cluster`.
+    refit: if its `init` may be a model, the `run` (which takes a `Block`) and the `blocks` of such a call.
+    """
+
+    protocol: str
+    outputs: tuple[Output, ...] = (MODEL_DISTANCE,)
+    refit: tuple[str, ...] = ()
+
+
+LINEAR_SCALES = ("none", "standard", "minmax", "robust")
+
 SOURCE = Option("source", Relation(), "The rows to read.", required=True)
 SEED = Option("seed", Whole(0), "Settles what is drawn at random.", 0)
 COLUMNS = Option("columns", Names(may_be_empty=False), "The features. By default, the numeric columns.")
@@ -64,8 +91,14 @@ PARTITION_BY = Option("partition_by", Names(), "Treat each group of these column
 WEIGHT = Option("weight", Column(), "A column that says how many copies each row stands for.")
 SCALE = Option(
     "scale",
-    Choice(("none", "standard", "minmax", "robust")),
-    "How to scale features. By default, not at all.",
+    Choice((*LINEAR_SCALES, "auto")),
+    "How to scale features. By default, not at all. 'auto' tames long tails, and gives each column the same say.",
+)
+MISSING = Option(
+    "missing", Choice(("skip", "impute")), "By default, a row with a gap gets NULL. 'impute' labels it too."
+)
+COLUMN_WEIGHTS = Option(
+    "column_weights", ColumnWeights(), "How much some columns' differences count, after scaling."
 )
 INDEX = Option(
     "index", Relation(), "A stored `grid_index` of the source, to take the rows from in cell order."
@@ -83,9 +116,14 @@ class Function:
     outputs: the columns that it makes.
     run: "module:function", imported on first use.
     blocks: "module:generator" that does the work in passes, for a table over the memory budget. See
-        `blocks.passes` for a method's, and `blocks.table.label` for any other function's.
+        `primitives.blocks` for a method's, and `out_of_core.driver.label` for any other function's.
     row_bytes: about what it holds for each row, besides three copies of the features.
     complete: "module:function" from a `Request` that names a model to one with what that model settles.
+    metrics: those that it takes. The first is the default.
+    takes_categories: a text feature comes as one unscaled column of codes, and the method gets the extra option
+        `categories`: for each feature, how many codes it has, or 0 for a number.
+    takes_gaps: under `missing := 'impute'`, its points keep NaN for the gaps.
+    runs: from its options to the method whose way of taking the rows it shares.
     refuses_guesses: whether a doubt about the default features is an error.
     check: raises ArgumentError where options, each valid alone, do not go together.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
@@ -100,15 +138,31 @@ class Function:
     blocks: str = ""
     row_bytes: int = ROW_BYTES
     complete: str = ""
-    metrics: tuple[str, ...] = ALL_METRICS
+    metrics: tuple[Metric, ...] = ALL_METRICS
+    takes_categories: bool = False
+    takes_gaps: bool = False
+    runs: Callable[[Mapping[str, Any]], "Method"] | None = None
     refuses_guesses: bool = True
     check: Callable[[Mapping[str, Any]], None] | None = None
     example: Mapping[str, Any]
 
     @property
     def shared_options(self) -> tuple[Option, ...]:
-        metric = Option("metric", Choice(self.metrics), "How to measure distance. By default, euclidean.")
-        return (COLUMNS, EXCLUDE, PARTITION_BY, WEIGHT, SCALE, metric, OUTPUT, INCLUDE)
+        metric = Option(
+            "metric", MetricChoice.of(self.metrics), "How to measure distance. By default, euclidean."
+        )
+        return (
+            COLUMNS,
+            EXCLUDE,
+            PARTITION_BY,
+            WEIGHT,
+            SCALE,
+            metric,
+            OUTPUT,
+            INCLUDE,
+            MISSING,
+            COLUMN_WEIGHTS,
+        )
 
     @property
     def all_options(self) -> tuple[Option, ...]:
@@ -123,14 +177,16 @@ class Method(Function):
     distinct: `run` gets the distinct rows in value order, with added weights, so that settling a tie by
         position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
     grouped: `run` takes all groups in one call. Otherwise it is called for each.
-    takes_dataset: it is `run(call, dataset)` instead, and numbers the clusters itself.
+    takes_block: `run` gets all groups as one `Block`, and so the rows in the user's units too.
+    model: how it is stored and predicts, if it can be.
     tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles.
     """
 
     kind: FunctionKind = FunctionKind.LABELS
     distinct: bool = True
     grouped: bool = False
-    takes_dataset: bool = False
+    takes_block: bool = False
+    model: StoredAs | None = None
     tiled: bool = False
 
     def added_names(self, output: str) -> list[str]:

@@ -1,25 +1,41 @@
 """For a function that runs the method that its `method` option names, and takes that method's options."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dbclust.algorithms.distances.table import ALL_METRICS, Metric
 from dbclust.functions.calls import check_call
 from dbclust.functions.declarations import Method, Option
-from dbclust.functions.options import Choice
+from dbclust.functions.options import Choice, Either
 from dbclust.runtime.errors import ArgumentError
 
 
 @dataclass(frozen=True)
 class MethodChoice:
-    """withheld: the methods' options that the function does not take, or declares for itself."""
+    """withheld: the methods' options that the function does not take, or declares for itself.
+    first: the methods whose options come before the shared ones, in an order that positional calls rely on.
+    """
 
     methods: Mapping[str, Method]
     withheld: Collection[str]
+    first: Sequence[str]
 
     @classmethod
-    def of(cls, methods: Iterable[Method], withheld: Collection[str]) -> "MethodChoice":
-        return cls({method.name: method for method in methods}, withheld)
+    def of(cls, methods: Iterable[Method], withheld: Collection[str], first: Sequence[str]) -> "MethodChoice":
+        by_name = {method.name: method for method in methods}
+        return cls({name: by_name[name] for name in (*first, *by_name)}, withheld, first)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return tuple(
+            dict.fromkeys(
+                [*ALL_METRICS, *(metric for method in self.methods.values() for metric in method.metrics)]
+            )
+        )
+
+    def chosen(self, options: Mapping[str, Any]) -> Method:
+        return self.methods[options["method"]]
 
     @property
     def kind(self) -> Choice:
@@ -53,5 +69,11 @@ class MethodChoice:
 
     def _passed_on(self, name: str) -> Option:
         takers = self._takers(name)
-        first, names = next(iter(takers.values())), ", ".join(f"`{method}`" for method in takers)
-        return Option(name, first.kind, f"As in {names}.", goes_last=first.goes_last)
+        kinds = tuple(
+            dict.fromkeys(
+                k for option in takers.values() for k in getattr(option.kind, "kinds", (option.kind,))
+            )
+        )
+        names = ", ".join(f"`{method}`" for method in takers)
+        goes_last = all(option.goes_last or method not in self.first for method, option in takers.items())
+        return Option(name, Either(kinds) if kinds[1:] else kinds[0], f"As in {names}.", goes_last=goes_last)

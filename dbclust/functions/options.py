@@ -1,11 +1,14 @@
 """The kinds of value that an option takes. Each checks a value and says what it allows."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
 import duckdb
+
+from dbclust.algorithms.distances.table import ALL_METRICS, Metric
 
 
 class Kind:
@@ -15,6 +18,10 @@ class Kind:
     def allowed(self) -> str:
         """What fits, to follow "must be"."""
         raise NotImplementedError
+
+    def advice(self, value: Any) -> str:
+        """What else to tell someone who gave this value, which does not fit."""
+        return ""
 
     def kind_of(self, value: Any) -> "Kind | None":
         """The kind that reads `value`."""
@@ -103,6 +110,32 @@ class Choice(Kind):
 
     def read(self, value: Any) -> str | None:
         return value.lower() if isinstance(value, str) and value.lower() in self.words else None
+
+
+@dataclass(frozen=True)
+class MetricChoice(Choice):
+    @classmethod
+    def of(cls, metrics: Iterable[Metric]) -> "MetricChoice":
+        return cls(tuple(metric.name for metric in metrics))
+
+    def advice(self, value: Any) -> str:
+        wanted = next((metric for metric in ALL_METRICS if metric.name == str(value).lower()), None)
+        if wanted is None or wanted.is_squared:
+            return ""
+        mixed = " For mixed columns here, leave metric out and add scale := 'auto'." * wanted.scales_by_range
+        return f" This needs means, which {wanted.name} does not have; kmedoids, agnes and hdbscan do without.{mixed}"
+
+
+@dataclass(frozen=True)
+class ColumnWeights(Kind):
+    def allowed(self) -> str:
+        return "a struct of columns' weights, such as {'income': 2}, each 0 or from 1e-12 to 1e12"
+
+    def read(self, value: Any) -> dict[str, float] | None:
+        fits = isinstance(value, dict) and all(
+            _is_number(weight) and (weight == 0 or 1e-12 <= weight <= 1e12) for weight in value.values()
+        )
+        return {name: float(weight) for name, weight in value.items()} if fits else None
 
 
 @dataclass(frozen=True)

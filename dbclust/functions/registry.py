@@ -4,7 +4,8 @@ import importlib
 import pkgutil
 from functools import cache
 
-from dbclust.functions.declarations import Function, Method
+from dbclust.algorithms.distances.table import Metric
+from dbclust.functions.declarations import Function, Method, Output
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -30,3 +31,15 @@ def find_function(name: str) -> Function:
     if name not in all_functions():
         raise ArgumentError(f"there is no function {show(name)}. Choose from {', '.join(all_functions())}.")
     return all_functions()[name]
+
+
+@cache
+def all_metrics() -> dict[str, Metric]:
+    """Those of the table, and any that a method declares for itself."""
+    return {metric.name: metric for function in all_functions().values() for metric in function.metrics}
+
+
+def prediction_outputs() -> dict[tuple[str, ...], tuple[Output, ...]]:
+    """By their names, each set of columns that some model adds."""
+    added = (method.model.outputs for method in all_methods().values() if method.model)
+    return {tuple(output.name for output in outputs): outputs for outputs in added}

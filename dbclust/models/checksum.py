@@ -3,30 +3,43 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dbclust.models.keys import distinct_keys
+from dbclust.algorithms.primitives.points import Ints
+from dbclust.models.keys import Key, distinct_keys
 from dbclust.models.signature import Signature
 
 _DIGITS = 16
 _SUMMED = ("cluster", "size", "center", "method", "format_version", "state")
 
 
-def checksum(signature: Signature, columns: Mapping[str, Any]) -> str:
+class RowGroups(NamedTuple):
+    """A model's groups in the order of their keys' `texts`, which is the same wherever it is stored."""
+
+    keys: list[Key]
+    texts: list[str]
+    of_row: Ints
+
+    @classmethod
+    def of(cls, signature: Signature, columns: Mapping[str, Any]) -> "RowGroups":
+        keys, places = distinct_keys(
+            [columns[name] for name in signature.key_columns], len(columns["cluster"])
+        )
+        texts, firsts, ranks = np.unique(np.array([json.dumps(key) for key in keys], object), True, True)
+        return cls([keys[first] for first in firsts.tolist()], list(texts), ranks[places])
+
+
+def checksum(signature: Signature, columns: Mapping[str, Any], groups: RowGroups | None = None) -> str:
     """`columns` are Arrow arrays by name."""
-    clusters = columns["cluster"].to_numpy(zero_copy_only=False)
-    keys, places = distinct_keys([columns[name] for name in signature.key_columns], len(clusters))
-    texts, ranks = np.unique(np.array([json.dumps(key) for key in keys], object), return_inverse=True)
-    order = np.lexsort((clusters, ranks[places]))
+    _, texts, group_of_row = groups or RowGroups.of(signature, columns)
+    order = np.lexsort((columns["cluster"].to_numpy(zero_copy_only=False), group_of_row))
     is_in_order = bool((order[1:] > order[:-1]).all())
 
-    digest = hashlib.sha256(
-        json.dumps([list(signature.features), signature.as_struct(), list(texts)]).encode()
-    )
-    digest.update(ranks[places[order]].astype("<f8").tobytes())
+    digest = hashlib.sha256(json.dumps([list(signature.features), signature.as_struct(), texts]).encode())
+    digest.update(group_of_row[order].astype("<f8").tobytes())
     for name in _SUMMED:
         for piece in _pieces(columns[name] if is_in_order else columns[name].take(order)):
             digest.update(piece)

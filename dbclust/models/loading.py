@@ -1,60 +1,144 @@
 """From a stored table back to a model, with every check that it is the one that was fitted."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.bisecting.method import LEAF
-from dbclust.algorithms.primitives.points import Floats
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group, sizes_of
+from dbclust.algorithms.primitives.model_protocol import ModelProtocol, Predict, State
+from dbclust.algorithms.primitives.points import Ints
 from dbclust.execution.answers import arrow_type
-from dbclust.features.space import Space
-from dbclust.functions.stored.cluster_model import STATE_TYPE
-from dbclust.models.checksum import checksum
-from dbclust.models.keys import Key, distinct_keys
-from dbclust.models.rows import Rule
+from dbclust.features.encoding import Encoding, Form
+from dbclust.features.schema import SourceColumn
+from dbclust.features.transforms.pipeline import Pipeline
+from dbclust.features.transforms.steps import Impute
+from dbclust.functions.declarations import load
+from dbclust.functions.registry import all_metrics
+from dbclust.functions.stored.cluster_model import METHODS, STATE_TYPE
+from dbclust.models.checksum import RowGroups, checksum
+from dbclust.models.keys import Key
+from dbclust.models.migration import from_format_1
 from dbclust.models.signature import FORMAT_VERSION, Signature, damaged, read_signature
+from dbclust.models.state import Settings, unpack_states
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
 
 
+def protocol_of(method: str) -> ModelProtocol:
+    stored_as = METHODS.methods[method].model
+    assert stored_as is not None
+    protocol: ModelProtocol = load(stored_as.protocol)
+    return protocol
+
+
+class ModelPart(NamedTuple):
+    """The groups that were fitted alike. Groups without weight have no `state`, and answer noise."""
+
+    method: str
+    settings: Settings
+    pipeline: Pipeline
+    state: State
+
+    def encoding(self, features: Iterable[SourceColumn]) -> Encoding:
+        """For the columns that stand for the model's, in its order."""
+        described = list(
+            zip(features, self.settings.widths, self.settings.categories, self.settings.forms, strict=True)
+        )
+        categories = {column: texts for column, _, texts, _ in described if texts}
+        forms = {column: Form(form) for column, _, _, form in described if form}
+        return Encoding.of({column: width for column, width, _, _ in described}, categories, forms)
+
+    def predictor(self) -> Predict:
+        metric, settings = self.pipeline.metric, self.settings
+        with _as_damage("its state is not that of a fit"):
+            width = metric.projected_width or sum(settings.widths)
+            return protocol_of(self.method).predictor(self.state, metric.code, width, settings.options)
+
+
 @dataclass(frozen=True)
 class Model:
-    """It pickles.
+    """It pickles. A table with no rows is a model with no parts.
 
-    options: the method's own, as fitted.
-    widths, categories: by feature column, how many features it makes, and from which texts.
-    times: the columns that held dates or times.
-    groups: each key's place in `rule`.
+    groups: each key's number. `part_of` has each group's part, and `place_in_part` which of that part's it is.
     """
 
     signature: Signature
-    method: str
     checksum: str
-    options: Mapping[str, Any]
-    widths: list[int]
-    categories: list[list[str] | None]
-    times: list[str]
+    parts: list[ModelPart]
     groups: Mapping[Key, int]
-    rule: Rule
+    part_of: Ints
+    place_in_part: Ints
+
+
+class CheckedRows(NamedTuple):
+    """A model's columns, with `state` in today's format."""
+
+    signature: Signature
+    columns: dict[str, Any]
+    groups: RowGroups
 
 
 def load_model(table: Any) -> Model:
     """From an Arrow table or record batch, whose rows and columns may be in any order. Others are ignored."""
+    signature, columns, groups = check_rows(table)
+    part_of, place_in_part = np.zeros((2, len(groups.keys)), np.int64)
+    if not len(table):
+        return Model(signature, "", [], {}, part_of, place_in_part)
+    with _as_damage("a column holds what it should not"):
+        rows = _rows_with_state(columns)
+        rows = rows[np.argsort(groups.of_row[rows])].reshape(len(groups.keys))
+        states, parts = columns["state"].take(rows), []
+        alike = states.field("settings").dictionary_encode()
+        part_of[:] = alike.indices.to_numpy()
+        for part, text in enumerate(alike.dictionary.to_pylist()):
+            own = np.flatnonzero(part_of == part)
+            place_in_part[own] = np.arange(len(own))
+            method = columns["method"][rows[own[0]]].as_py()
+            parts.append(
+                _read_part(
+                    method,
+                    Settings(**json.loads(text)),
+                    states if len(own) == len(rows) else states.take(own),
+                )
+            )
+    numbers = {key: group for group, key in enumerate(groups.keys)}
+    return Model(signature, columns["checksum"][0].as_py(), parts, numbers, part_of, place_in_part)
+
+
+def check_rows(table: Any) -> CheckedRows:
     signature = read_signature({field.name: field.type for field in table.schema})
     columns = {name: _whole(table[name]) for name in signature.columns}
     _check_identity(columns)
-    try:
+    with _as_damage("a column holds what it should not"):
         columns["state"] = columns["state"].cast(arrow_type(STATE_TYPE))
-        if checksum(signature, columns) != columns["checksum"][0].as_py():
+        if not len(table):
+            return CheckedRows(signature, columns, RowGroups([], [], np.empty(0, np.int64)))
+        groups = RowGroups.of(signature, columns)
+        if checksum(signature, columns, groups) != columns["checksum"][0].as_py():
             raise damaged("its rows do not match its checksum, so some were lost, repeated or edited")
-        return _read(signature, columns)
+        if columns["format_version"][0].as_py() == 1:
+            rows, places = _rows_with_state(columns), np.full(len(table), -1)
+            places[rows] = np.arange(len(rows))
+            columns["state"] = from_format_1(signature, columns["state"].take(rows)).take(
+                pa.array(places, mask=places < 0)
+            )
+    return CheckedRows(signature, columns, groups)
+
+
+@contextmanager
+def _as_damage(fault: str) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, ValueError, TypeError, KeyError, IndexError) as error:
-        raise damaged("a column holds what it should not") from error
+        raise damaged(fault) from error
+
+
+def _rows_with_state(columns: Mapping[str, Any]) -> Ints:
+    return np.flatnonzero(columns["state"].flatten()[0].is_valid().to_numpy(zero_copy_only=False))
 
 
 def _whole(column: Any) -> Any:
@@ -63,10 +147,6 @@ def _whole(column: Any) -> Any:
 
 def _check_identity(columns: Mapping[str, Any]) -> None:
     versions, checksums = (columns[name].unique().to_pylist() for name in ("format_version", "checksum"))
-    if not versions:
-        raise DataError(
-            "the model has no rows: they were lost, or it was fitted on no usable row. Fit it again."
-        )
     for version in versions:
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise DataError(
@@ -80,46 +160,13 @@ def _check_identity(columns: Mapping[str, Any]) -> None:
         )
 
 
-def _read(signature: Signature, columns: Mapping[str, Any]) -> Model:
-    has_state = columns["state"].flatten()[0].is_valid()
-    states = columns["state"].filter(has_state)
-    keys, places = distinct_keys(
-        [columns[name].filter(has_state) for name in signature.key_columns], len(states)
-    )
-    settings, method = json.loads(states.field("settings")[0].as_py()), columns["method"][0].as_py()
-    rule = _read_rule(signature, method, states, sum(settings["widths"]))
-    groups = {keys[place]: group for group, place in enumerate(places.tolist())}
-    described = {name: settings[name] for name in ("options", "widths", "categories", "times")}
-    return Model(signature, method, columns["checksum"][0].as_py(), groups=groups, rule=rule, **described)
-
-
-def _read_rule(signature: Signature, method: str, states: Any, features: int) -> Rule:
-    def values(field: str, dtype: Any = np.float64) -> Any:
-        return np.array(states.field(field).flatten().to_numpy(), dtype)
-
-    def lengths(field: str) -> Any:
-        return states.field(field).value_lengths().fill_null(0).to_numpy()
-
-    def by_group(field: str, otherwise: float) -> Floats:
-        matrix = np.full((len(states), features), otherwise)
-        matrix[lengths(field) > 0] = values(field).reshape(-1, features)
-        return matrix
-
-    space = Space(signature.metric)
-    if signature.scale != "none":
-        divisors = by_group("divisors", 1.0)
-        space = Space(signature.metric, by_group("offsets", 0.0), np.where(divisors > 0, divisors, np.inf))
-    width = (3 if signature.metric == "haversine" else features) + len(signature.time)
-    bounds = bounds_of(lengths("clusters"))
-    points = Centers(values("points").reshape(bounds[-1], width), bounds)
-    children = values("children", np.int64).reshape(bounds[-1]) if method == "bisecting_kmeans" else None
-    if not np.isfinite(points.values).all() or (children is not None and not _is_tree(children, bounds)):
-        raise damaged("its state is not that of a fit")
-    eps = states.field("eps").fill_null(0.0).to_numpy() if method == "dbscan" else None
-    return Rule(space, points, values("clusters", np.int32), children, eps)
-
-
-def _is_tree(children: Any, bounds: Any) -> bool:
-    """Kernels check no index, and anyone can compute a checksum."""
-    points_down = (children > places_in_group(bounds)) & (children + 1 < per_row(sizes_of(bounds), bounds))
-    return bool(((children == LEAF) | points_down).all())
+def _read_part(method: str, settings: Settings, states: Any) -> ModelPart:
+    known = {"method": (method, METHODS.methods), "metric": (settings.metric, all_metrics())}
+    for what, (name, names) in known.items():
+        if name not in names:
+            raise DataError(
+                f"the model has the {what} {show(name)}, which this release lacks. Upgrade dbclust."
+            )
+    pipeline, state = unpack_states(settings, Pipeline(all_metrics()[settings.metric]), states)
+    keeps_gaps = METHODS.methods[method].takes_gaps and pipeline.step(Impute) is not None
+    return ModelPart(method, settings, replace(pipeline, keeps_gaps=keeps_gaps), state)

@@ -1,22 +1,20 @@
 """Labelling a batch of rows with a model. No row's label depends on another row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dbclust.algorithms.neighbors.lookup import NO_TIMES, NONE
-from dbclust.algorithms.primitives.columns import column_ranges
+from dbclust.algorithms.primitives.model_protocol import SKIPPED, NewRows
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints
 from dbclust.execution.request import Request
-from dbclust.features.dataset import check_ranges
-from dbclust.features.encoding import Encoding, encode
-from dbclust.features.rows import SourceRows, as_matrix
+from dbclust.features.checks import Matrix, check_ranges
+from dbclust.features.encoding import encode
+from dbclust.features.rows import SourceRows, as_matrix, as_numpy
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
-from dbclust.features.space import Space
 from dbclust.models.keys import UNSEEN, GroupFinder
-from dbclust.models.loading import Model
-from dbclust.models.search import search_for
+from dbclust.models.loading import Model, ModelPart
 from dbclust.models.signature import other_type
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
@@ -26,73 +24,103 @@ class Predictor:
     """For the request of a `cluster_predict`. Thread-safe."""
 
     def __init__(self, request: Request, model: Model) -> None:
-        self._call, self._selection, self._model = request.call, request.selection, model
-        features = self._selection.features
-        self._parts = self._selection.parts
-        self._widths = dict(zip(features, model.widths, strict=True))
-        self._categories = {c: texts for c, texts in zip(features, model.categories, strict=True) if texts}
-        self._has_points = np.diff(model.rule.points.bounds) > 0
+        self._selection, self._model = request.selection, model
+        self._feature_parts = self._selection.parts
         self._groups = GroupFinder(model.groups)
-        self._search = search_for(model)
-        times = {name.lower() for name in model.times}
-        for column in (*features, *(auxiliary.column for auxiliary in self._selection.auxiliaries.values())):
-            if (column.kind == "time") != (column.name.lower() in times):
-                raise other_type(column, "a number" if column.kind == "time" else "a date or time")
+        self._parts = [_PartPredictor(request, part) for part in model.parts]
 
     def predict(self, columns: Sequence[Any]) -> dict[str, Any]:
-        """`cluster` and `distance`, with NULL masked or NaN.
+        """`cluster` and the model's columns, with NULL masked or NaN.
 
         `columns` are Arrow arrays: those that a `RowCollector` takes, then one for each `partition_by` column.
         """
-        count, after_parts = len(columns[0]), columns[len(self._parts) :]
-        values, encoding = self._encode(columns, count)
-        times, keys = NO_TIMES, after_parts[len(self._selection.auxiliaries) :]
-        usable = np.ones(count, np.bool_) if np.isfinite(values).all() else column_ranges(values).is_whole
-        if self._selection.auxiliaries:
-            times = after_parts[0].to_numpy(zero_copy_only=False)
-            usable &= np.isfinite(times)
-        if self._call.metric == "haversine":
-            check_ranges(self._call, encoding, column_ranges(values))
+        require_rows(self._model)
+        count, unread = len(columns[0]), iter(columns)
+        features = [self._read(part[0], next(unread)) for part in self._feature_parts]
+        rows = SourceRows(
+            count, features, {name: as_numpy(next(unread)) for name in self._selection.auxiliaries}
+        )
+        groups = self._groups.find(list(unread), count)
+        if len(self._parts) == 1:
+            return self._parts[0].predict(rows, groups)
+        found: dict[str, Any] = {"cluster": _nulls_like(np.empty(0, np.int32), count)}
+        parts = np.where(groups == UNSEEN, UNSEEN, self._model.part_of[groups])
+        for part in np.unique(parts[parts != UNSEEN]).tolist():
+            own = np.flatnonzero(parts == part)
+            predicted = self._parts[part].predict(rows.take(own), self._model.place_in_part[groups[own]])
+            for name, values in predicted.items():
+                if name not in found:
+                    found[name] = _nulls_like(values, count)
+                found[name][own] = values
+        return found
 
-        groups = self._groups.find(keys, count)
-        usable &= groups != UNSEEN
-        embedded = self._embed(values, groups)
-        if self._call.metric == "cosine":
-            usable &= values.any(axis=1) & ~np.isnan(embedded[:, 0])
-        searched = usable & self._has_points.take(groups)
-        labels, distances = self._search(embedded, times, np.where(searched, groups, NONE))
-        if self._model.rule.eps is None and (searched & ((labels == NOISE) | np.isinf(distances))).any():
-            raise DataError(
-                "a row lies too far from the model's centres to measure in float64. "
-                "Filter it out in a query as the source."
-            )
-        return {
-            "cluster": labels if usable.all() else np.ma.masked_array(labels, ~usable),
-            "distance": distances,
-        }
-
-    def _encode(self, columns: Sequence[Any], count: int) -> tuple[Floats, Encoding]:
-        parts = [
-            column if part[0].kind in CATEGORIES else self._numbers(part[0], column)
-            for part, column in zip(self._parts, columns, strict=False)
-        ]
-        return encode(self._selection, SourceRows(count, parts), self._categories)
-
-    def _numbers(self, first: SourceColumn, column: Any) -> Floats:
-        matrix = as_matrix(first, column)
+    def _read(self, first: SourceColumn, column: Any) -> Any:
+        if first.kind in CATEGORIES:
+            return column
+        width, matrix = self._parts[0].encoding.width_of(first), as_matrix(first, column)
         if matrix is None:
-            return np.full((len(column), self._widths[first]), np.nan)
-        if first.kind in SEQUENCES and matrix.shape[1] != self._widths[first]:
+            return np.full((len(column), width), np.nan)
+        if first.kind in SEQUENCES and matrix.shape[1] != width:
             raise DataError(
                 f"{show(first.name)} has {matrix.shape[1]} elements, but the model was fitted on "
-                f"{self._widths[first]}. Keep rows of that length in a query as the source."
+                f"{width}. Keep rows of that length in a query as the source."
             )
-        numbers: Floats = np.require(matrix, np.float64, ["C", "W"])
-        return numbers
+        return np.require(matrix, np.float64, ["C", "W"])
 
-    def _embed(self, values: Floats, groups: Ints) -> Floats:
-        space = self._model.rule.space
-        if space.offset is not None and space.divisor is not None and len(space.offset) > 1:
-            space = Space(space.metric, space.offset.take(groups, axis=0), space.divisor.take(groups, axis=0))
-        with np.errstate(all="ignore"):
-            return space.embed(values, np.arange(len(values) + 1))
+
+def require_rows(model: Model) -> None:
+    """Only a source with no rows can do with an empty model."""
+    if not model.parts:
+        raise DataError(
+            "the model has no rows: they were lost, or it was fitted on no usable row. Fit it again."
+        )
+
+
+class _PartPredictor:
+    def __init__(self, request: Request, part: ModelPart) -> None:
+        call, self._selection, self._pipeline = request.call, request.selection, part.pipeline
+        options = {
+            **call.options,
+            "missing": part.settings.options.get("missing"),
+            "metric": part.settings.metric,
+        }
+        self._call = replace(
+            call, function=replace(call.function, metrics=(part.pipeline.metric,)), options=options
+        )
+        self.encoding = part.encoding(self._selection.features)
+        self._predict = part.predictor() if part.state else None
+        self._has_groups = any(len(array) > 1 for step in part.pipeline.steps for array in step)
+        times = {name.lower() for name in part.settings.times}
+        for column in (
+            *self._selection.features,
+            *(own.column for own in self._selection.auxiliaries.values()),
+        ):
+            if (column.kind == "time") != (column.name.lower() in times):
+                raise other_type(column, "a number" if column.kind == "time" else "a date or time")
+
+    def predict(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
+        matrix, metric = (
+            Matrix(self._call, rows, encode(self._selection, rows, self.encoding)),
+            self._call.metric,
+        )
+        if metric.on_globe:
+            check_ranges(self._call, self.encoding, *matrix.extremes())
+        usable = matrix.usable & (groups != UNSEEN)
+        if self._predict is None:
+            return {"cluster": np.ma.masked_array(np.full(rows.count, NOISE, np.int32), ~usable)}
+        points = self._pipeline.embed(matrix.values, groups if self._has_groups else None)
+        if metric.needs_direction:
+            usable &= ~np.isnan(points[:, 0])
+        found = self._predict(NewRows(points, np.where(usable, groups, SKIPPED), rows.auxiliaries))
+        columns = {"cluster": found.labels, **found.columns}
+        return columns if usable.all() else {name: _only_where(usable, own) for name, own in columns.items()}
+
+
+def _nulls_like(values: Any, count: int) -> Any:
+    return np.ma.masked_array(np.zeros((count, *values.shape[1:]), values.dtype), True)
+
+
+def _only_where(usable: Any, values: Floats) -> Any:
+    masked = np.ma.masked_array(values, False)
+    masked[~usable] = np.ma.masked
+    return masked

@@ -12,32 +12,43 @@ from dbclust.features.choice import Selection
 from dbclust.features.names import kept_names
 from dbclust.features.schema import CATEGORIES, SEQUENCES, Schema, SourceColumn
 from dbclust.functions.calls import Call
-from dbclust.functions.declarations import ALL_METRICS, SCALE, Option
+from dbclust.functions.declarations import MODEL_DISTANCE, SCALE, Option
 from dbclust.functions.options import Column
+from dbclust.functions.registry import all_metrics, prediction_outputs
 from dbclust.functions.stored import cluster_model
 from dbclust.runtime.errors import ArgumentError, DataError
 from dbclust.runtime.messages import show
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OWN_COLUMNS = tuple(output.name for output in cluster_model.FUNCTION.outputs)
 
 NUMBER, LIST, TEXT = "a number", "a list of numbers or a point", "text"
+_USUALLY_ADDED = (MODEL_DISTANCE.name,)
 
 
 class Signature(NamedTuple):
-    """features: by source column, in order: NUMBER, LIST or TEXT. time: DBSCAN's column of times, if any."""
+    """features: by source column, in order: NUMBER, LIST or TEXT.
+    time: the column of times, if any.
+    adds: the columns that a prediction adds after `cluster`.
+    """
 
     features: Mapping[str, str]
     metric: str
     scale: str
     partition_by: tuple[str, ...]
     time: tuple[str, ...]
+    adds: tuple[str, ...]
 
     @classmethod
     def of(cls, call: Call, selection: Selection) -> "Signature":
         features = {column.name: form_of(column) for column in selection.features}
         time = (selection.auxiliaries["time"].column.name,) if "time" in selection.auxiliaries else ()
-        return cls(features, call.metric, call.scale, tuple(c.name for c in selection.partition), time)
+        stored_as = cluster_model.METHODS.chosen(call.options).model
+        assert stored_as is not None
+        partition, adds = (
+            tuple(each.name for each in own) for own in (selection.partition, stored_as.outputs)
+        )
+        return cls(features, call.metric.name, call.scale, partition, time, adds)
 
     @property
     def key_columns(self) -> list[str]:
@@ -52,6 +63,7 @@ class Signature(NamedTuple):
         """The value of the column `signature`."""
         fields = {"metric": (self.metric,), "scale": (self.scale,)}
         named = fields | {"partition_by": self.partition_by, "time": self.time}
+        named["adds"] = () if self.adds == _USUALLY_ADDED else self.adds
         return {field: dict.fromkeys(names, True) for field, names in named.items() if names}
 
 
@@ -77,11 +89,17 @@ def read_signature(types: Mapping[str, Any]) -> Signature:
     named = {name: tuple(_fields(type_)) for name, type_ in _fields(types["signature"]).items()}
     features = {name: _form_of_type(type_) for name, type_ in _fields(types["center"]).items()}
     metric, scale = (" ".join(named.get(field, ())) for field in ("metric", "scale"))
-    if not features or metric not in ALL_METRICS or SCALE.kind.read(scale) is None:
+    adds = named.get("adds", _USUALLY_ADDED)
+    if (
+        not features
+        or metric not in all_metrics()
+        or SCALE.kind.read(scale) is None
+        or adds not in prediction_outputs()
+    ):
         raise _other_layout(
             "its center or signature has another type than it should, or two models are mixed"
         )
-    signature = Signature(features, metric, scale, named.get("partition_by", ()), named.get("time", ()))
+    signature = Signature(features, metric, scale, named.get("partition_by", ()), named.get("time", ()), adds)
     _require_columns(signature.key_columns, types)
     return signature
 
@@ -150,6 +168,9 @@ def complete_prediction(request: Request) -> Request:
     time = next((find_column(source, name, "for the times").name for name in signature.time), None)
     options = {"columns": list(signature.features), "metric": signature.metric, "time": time}
     function = replace(
-        call.function, options=(*call.function.options, Option("time", Column(reading="time"), ""))
+        call.function,
+        options=(*call.function.options, Option("time", Column(reading="time"), "")),
+        outputs=prediction_outputs()[signature.adds],
+        metrics=(all_metrics()[signature.metric],),
     )
     return replace(request, call=Call(function, {**call.options, **options}, call.kinds))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dbclust.algorithms.distances.table import Metric
 from dbclust.algorithms.primitives.points import Floats
 from dbclust.features.coordinates import is_geographic, named_pair
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn, alias
@@ -100,7 +101,7 @@ def find_plane(rows: Rows) -> Plane:
 
 def _coordinates(rows: Rows) -> tuple[Feature, Feature] | None:
     """Longitude and latitude, if the rows are places."""
-    columns, on_globe = rows.selection.features, rows.call.metric == "haversine"
+    columns, on_globe = rows.selection.features, rows.call.metric.on_globe
     if len(columns) == 1 and columns[0].kind == "point":
         x, y = read_column(rows, columns[0])
         on_globe |= is_geographic(columns[0])
@@ -123,10 +124,10 @@ def _map(longitude: Feature, latitude: Feature) -> Plane:
     return Plane(longitude, latitude, 1 / max(0.2, math.cos(math.radians(middle))), is_map=True)
 
 
-def _project(matrix: Floats, standardise: bool, metric: str) -> Plane:
+def _project(matrix: Floats, standardise: bool, metric: Metric) -> Plane:
     """(rows, features) onto the first two principal components."""
     is_whole = np.isfinite(matrix).all(axis=1)
-    if metric == "cosine":
+    if metric.needs_direction:
         is_whole &= matrix.any(axis=1)
     places, shares = np.full((2, len(matrix)), np.nan), np.zeros(2)
     if is_whole.any():
@@ -135,7 +136,7 @@ def _project(matrix: Floats, standardise: bool, metric: str) -> Plane:
             matrix -= matrix.mean(axis=0)
             deviations = matrix.std(axis=0)
             matrix /= np.where(deviations > 0, deviations, 1)
-        if metric == "cosine":
+        if metric.needs_direction:
             matrix /= np.linalg.norm(matrix, axis=1, keepdims=True).clip(np.finfo(float).tiny)
         matrix -= matrix.mean(axis=0)
         sample = matrix[:: 1 + len(matrix) // _ROWS_FOR_AXES]

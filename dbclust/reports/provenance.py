@@ -10,5 +10,5 @@ from dbclust.functions.calls import Call
 
 
 def provenance(call: Call, dataset: Dataset, row_count: int) -> dict[str, Any]:
-    said = {"features": dataset.encoding.feature_names(), "scale": call.scale, "metric": call.metric}
+    said = {"features": dataset.encoding.feature_names(), "scale": call.scale, "metric": call.metric.name}
     return {name: pa.array([value]).take(np.zeros(row_count, np.int64)) for name, value in said.items()}

@@ -27,4 +27,6 @@ def show(value: Any) -> str:
         return "'" + value.replace("'", "''") + "'"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(show, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{show(name)}: {show(item)}" for name, item in value.items()) + "}"
     return json.dumps(value)

@@ -76,6 +76,11 @@ def drive(passes: Passes[Result], summarize: Callable[[Pass], Any]) -> Result:
         return result
 
 
+def over_one(block: Any, passes: Passes[Result]) -> Result:
+    """Run the passes on rows that are all in one block."""
+    return drive(passes, lambda step: step.summarize(block))
+
+
 def through(cut: Callable[[Any], Iterable[Any]], passes: Passes[Result]) -> Passes[Result]:
     """The same passes, over whatever blocks `cut` makes of each block. Of some it may make none."""
     summary = None

@@ -10,13 +10,12 @@ import pytest
 
 import dbclust
 from dbclust.algorithms.birch import method as birch
-from dbclust.algorithms.centers import passes as centers
 from dbclust.algorithms.isodata import method as isodata
 from dbclust.algorithms.primitives.blocks import Block, Group
 from dbclust.algorithms.primitives.points import Points
-from dbclust.algorithms.primitives.scaling import fit_scaling
-from dbclust.execution.out_of_core import driver, scaling, sizes
+from dbclust.execution.out_of_core import driver, sizes
 from dbclust.execution.out_of_core import groups as large_groups
+from dbclust.functions.declarations import load
 from dbclust.functions.options import Column
 from dbclust.functions.registry import all_methods
 from dbclust.runtime import progress
@@ -76,7 +75,9 @@ def test_what_the_first_passes_hold_saves_later_ones(method, most_passes):
     points, passes = Points.of(blobs(400_000, count=7, spread=0.3)), []
     options = {option.name: option.default for option in all_methods()[method].options} | {"k": 6}
     blocks = [Block(part, part.values, {}, np.arange(80_000)) for part in cut(points, 5)]
-    steps = getattr(centers, f"fit_{method}")(Group(400_000, 0, 2, 100_000, 0.25, None, None), **options)
+    steps = load(f"dbclust.algorithms.{method}.passes:fit_{method}")(
+        Group(count=400_000, metric=0, width=2, spare_share=0.25), **options
+    )
     found = drive(steps, lambda step: passes.append(step) or summarize_all(step, blocks))
     whole = getattr({"birch": birch, "isodata": isodata}[method], f"fit_{method}")(points, **options)
     assert found.values.tolist() == whole.centers.values.tolist()
@@ -113,27 +114,6 @@ def test_birch_with_its_own_options(con, options):
 def test_birch_fetches_more_new_entries_than_it_can_hold(con, options):
     make_table(con, np.tile(blobs(7000, spread=0.5), (2, 1)))
     assert max(labels_both_ways(con, "birch", limits=sizes.Sizes(1000, 250, 5000), **options)) >= 39
-
-
-@pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])
-@pytest.mark.parametrize("weighing", ["ones", "whole", "fractions"])
-def test_scaling_is_the_same_to_the_last_bit(scale, weighing):
-    random = np.random.default_rng(1)
-    count = 403
-    plain, mostly_zero = random.normal(size=count), random.normal(size=count) * (random.random(count) < 0.2)
-    values = np.column_stack([plain, plain.round(), plain**9, plain + 1e9, mostly_zero, np.full(count, 7.0)])
-    weights = {
-        "ones": None,
-        "whole": random.integers(0, 4, count),
-        "fractions": random.integers(0, 99, count) / 64,
-    }
-    points = Points.of(values, weights[weighing])
-    blocks = [
-        Block(Points.of(values[rows], points.weights[rows]), values[rows], {}, rows)
-        for rows in np.array_split(random.permutation(count), 9)
-    ]
-    found = drive(scaling.fit_scaling(scale), lambda step: summarize_all(step, blocks))
-    assert np.array_equal(found, fit_scaling(points, scale))
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from dbclust.algorithms.primitives.points import Points
-from dbclust.algorithms.primitives.scaling import fit_scaling
 from dbclust.algorithms.primitives.sorting import distinct_points
 from tests.helpers import blobs, call, call_sql, make_table, run_on
 
@@ -248,20 +247,6 @@ def test_cluster_features_reports_instead_of_refusing(con):
     assert call(con, "cluster_features", source, scale="standard")["variance_share"][1] == pytest.approx(0.5)
     assert call(con, "cluster_features", "SELECT 'a' AS note")["used"] == [False]
     assert call(con, "cluster_features", rows(PLAIN, 0))["used"] == [True, True]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_scaling_equals_numpy_on_repeated_rows(seed):
-    random = np.random.default_rng(seed)
-    values = np.column_stack([random.normal(1e9, 1, 60), np.full(60, 3.0), random.random(60) < 0.1])
-    values[0, 2] = 1
-    weights = np.r_[1, random.integers(0, 4, 59)]
-    points, repeated = Points.of(values, weights), values.repeat(weights, axis=0)
-    lower, median, upper = np.quantile(repeated, [0.25, 0.5, 0.75], axis=0)
-    sigma = np.array([repeated[:, 0].std(), np.inf, repeated[:, 2].std()])
-    np.testing.assert_allclose(fit_scaling(points, "standard"), [[repeated.mean(axis=0)], [sigma]], rtol=1e-9)
-    robust = np.where(upper > lower, upper - lower, sigma)
-    np.testing.assert_allclose(fit_scaling(points, "robust"), [[median], [robust]], rtol=1e-6)
 
 
 @pytest.mark.parametrize("spread", [3, 1e6])

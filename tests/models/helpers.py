@@ -9,7 +9,7 @@ METHODS = (*CENTER_METHODS, "dbscan")
 
 
 def own_options(method, metric="euclidean"):
-    eps = {"haversine": 20_000, "cosine": 0.001}.get(metric, 0.2)
+    eps = {"haversine": 20_000, "cosine": 0.001, "gower": 0.03}.get(metric, 0.2)
     return {"eps": eps, "min_pts": 4} if method == "dbscan" else {"k": 5}
 
 

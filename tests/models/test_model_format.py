@@ -48,6 +48,25 @@ def test_every_format_has_samples():
         assert {path.stem for path in (SAMPLES / str(version)).glob("*.parquet")} >= set(METHODS)
 
 
+def test_one_table_holds_models_of_every_format(con):
+    samples = sorted(SAMPLES.glob("*/kmeans.parquet"))
+    for first, second in (samples, samples[::-1]):
+        con.execute(f"CREATE OR REPLACE TABLE history AS FROM '{first}'; INSERT INTO history FROM '{second}'")
+        for sample in samples:
+            found = predict(
+                con,
+                str(sample.parent / "rows.csv"),
+                f"FROM history WHERE format_version = {sample.parent.name}",
+            )
+            assert found["cluster"] == found["kmeans"]
+
+
+def test_a_model_in_format_1_notices_a_departure_from_a_constant(con):
+    """It was fitted, scaled, on x from 0 to 1 with errors always 0."""
+    model = str(SAMPLES / "constant_feature_1.parquet")
+    assert predict(con, "SELECT 0.5 AS x, unnest([0, 5000]) AS errors", model)["cluster"] == [0, -1]
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_reopen_and_parquet(method, tmp_path):
     with dbclust.connect(tmp_path / "shop.duckdb") as con:
@@ -177,8 +196,8 @@ def test_only_types_that_spark_keeps(con):
         ("SELECT * EXCLUDE (g) FROM good", "damaged, or newer.*no column 'g'"),
         ("FROM good UNION ALL FROM other", "rows of 2 different models"),
         ("FROM good UNION ALL BY NAME FROM unlike", "two models are mixed"),
-        ("SELECT * REPLACE (2 AS format_version) FROM good", "in format 2.*Upgrade dbclust"),
-        ("SELECT 2 AS format_version", "newer than format 1.*upgrade dbclust"),
+        ("SELECT * REPLACE (3 AS format_version) FROM good", "in format 3.*Upgrade dbclust"),
+        ("SELECT 3 AS format_version", "newer than format 2.*upgrade dbclust"),
         ("FROM good LIMIT 0", "the model has no rows"),
         ("FROM cluster_model('FROM t LIMIT 0', 'kmeans', 2, columns := 'x0')", "the model has no rows"),
         ("t", "that is not a model"),
@@ -193,20 +212,20 @@ def test_a_model_loads_without_an_engine(con):
     table = con.sql("FROM good ORDER BY size").to_arrow_table()
     model = pickle.loads(pickle.dumps(load_model(pa.concat_tables([table[4:], table[:4]]))))
     assert set(model.groups) == {("north",), ("south",), ("it's",), (None,), ("tiny",), ("weightless",)}
-    assert model.options["k"] == 3
+    assert model.parts[0].settings.options["k"] == 3
 
 
 def test_a_tree_that_leads_nowhere_is_refused_even_with_its_checksum(con):
     fit(con, "bisecting_kmeans", k=3, columns="x0")
     signature = load_model(con.sql("FROM m").to_arrow_table()).signature
-    children = "list_transform(state.children, lambda child: child * 100)"
-    table = con.sql(f"SELECT * REPLACE (struct_update(state, children := {children}) AS state) FROM m")
+    points = "state.points[:-6] || list_transform(state.points[-5:], lambda child: child * 100)"
+    table = con.sql(f"SELECT * REPLACE (struct_update(state, points := {points}) AS state) FROM m")
     columns = {
         name: column.combine_chunks() for name in table.columns for column in [table.to_arrow_table()[name]]
     }
     columns["checksum"] = np.repeat(checksum(signature, columns), 3)
     with pytest.raises(DataError, match="its state is not that of a fit"):
-        load_model(pa.table(columns))
+        load_model(pa.table(columns)).parts[0].predictor()
 
 
 def test_another_engine_builds_the_same_model(con):

@@ -37,7 +37,7 @@ def rows(con, sql):
 
 
 @pytest.mark.parametrize(
-    ("method", "metric"), [(name, metric) for name in METHODS for metric in all_methods()[name].metrics]
+    ("method", "metric"), [(name, metric.name) for name in METHODS for metric in all_methods()[name].metrics]
 )
 def test_training_rows_get_their_labels(con, method, metric):
     options = {"columns": XY, "metric": metric, **own_options(method, metric)}
@@ -155,7 +155,7 @@ def test_the_table_reads_in_the_users_units(con):
         (0, 3, 22, 2000, "a"),
         (1, 1, 70, 9000, "b"),
     ]
-    assert rows(con, "SELECT DISTINCT method, format_version FROM m") == [("kmeans", 1)]
+    assert rows(con, "SELECT DISTINCT method, format_version FROM m") == [("kmeans", 2)]
 
 
 def test_a_dbscan_model_counts_its_noise(con):

@@ -1,5 +1,7 @@
 """kmeans(..., init := 'model')."""
 
+from pathlib import Path
+
 import duckdb
 import numpy as np
 import pytest
@@ -108,3 +110,58 @@ def test_a_model_that_does_not_suit(con, options, message):
     fit(con, "kmeans", k=3, columns=XY, partition_by="g")
     with pytest.raises(duckdb.Error, match=f"kmeans: .*{message}"):
         call(con, "kmeans", **{"k": 3, "init": "m", **options})
+
+
+@pytest.mark.parametrize(
+    "night",
+    ["FROM t LIMIT 0", "SELECT * REPLACE (NULL::DOUBLE AS x0) FROM t", "SELECT * REPLACE (0 AS w) FROM t"],
+)
+@pytest.mark.parametrize("groups", [None, "g"])
+def test_a_night_with_no_usable_row_keeps_the_model(con, night, groups):
+    make_rows(con)
+    fit(con, "kmeans", k=3, columns=[*XY, "colour"], scale="standard", partition_by=groups, weight="w")
+    before, labels = con.sql("FROM m").fetchall(), predict(con)["cluster"]
+    fit(con, "kmeans", night, k=3, init="m", weight="w")
+    assert con.sql("FROM m").fetchall() == before and predict(con)["cluster"] == labels
+
+
+def test_a_group_that_is_absent_tonight_keeps_its_old_rows(con):
+    make_rows(con)
+    fit(con, "bisecting_kmeans", k=3, columns=[*XY, "colour"], scale="robust", partition_by="g")
+    south = "FROM t WHERE g = 'south'"
+    before = predict(con, south)
+    tonight = "FROM t WHERE g IS DISTINCT FROM 'south' AND colour <> 'blue'"
+    expected = refit(con, tonight, k=3, scale="auto")["cluster"]
+    fit(con, "kmeans", tonight, k=3, init="m", scale="auto")
+    after = predict(con, south)
+    assert (after["cluster"], after["cluster_distance"]) == (before["cluster"], before["cluster_distance"])
+    assert predict(con, tonight)["cluster"] == expected
+    fit(con, "kmeans", k=3, init="m")
+    assert con.sql("SELECT DISTINCT method FROM m").fetchall() == [("kmeans",)]
+
+
+def test_a_model_in_format_1_survives_an_empty_night(con):
+    folder = Path(__file__).parent / "model_formats" / "1"
+    con.execute(
+        f"CREATE TABLE t AS FROM '{folder}/rows.csv'; CREATE TABLE m AS FROM '{folder}/kmeans.parquet'"
+    )
+    fit(con, "kmeans", "FROM t LIMIT 0", k=3, init="m")
+    found = predict(con)
+    assert found["cluster"] == found["kmeans"]
+    assert con.sql("SELECT DISTINCT format_version FROM m").fetchall() == [(2,)]
+
+
+def test_an_empty_model_serves_an_empty_source_and_starts_a_fresh_fit(con):
+    make_rows(con)
+    fit(con, "kmeans", "FROM t LIMIT 0", k=3, columns=XY)
+    assert predict(con, "FROM t LIMIT 0")["cluster"] == []
+    fit(con, "kmeans", k=3, init="m")
+    assert predict(con)["cluster"] == call(con, "kmeans", k=3, columns=XY)["cluster"]
+
+
+def test_a_model_without_groups_is_not_replaced_by_no_groups(con):
+    make_rows(con)
+    fit(con, "kmeans", k=3, columns=XY)
+    with pytest.raises(duckdb.Error, match="no row is usable"):
+        fit(con, "kmeans", "FROM t LIMIT 0", k=3, init="m", partition_by="g")
+    assert con.sql("SELECT count(*) FROM m").fetchall()[0] == (3,)

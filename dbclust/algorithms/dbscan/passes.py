@@ -9,7 +9,6 @@ from dbclust import runtime
 from dbclust.algorithms.dbscan.tiling import cut as cutting
 from dbclust.algorithms.dbscan.tiling.form import Form
 from dbclust.algorithms.dbscan.tiling.tiles import Parts, cluster_tile, merge_tiles
-from dbclust.algorithms.distances.metrics import HAVERSINE, on_sphere
 from dbclust.algorithms.primitives.blocks import Block, ByTile, Group, Records
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints
 from dbclust.runtime.memory import working_bytes
@@ -23,9 +22,7 @@ def dbscan(
     if isinstance(eps, str):
         work = f"eps := 'auto' on {group.count:,} rows"
         raise runtime.over_budget(working_bytes(group.count, group.width), work, "give eps as a number")
-    is_raw = group.space.offset is None and not on_sphere(group.metric)
-    raw_width = 0 if is_raw else group.width - (group.metric == HAVERSINE)
-    form = Form(group.metric, eps, min_pts, group.width, raw_width, max_gap, weighted=True)
+    form = Form(group.metric, eps, min_pts, group.width, group.raw_width, max_gap, weighted=True)
     capacity = cutting.tile_capacity(form, runtime.current_job().memory_budget)
 
     share = cutting.sample_share(group.count, capacity)

@@ -1,8 +1,10 @@
 """What a method sees of a table that does not fit in memory, and how it says to label the rows."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
@@ -11,17 +13,21 @@ Records = NDArray[Any]  # structured
 
 
 class Block(NamedTuple):
-    """Some usable rows of one group: at least one, though perhaps none with weight.
+    """Some usable rows of one large group, though perhaps none with weight. In memory, all rows of all groups.
 
     raw: the points in the user's units.
     auxiliaries: by option, a value for each point.
-    rows: the points' numbers in the table.
+    rows: the points' numbers in the table, for a large group.
     """
 
     points: Points
     raw: Floats
     auxiliaries: Mapping[str, Floats]
     rows: Ints
+
+    def tie_breakers(self) -> Floats:
+        """What makes one member smaller than another. Two stops at one place can differ only in their times."""
+        return np.column_stack([self.raw, *self.auxiliaries.values()]) if self.auxiliaries else self.raw
 
 
 class Group(NamedTuple):
@@ -30,16 +36,14 @@ class Group(NamedTuple):
     count: its usable rows, which have some weight.
     metric and width: those of its blocks' points.
     spare_share: the share of them that may stay in memory between passes, beside that of other groups.
-    code: the one that its rows have, or 0 for a whole table.
+    raw_width: that of its blocks' `raw`, or 0 if those are the points themselves.
     """
 
     count: int  # type: ignore[assignment]
     metric: int
     width: int
     spare_share: float
-    encoding: Any
-    space: Any
-    code: int = 0
+    raw_width: int = 0
 
 
 class ByBlock(NamedTuple):
@@ -63,3 +67,12 @@ class ByTile(NamedTuple):
     work: Callable[[int, Records], tuple[Ints, Clustering, Any, tuple[Ints, Records] | None]]
     merge: Callable[[dict[int, Any]], Mapping[int, Labels]]
     early: int = 0
+
+
+def on_points(step: Callable[..., Any], *arguments: Any) -> Callable[[Block], Any]:
+    """`step(block.points, *arguments)`, in a form that pickles."""
+    return partial(_call_on_points, step, arguments)
+
+
+def _call_on_points(step: Callable[..., Any], arguments: tuple[Any, ...], block: Block) -> Any:
+    return step(block.points, *arguments)

@@ -6,8 +6,8 @@ import numpy as np
 
 from dbclust.algorithms.distances.metrics import HAVERSINE
 from dbclust.algorithms.distances.sphere import to_degrees
+from dbclust.algorithms.primitives.moments import group_ranges, means_and_deviations
 from dbclust.algorithms.primitives.points import Floats, Points
-from dbclust.algorithms.primitives.scaling import fit_scaling, group_ranges
 from dbclust.algorithms.scores.members import Membership, distances_to, means, owners, totals
 
 
@@ -39,7 +39,8 @@ def profile_clusters(points: Points, raw: Floats, clustered: Membership) -> Prof
     unscaled = points._replace(values=raw)
     raw_members = members if raw is points.values else clustered.gather(unscaled)
     raw_means = centers if raw is points.values else means(raw_members.values, weights, starts)
-    middles, deviations = fit_scaling(unscaled, "standard")
+    middles, deviations = means_and_deviations(unscaled)
+    deviations[deviations == 0] = np.inf
     contrasts = (
         (raw_means - middles[groups]) / deviations[groups] / np.where(shares < 1, 1 - shares, np.inf)[:, None]
     )

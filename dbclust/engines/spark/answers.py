@@ -123,7 +123,7 @@ def _through_tiles(
 
     A tile is a region of a large group with its halo, or a batch of small groups.
     """
-    partitions = max(engine.parallelism, source.count // stage.reading.sizes.batch_rows)
+    partitions = max(engine.parallelism, source.count // stage.reader.sizes.batch_rows)
     partitions = min(partitions, max(engine.parallelism, source.count // _FEWEST_ROWS_A_TASK))
     # Tiles are dealt out in turn: hashing would give some tasks several and others none.
     turn = f"CAST(pmod(IF(key < 0, spark_partition_id(), key + shiftright(key, 32)), {partitions}) AS INT)"

@@ -20,7 +20,7 @@ from dbclust.features.schema import SourceColumn, alias
 from dbclust.models import refit
 from dbclust.models.key_types import key_casts, stored_type
 from dbclust.models.loading import Model, load_model
-from dbclust.models.predicting import Predictor
+from dbclust.models.predicting import Predictor, require_rows
 from dbclust.models.rows import model_table
 from dbclust.models.signature import Signature, signature_in
 
@@ -32,18 +32,21 @@ def source_to_fit(engine: Engine, request: Request, frames: Mapping[str, DataFra
     """With `init := 'model'`, its request holds that model's centres."""
     if "init" not in frames:
         return hold_source(engine, request, frames["source"])
-    model = _load(request, frames, "init")
+    model = load_model(_stored_rows(request, frames, "init"))
     source = hold_source(engine, request, frames["source"])
     keys, codes = _groups(source, _keys_to_match(request, "init", model, source.rows))
     return replace(source, request=read_request(refit.add_starts(request, model, keys, codes)))
 
 
-def fitted_model(engine: Engine, source: Source) -> DataFrame:
+def fitted_model(engine: Engine, source: Source, frames: Mapping[str, DataFrame]) -> DataFrame:
     call, selection = source.request.call, source.request.selection
     columns, signature = collected_report(engine, source), Signature.of(call, selection)
     keys, codes = _groups(source, [_key(column, stored_type(column)) for column in selection.partition])
     places = np.searchsorted(codes, np.asarray(columns.get("group_row", []), np.int64))
-    table = model_table(signature, columns, [key.take(places) for key in keys])
+    kept, replaced = None, np.asarray(columns.get("source_row", []), np.int64)
+    if "init" in frames:
+        _, kept = refit.rows_to_keep(source.request, _stored_rows(source.request, frames, "init"), replaced)
+    table = model_table(signature, columns, [key.take(places) for key in keys], kept)
     table = table.sort_by([(name, "ascending") for name in (*signature.key_columns, "cluster")])
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     return engine.spark.createDataFrame(table if len(table) else [], schema)  # PySpark fails on an empty one
@@ -51,7 +54,9 @@ def fitted_model(engine: Engine, source: Source) -> DataFrame:
 
 def predicted_rows(engine: Engine, request: Request, frames: Mapping[str, DataFrame]) -> DataFrame:
     """The source's columns by position, and the struct `answer`. Nothing is held, so a stream will do."""
-    model = _load(request, frames, "model")
+    model = load_model(_stored_rows(request, frames, "model"))
+    if not model.parts and (frames["source"].isStreaming or not frames["source"].isEmpty()):
+        require_rows(model)
     Predictor(request, model)  # what it refuses is refused now, and not in a task
     predict = tasks.Prediction(engine.allowance, request, model)
     rows = by_position(frames["source"])
@@ -59,11 +64,11 @@ def predicted_rows(engine: Engine, request: Request, frames: Mapping[str, DataFr
     return rows.withColumn("answer", row_by_row(predict, request.call.function, inputs))
 
 
-def _load(request: Request, frames: Mapping[str, DataFrame], option: str) -> Model:
+def _stored_rows(request: Request, frames: Mapping[str, DataFrame], option: str) -> Any:
     schema = request.schemas[option]
     names = signature_in(schema).columns
     wanted = by_position(frames[option]).select(*(alias(schema.find(name, option)) for name in names))
-    return load_model(wanted.toArrow().rename_columns(names))
+    return wanted.toArrow().rename_columns(names)
 
 
 def _keys_to_match(request: Request, option: str, model: Model, rows: DataFrame) -> list[Column]:

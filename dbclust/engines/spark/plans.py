@@ -54,7 +54,7 @@ def _plan_prediction(engine: Engine, request: Request, frames: Frames) -> DataFr
 
 
 def _plan_model(engine: Engine, request: Request, frames: Frames) -> DataFrame:
-    return models.fitted_model(engine, models.source_to_fit(engine, request, frames))
+    return models.fitted_model(engine, models.source_to_fit(engine, request, frames), frames)
 
 
 def _with_labels(request: Request, rows: DataFrame) -> DataFrame:

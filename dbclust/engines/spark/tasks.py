@@ -193,7 +193,7 @@ def work(stage: FinalStage, only_early: bool, batches: Batches) -> Batches:
 
 def finish(stage: FinalStage, numbers: Mapping[int, Labels], batches: Batches) -> Batches:
     """From pieces of answers to rows with their final numbers."""
-    types = answer_types(stage.reading.call.function)
+    types = answer_types(stage.reader.call.function)
     for _, piece in _pieces(batches):
         answers = pickle.loads(piece)
         columns = to_arrow(stage.columns(answers, numbers), types)

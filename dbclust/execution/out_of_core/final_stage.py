@@ -13,8 +13,8 @@ from dbclust.algorithms.primitives.blocks import Block, ByTile, Records
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Ints, Labels
 from dbclust.execution import in_memory
 from dbclust.execution.answers import answer_types, arrow_type, numpy_type
-from dbclust.execution.out_of_core.groups import LARGE, GroupBatches, Outcome, blocks_by_group, embedded
-from dbclust.execution.out_of_core.reading import Encoded, Reading
+from dbclust.execution.out_of_core.groups import LARGE, GroupBatches, GroupFit, blocks_by_group, embedded
+from dbclust.execution.out_of_core.reading import Encoded, TableReader
 from dbclust.execution.out_of_core.records import joined, opaque, pack, split, unpack
 from dbclust.features.dataset import Dataset, arrange
 from dbclust.features.rows import SourceBlock, SourceRows
@@ -32,14 +32,14 @@ class FinalStage:
     answer from a method's tile also holds that `tile`, until `columns` gives it its final number.
     """
 
-    reading: Reading
+    reader: TableReader
     layout: GroupBatches
-    outcomes: Mapping[int, Outcome]
+    outcomes: Mapping[int, GroupFit]
 
     @property
     def has_tiles(self) -> bool:
         """If not, `route` answers for all of a block's rows, in their order."""
-        return bool(self.reading.selection.partition) or self._renumbers
+        return bool(self.reader.selection.partition) or self._renumbers
 
     @cached_property
     def _renumbers(self) -> bool:
@@ -51,7 +51,7 @@ class FinalStage:
 
     @cached_property
     def _no_answer(self) -> Records:
-        types = answer_types(self.reading.call.function)
+        types = answer_types(self.reader.call.function)
         fields = {"row": np.int64} | {name: _held_as(type_) for name, type_ in types.items()}
         columns = {name: np.full(1, _null(np.dtype(kind)), kind) for name, kind in fields.items()}
         return pack(columns | ({"tile": np.full(1, _FINAL)} if self._renumbers else {}))
@@ -76,7 +76,7 @@ class FinalStage:
     def route(self, block: SourceBlock) -> tuple[Records, list[tuple[int, Records]]]:
         """The answers that need no other rows, and records for tiles, by key."""
         answers, tiles = [], []
-        for encoded in self.reading.encoded(block):
+        for encoded in self.reader.encoded(block):
             for key, records in self._route(encoded):
                 if key == _FINAL:
                     answers.append(records)
@@ -94,7 +94,7 @@ class FinalStage:
             yield _FINAL, self._answers(encoded.numbers[~encoded.usable], {})
         yield from self.batches(encoded)
         if self._codes:
-            for code, block in blocks_by_group(self.reading, self._codes, encoded).items():
+            for code, block in blocks_by_group(self.reader, self._codes, encoded).items():
                 yield from self._route_group(code, block)
 
     def batches(self, encoded: Encoded) -> Iterator[tuple[int, Records]]:
@@ -111,13 +111,13 @@ class FinalStage:
             yield from ((batch, own) for batch, own in split(batches, records) if batch != LARGE)
 
     def _route_group(self, code: int, unscaled: Block) -> Iterator[tuple[int, Records]]:
-        group, result, is_weightless = self.outcomes[code]
-        if group is None:
-            noise = in_memory.noise_columns(self.reading.call) if is_weightless else {}
+        pipeline, result, is_weightless = self.outcomes[code]
+        if pipeline is None:
+            noise = in_memory.noise_columns(self.reader.call) if is_weightless else {}
             yield _FINAL, self._answers(unscaled.rows, noise)
             return
         left_out = unscaled.rows
-        for block in embedded(group.space, unscaled):
+        for block in embedded(pipeline, unscaled):
             left_out = left_out[:0] if block.rows is left_out else np.setdiff1d(left_out, block.rows)
             if isinstance(result, ByTile):
                 first = (self._codes.index(code) + 1) << _TILE_BITS
@@ -144,16 +144,16 @@ class FinalStage:
 
     def dataset(self, records: Records) -> Dataset:
         """Of a batch of small groups."""
-        reading, call = self.reading, self.reading.call
+        reader, call = self.reader, self.reader.call
         auxiliaries = {
-            option: unpack(records, f"auxiliary {option}") for option in reading.selection.auxiliaries
+            option: unpack(records, f"auxiliary {option}") for option in reader.selection.auxiliaries
         }
         rows = SourceRows(len(records), [], auxiliaries, unpack(records, "group", np.int64))
         values, usable = unpack(records, "values"), np.ones(len(records), np.bool_)
-        return arrange(call, rows, values, reading.encoding, usable, reading.weight_step)
+        return arrange(call, rows, values, reader.encoding, usable, reader.weight_step)
 
     def _cluster_batch(self, records: Records) -> Records:
-        call, dataset = self.reading.call, self.dataset(records)
+        call, dataset = self.reader.call, self.dataset(records)
         return self._answers(
             records["row"], in_memory.spread(call, dataset, in_memory.cluster(call, dataset))
         )
@@ -170,7 +170,7 @@ class FinalStage:
 
     def columns(self, answers: Records, numbers: Mapping[int, Labels]) -> dict[str, NDArray[Any]]:
         """`cluster` and the method's columns. NULL is masked, or NaN."""
-        types = answer_types(self.reading.call.function)
+        types = answer_types(self.reader.call.function)
         columns = {name: answers[name].copy() for name in types}
         if self._renumbers:
             labels, tiles = columns["cluster"], answers["tile"]

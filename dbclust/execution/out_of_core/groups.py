@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.distances import metrics
 from dbclust.algorithms.primitives.blocks import Block, Group
 from dbclust.algorithms.primitives.points import Flags, Ints, Points
-from dbclust.execution.out_of_core.reading import Encoded, Reading
+from dbclust.execution.out_of_core.reading import Encoded, TableReader
 from dbclust.execution.out_of_core.records import split
-from dbclust.execution.out_of_core.scaling import fit_scaling
-from dbclust.features.dataset import check_scaled, on_exact_grid
+from dbclust.features.checks import on_exact_grid
+from dbclust.features.dataset import FeatureSpace
 from dbclust.features.rows import SourceBlock
-from dbclust.features.space import Space
-from dbclust.runtime.passes import Pass, Passes, Result, through, together
+from dbclust.features.transforms.fitting import fit_pipeline
+from dbclust.features.transforms.pipeline import Pipeline
+from dbclust.runtime.passes import Pass, Passes, through, together
 
 WHOLE_TABLE = 0
 LARGE = -1
@@ -52,12 +52,12 @@ def _buckets(groups: Ints) -> Ints:
     return (hashes >> np.uint64(64 - _BUCKET_BITS)).view(np.int64)
 
 
-def lay_out(reading: Reading, count: int) -> Passes[GroupBatches]:
+def lay_out(reader: TableReader, count: int) -> Passes[GroupBatches]:
     """Takes the same memory for any number of groups."""
     none = np.empty(0, np.int64)
-    if not reading.selection.partition:
+    if not reader.selection.partition:
         return GroupBatches({WHOLE_TABLE: count}, none, none, none)
-    most_rows, batch_rows, _ = reading.sizes
+    most_rows, batch_rows, _ = reader.sizes
     bucket_sizes = yield Pass(_bucket_sizes, sum, "counting groups")
     crowded = bucket_sizes > batch_rows
     codes, sizes = none, none
@@ -90,7 +90,7 @@ def _merge_group_sizes(parts: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
     return codes, sizes.astype(np.int64)
 
 
-def blocks_by_group(reading: Reading, codes: Sequence[int], encoded: Encoded) -> dict[int, Block]:
+def blocks_by_group(reader: TableReader, codes: Sequence[int], encoded: Encoded) -> dict[int, Block]:
     """The usable rows of each of those groups, still in the user's units."""
     values, auxiliaries, groups, numbers, usable = encoded
     members: Iterable[tuple[int, Any]]
@@ -104,20 +104,18 @@ def blocks_by_group(reading: Reading, codes: Sequence[int], encoded: Encoded) ->
         raw = values[own] if isinstance(own, slice) else values.take(own, axis=0)
         own_auxiliaries = {option: auxiliary[own] for option, auxiliary in auxiliaries.items()}
         weights = own_auxiliaries.pop("weight", None)
-        weights = None if weights is None else on_exact_grid(weights, reading.weight_step)
+        weights = None if weights is None else on_exact_grid(weights, reader.weight_step)
         if len(raw):
-            points = Points.of(raw, weights, metrics.CODES[reading.call.metric])
+            points = Points.of(raw, weights, reader.call.metric.code)
             blocks[code] = Block(points, raw, own_auxiliaries, numbers[own])
     return blocks
 
 
-def embedded(space: Space, block: Block) -> Iterator[Block]:
-    """The block in that space, less the rows that scaling leaves without a direction."""
-    values, weights, metric, bounds = block.points
-    values = space.embed(values, bounds)
-    if space.offset is not None and space.metric != "cosine":
-        check_scaled(values)
-    elif space.offset is not None and not (keep := ~np.isnan(values[:, 0])).all():
+def embedded(pipeline: Pipeline, block: Block) -> Iterator[Block]:
+    """The block's points as the method measures them, less those that cannot be measured."""
+    values, weights, metric, _ = block.points
+    values, block = pipeline.embed(values, None), block._replace(raw=pipeline.filled(block.raw, None))
+    if (keep := pipeline.measurable(values)) is not None:
         values, weights = values[keep], weights[keep]
         auxiliaries = {option: auxiliary[keep] for option, auxiliary in block.auxiliaries.items()}
         block = Block(block.points, block.raw[keep], auxiliaries, block.rows[keep])
@@ -125,49 +123,59 @@ def embedded(space: Space, block: Block) -> Iterator[Block]:
         yield block._replace(points=Points.of(values, weights, metric))
 
 
-class Outcome(NamedTuple):
-    """Without `group` there was nothing to cluster: no weight at all, or none left once scaled."""
+class GroupFit(NamedTuple):
+    """Without `pipeline` there was nothing to cluster: no weight at all, or none left once scaled."""
 
-    group: Group | None
+    pipeline: Pipeline | None
     result: Any = None
     is_weightless: bool = False
 
 
+# From a large group and what its points stand for to its passes over `Block`s.
+GroupSteps = Callable[[Group, FeatureSpace], Passes[Any]]
+
+
 def for_each_group(
-    reading: Reading, large: Mapping[int, int], steps: Callable[[Group], Passes[Result]]
-) -> Passes[dict[int, Outcome]]:
-    """Scale each large group and run `steps` on its `Block`s. The passes are over `SourceBlock`s."""
-    outcomes: dict[int, Outcome] = {}
-    codes, at_once = sorted(large), max(1, reading.sizes.most_rows // ROWS_HELD_FOR_A_GROUP)
+    reader: TableReader, large: Mapping[int, int], steps: GroupSteps
+) -> Passes[dict[int, GroupFit]]:
+    """Fit each large group's transforms, and run `steps` on its `Block`s. The passes are over `SourceBlock`s."""
+    outcomes: dict[int, GroupFit] = {}
+    codes, at_once = sorted(large), max(1, reader.sizes.most_rows // ROWS_HELD_FOR_A_GROUP)
     for first in range(0, len(codes), at_once):
         own = codes[first : first + at_once]
-        runs = {code: _run_group(reading, code, large[code], steps) for code in own}
-        outcomes |= yield from through(partial(_cut_by_group, reading, own), together(runs))
+        runs = {code: _run_group(reader, code, large[code], steps) for code in own}
+        outcomes |= yield from through(partial(_cut_by_group, reader, own), together(runs))
     return outcomes
 
 
-def _cut_by_group(reading: Reading, codes: Sequence[int], block: SourceBlock) -> Iterator[dict[int, Block]]:
-    return (blocks_by_group(reading, codes, encoded) for encoded in reading.encoded(block))
+def _cut_by_group(
+    reader: TableReader, codes: Sequence[int], block: SourceBlock
+) -> Iterator[dict[int, Block]]:
+    return (blocks_by_group(reader, codes, encoded) for encoded in reader.encoded(block))
 
 
-def _run_group(
-    reading: Reading, code: int, count: int, steps: Callable[[Group], Passes[Result]]
-) -> Passes[Outcome]:
-    call, space = reading.call, Space(reading.call.metric)
-    if not reading.all_usable or "weight" in reading.selection.auxiliaries:
+def _run_group(reader: TableReader, code: int, count: int, steps: GroupSteps) -> Passes[GroupFit]:
+    call, encoding = reader.call, reader.encoding
+    if not reader.all_usable or "weight" in reader.selection.auxiliaries:
         count = yield from _count_if_weighty()
         if not count:
-            return Outcome(None, is_weightless=True)
-    if call.scale != "none":
-        space = Space(call.metric, *(yield from fit_scaling(call.scale)))
-        if call.metric == "cosine":
-            count = yield from through(partial(embedded, space), _count_if_weighty())
-            if not count:
-                return Outcome(None)
-    width = 3 if call.metric == "haversine" else sum(reading.widths)
-    spare_share = min(reading.sizes.most_rows, _MOST_SPARE_ROWS) / reading.count
-    group = Group(count, metrics.CODES[call.metric], width, spare_share, reading.encoding, space, code)
-    return Outcome(group, (yield from through(partial(embedded, space), steps(group))))
+            return GroupFit(None, is_weightless=True)
+    pipeline = yield from through(_points, fit_pipeline(call, encoding, 1, in_one_block=False))
+    if pipeline.steps and call.metric.needs_direction:
+        count = yield from through(partial(embedded, pipeline), _count_if_weighty())
+        if not count:
+            return GroupFit(None)
+    spare_share = min(reader.sizes.most_rows, _MOST_SPARE_ROWS) / reader.count
+    raw_width = encoding.width if pipeline.steps or call.metric.project else 0
+    group = Group(
+        count, call.metric.code, call.metric.projected_width or encoding.width, spare_share, raw_width
+    )
+    space = FeatureSpace(encoding, pipeline, np.array([code]))
+    return GroupFit(pipeline, (yield from through(partial(embedded, pipeline), steps(group, space))))
+
+
+def _points(block: Block) -> Iterator[Points]:
+    yield block.points
 
 
 def _count_if_weighty() -> Passes[int]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from dbclust.algorithms.primitives.blocks import Records
 from dbclust.execution.out_of_core.final_stage import FinalStage
-from dbclust.execution.out_of_core.groups import Outcome
-from dbclust.execution.out_of_core.reading import Reading
+from dbclust.execution.out_of_core.groups import GroupFit
+from dbclust.execution.out_of_core.reading import TableReader
 from dbclust.features.dataset import Dataset
 from dbclust.features.rows import SourceBlock
 
@@ -27,18 +27,18 @@ class ReportStage(FinalStage):
     """
 
     summarize: Callable[[Dataset], Any]
-    combine: Callable[[Reading, list[Any], Mapping[int, Outcome]], Columns]
+    combine: Callable[[TableReader, list[Any], Mapping[int, GroupFit]], Columns]
 
     def or_report(self) -> "ReportStage | Columns":
         """The report itself, where there are no small groups to wait for."""
         return self if self.has_tiles else self.report({})
 
     def route(self, block: SourceBlock) -> tuple[Records, list[tuple[int, Records]]]:
-        tiles = [tile for encoded in self.reading.encoded(block) for tile in self.batches(encoded)]
+        tiles = [tile for encoded in self.reader.encoded(block) for tile in self.batches(encoded)]
         return _NO_ANSWERS, tiles
 
     def work(self, key: int, records: Records) -> tuple[Records, Any, list[tuple[int, Records]]]:
         return _NO_ANSWERS, self.summarize(self.dataset(records)), []
 
     def report(self, summaries: Mapping[int, Any]) -> Columns:
-        return self.combine(self.reading, list(summaries.values()), self.outcomes)
+        return self.combine(self.reader, list(summaries.values()), self.outcomes)

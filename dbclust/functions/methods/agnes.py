@@ -1,11 +1,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import METRICS_WITH_MEANS, Method, Option
-from dbclust.functions.options import Choice, Real, Whole
+from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
+from dbclust.functions.declarations import Method, Option
+from dbclust.functions.options import Choice, MetricChoice, Real, Whole
 from dbclust.runtime.errors import ArgumentError
 
 LINKAGES = ("single", "complete", "average", "ward")
+_WITH_MEANS = MetricChoice.of(METRICS_WITH_MEANS)
 
 
 def check_level(options: Mapping[str, Any]) -> None:
@@ -19,9 +21,9 @@ def check_level(options: Mapping[str, Any]) -> None:
 
 
 def check_linkage(options: Mapping[str, Any]) -> None:
-    if options["linkage"] == "ward" and options["metric"] not in (None, *METRICS_WITH_MEANS):
+    if options["linkage"] == "ward" and options["metric"] not in (None, *_WITH_MEANS.words):
         raise ArgumentError(
-            f"linkage := 'ward' is built on means, so metric must be {Choice(METRICS_WITH_MEANS).allowed()}, "
+            f"linkage := 'ward' is built on means, so metric must be {_WITH_MEANS.allowed()}, "
             f"not '{options['metric']}'. For that metric, use linkage := 'average' or 'complete'."
         )
 

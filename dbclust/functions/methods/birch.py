@@ -1,4 +1,5 @@
-from dbclust.functions.declarations import METRICS_WITH_MEANS, Method, Option
+from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
+from dbclust.functions.declarations import Method, Option, StoredAs
 from dbclust.functions.methods._centers import DISTANCE, MOST_CLUSTERS
 from dbclust.functions.options import Distance, Real, Whole
 
@@ -23,7 +24,8 @@ FUNCTION = Method(
     outputs=(DISTANCE,),
     run="dbclust.algorithms.birch.method:birch",
     metrics=METRICS_WITH_MEANS,
-    blocks="dbclust.algorithms.centers.passes:birch",
+    blocks="dbclust.algorithms.birch.passes:label",
+    model=StoredAs("dbclust.algorithms.birch.model:MODEL"),
     distinct=False,
     grouped=True,
     example={"k": 3},

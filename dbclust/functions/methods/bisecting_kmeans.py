@@ -1,4 +1,5 @@
-from dbclust.functions.declarations import METRICS_WITH_MEANS, SEED, Method, Option
+from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
+from dbclust.functions.declarations import SEED, Method, Option, StoredAs
 from dbclust.functions.methods._centers import DISTANCE, K
 from dbclust.functions.options import Whole
 
@@ -9,7 +10,8 @@ FUNCTION = Method(
     outputs=(DISTANCE,),
     run="dbclust.algorithms.bisecting.method:bisecting_kmeans",
     metrics=METRICS_WITH_MEANS,
-    blocks="dbclust.algorithms.centers.passes:bisecting_kmeans",
+    blocks="dbclust.algorithms.bisecting.passes:label",
+    model=StoredAs("dbclust.algorithms.bisecting.model:MODEL"),
     distinct=False,
     grouped=True,
     example={"k": 3},

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import INDEX, Method, Option, Output
+from dbclust.functions.declarations import INDEX, Method, Option, Output, StoredAs
 from dbclust.functions.options import Choice, Column, Distance, Duration, Either, Whole
 from dbclust.runtime.errors import ArgumentError
 
@@ -38,6 +38,7 @@ FUNCTION = Method(
     ),
     run="dbclust.algorithms.dbscan.method:run",
     blocks="dbclust.algorithms.dbscan.passes:dbscan",
+    model=StoredAs("dbclust.algorithms.dbscan.model:MODEL"),
     tiled=True,
     check=_check,
     distinct=False,

@@ -1,7 +1,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import METRICS_WITH_MEANS, SEED, Method, Option
+from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
+from dbclust.functions.declarations import SEED, Method, Option, StoredAs
 from dbclust.functions.methods._centers import DISTANCE, MOST_CLUSTERS, START
 from dbclust.functions.options import Distance, Real, Whole
 from dbclust.runtime.errors import ArgumentError
@@ -47,7 +48,8 @@ FUNCTION = Method(
     run="dbclust.algorithms.isodata.method:isodata",
     metrics=METRICS_WITH_MEANS,
     check=_check,
-    blocks="dbclust.algorithms.centers.passes:isodata",
+    blocks="dbclust.algorithms.isodata.passes:label",
+    model=StoredAs("dbclust.algorithms.isodata.model:MODEL"),
     distinct=False,
     grouped=True,
     example={"k": 3},

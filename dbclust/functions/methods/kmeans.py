@@ -1,4 +1,5 @@
-from dbclust.functions.declarations import METRICS_WITH_MEANS, SEED, Method, Option
+from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
+from dbclust.functions.declarations import SEED, Method, Option, StoredAs
 from dbclust.functions.methods._centers import DISTANCE, START_OR_MODEL, K, check_center_count
 from dbclust.functions.options import Real, Whole
 
@@ -29,7 +30,11 @@ FUNCTION = Method(
     complete="dbclust.models.starts:complete_refit",
     metrics=METRICS_WITH_MEANS,
     check=check_center_count,
-    blocks="dbclust.algorithms.centers.passes:kmeans",
+    blocks="dbclust.algorithms.kmeans.passes:label",
+    model=StoredAs(
+        "dbclust.algorithms.kmeans.model:MODEL",
+        refit=("dbclust.algorithms.kmeans.refit:label", "dbclust.algorithms.kmeans.refit:label_in_passes"),
+    ),
     distinct=False,
     grouped=True,
     example={"k": 3},

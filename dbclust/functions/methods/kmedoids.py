@@ -1,4 +1,4 @@
-from dbclust.functions.declarations import SEED, Method, Option, Output
+from dbclust.functions.declarations import SEED, Method, Option, Output, StoredAs
 from dbclust.functions.methods._centers import K
 from dbclust.functions.options import Whole
 
@@ -11,7 +11,8 @@ FUNCTION = Method(
         Output("role", "VARCHAR", "Whether the row is its cluster's medoid.", ("medoid", "member")),
     ),
     run="dbclust.algorithms.kmedoids.method:kmedoids",
-    blocks="dbclust.algorithms.centers.passes:kmedoids",
+    blocks="dbclust.algorithms.kmedoids.passes:label",
+    model=StoredAs("dbclust.algorithms.kmedoids.model:MODEL"),
     distinct=False,
     grouped=True,
     example={"k": 3},

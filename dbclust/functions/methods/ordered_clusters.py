@@ -1,4 +1,5 @@
-from dbclust.functions.declarations import METRICS_WITH_MEANS, Method, Option
+from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
+from dbclust.functions.declarations import Method, Option
 from dbclust.functions.options import Column, Real, Whole
 
 FUNCTION = Method(

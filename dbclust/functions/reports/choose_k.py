@@ -4,17 +4,16 @@ from typing import Any
 
 from dbclust.functions.declarations import SEED, Method, Option, Output, Report
 from dbclust.functions.method_choice import MethodChoice
-from dbclust.functions.options import Choice, Either, Whole
+from dbclust.functions.options import Either, Relation, Whole
 from dbclust.functions.registry import declared_in
 from dbclust.functions.reports._labelled import PROVENANCE, SAMPLE_SIZE, SAMPLING, SCORES
 from dbclust.runtime.errors import ArgumentError
 
-_WITH_K = {
-    function.name: function
+_WITH_K = [
+    function
     for function in declared_in("methods")
     if isinstance(function, Method) and any(option.name == "k" for option in function.options)
-}
-# The order settles that of the positional arguments, so these keep their places and any other follows.
+]
 _FIRST = (
     "kmeans",
     "bisecting_kmeans",
@@ -27,24 +26,20 @@ _FIRST = (
     "ordered_clusters",
 )
 _OTHER_WAYS_TO_SET_K = ("cut", "min_rho", "min_delta")
-_CHOICE = MethodChoice.of(
-    (_WITH_K[name] for name in (*_FIRST, *_WITH_K)), ("k", "seed", *_OTHER_WAYS_TO_SET_K)
-)
+_CHOICE = MethodChoice.of(_WITH_K, ("k", "seed", *_OTHER_WAYS_TO_SET_K), _FIRST)
 METHODS = _CHOICE.methods
 
 _MOST_TRIED = 1000
-
-
-def _placed(option: Option) -> Option:
-    is_released = any(option.name == own.name for name in _FIRST for own in METHODS[name].options)
-    return option if is_released else replace(option, goes_last=True)
 
 
 def _words_only(option: Option) -> Option:
     """Of the ways to start, a list of centres or a model would fix k."""
     if not isinstance(option.kind, Either):
         return option
-    return replace(option, kind=next(word for word in option.kind.kinds if isinstance(word, Choice)))
+    kinds = tuple(
+        kind for kind in option.kind.kinds if not kind.in_feature_space and not isinstance(kind, Relation)
+    )
+    return replace(option, kind=Either(kinds) if kinds[1:] else kinds[0])
 
 
 def method_arguments(options: Mapping[str, Any], k: int) -> dict[str, Any]:
@@ -69,7 +64,7 @@ FUNCTION = Report(
         Option("k_min", Whole(1), "The least k to try.", 2),
         Option("k_max", Whole(1), "The greatest k to try.", 10),
         Option("method", _CHOICE.kind, "The method to run. It takes its own options here.", "kmeans"),
-        *(_placed(_words_only(option)) for option in _CHOICE.options()),
+        *map(_words_only, _CHOICE.options()),
         SAMPLE_SIZE,
         replace(SEED, help="Settles what the method and the silhouette draw at random."),
     ),
@@ -81,6 +76,7 @@ FUNCTION = Report(
         *PROVENANCE,
     ),
     run="dbclust.reports.choose_k:list_trials",
+    metrics=_CHOICE.metrics,
     check=_check,
     example={"k_max": 3},
 )

@@ -10,6 +10,7 @@ FUNCTION = Report(
         Output("reason", "VARCHAR", "Why. Where a method would refuse to guess, that refusal."),
         Output("missing_rows", "BIGINT", "Rows with NULL there or, in a feature, NaN or infinity."),
         Output("variance_share", "DOUBLE", "A feature's share of the variance, after scaling."),
+        Output("preparation", "VARCHAR", "What is done to a feature before distances are measured."),
     ),
     run="dbclust.reports.cluster_features:describe_features",
     kind=FunctionKind.FEATURE_REPORT,

@@ -1,12 +1,14 @@
-from dbclust.functions.declarations import FunctionKind, Option, Output, Report
+from dbclust.functions.declarations import FunctionKind, Method, Option, Output, Report
 from dbclust.functions.method_choice import MethodChoice
-from dbclust.functions.methods import birch, bisecting_kmeans, dbscan, isodata, kmeans, kmedoids
+from dbclust.functions.registry import declared_in
 
 METHODS = MethodChoice.of(
-    (module.FUNCTION for module in (kmeans, bisecting_kmeans, kmedoids, isodata, birch, dbscan)),
+    (method for method in declared_in("methods") if isinstance(method, Method) and method.model),
     withheld=("index",),
+    first=("kmeans", "bisecting_kmeans", "kmedoids", "isodata", "birch", "dbscan"),
 )
 
+# That of format 1 too, so that one table can hold models of both. Format 2 uses `settings`, `offsets` and `points`.
 STATE_TYPE = (
     "STRUCT(settings VARCHAR, offsets DOUBLE[], divisors DOUBLE[], eps DOUBLE, points DOUBLE[], "
     "clusters INTEGER[], children INTEGER[])"
@@ -32,7 +34,7 @@ FUNCTION = Report(
         Output("format_version", "INTEGER", "The version of this table's layout."),
         Output("checksum", "VARCHAR", "Tells this model from any other, and shows whether it is whole."),
         Output(
-            "signature", "STRUCT", "The metric, scale and group columns, as field names.", sent_as="BOOLEAN"
+            "signature", "STRUCT", "What a query must know to be planned, as field names.", sent_as="BOOLEAN"
         ),
         Output(
             "state", "STRUCT", "In each group's first row: all that predicting needs.", sent_as=STATE_TYPE
@@ -40,9 +42,11 @@ FUNCTION = Report(
     ),
     run="dbclust.models.fitting:fit_model",
     kind=FunctionKind.MODEL,
-    blocks="dbclust.models.passes:fit_model",
+    blocks="dbclust.models.fitting:fit_model_in_passes",
     complete="dbclust.models.starts:complete_refit",
-    row_bytes=dbscan.FUNCTION.row_bytes,
+    row_bytes=max(method.row_bytes for method in METHODS.methods.values()),
+    metrics=METHODS.metrics,
+    runs=METHODS.chosen,
     check=METHODS.check,
     example={"method": "kmeans", "k": 3},
 )

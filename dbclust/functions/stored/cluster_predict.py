@@ -1,4 +1,4 @@
-from dbclust.functions.declarations import OUTPUT, FunctionKind, Method, Option, Output
+from dbclust.functions.declarations import MODEL_DISTANCE, OUTPUT, FunctionKind, Method, Option
 from dbclust.functions.options import Relation
 
 
@@ -13,9 +13,7 @@ FUNCTION = _Prediction(
     name="cluster_predict",
     summary="Labels rows with the clusters of a stored model, a batch at a time.",
     options=(Option("model", Relation(), "What `cluster_model` returned.", required=True),),
-    outputs=(
-        Output("distance", "DOUBLE", "The distance to the cluster's centre, or to its nearest core row."),
-    ),
+    outputs=(MODEL_DISTANCE,),
     kind=FunctionKind.PREDICTION,
     complete="dbclust.models.signature:complete_prediction",
     example={"model": "FROM cluster_model('t', 'kmeans', k := 3, columns := ['x0'])"},

@@ -1,16 +1,33 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dbclust.functions.declarations import OUTPUT, FunctionKind, Option, Output, Report
-from dbclust.functions.options import Distance
+from dbclust.algorithms.distances.table import ALL_METRICS
+from dbclust.functions.declarations import (
+    COLUMN_WEIGHTS,
+    LINEAR_SCALES,
+    MISSING,
+    OUTPUT,
+    SCALE,
+    FunctionKind,
+    Option,
+    Output,
+    Report,
+)
+from dbclust.functions.options import Choice, Distance
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Index(Report):
-    """Its columns have fixed names, by which they are found again."""
+    """Its columns have fixed names, by which they are found again. SQL repeats its scaling, so that must be linear."""
 
     @property
     def shared_options(self) -> tuple[Option, ...]:
-        return tuple(option for option in super().shared_options if option != OUTPUT)
+        linear = replace(
+            SCALE, kind=Choice(LINEAR_SCALES), help="How to scale features. By default, not at all."
+        )
+        taken = (
+            option for option in super().shared_options if option not in (OUTPUT, MISSING, COLUMN_WEIGHTS)
+        )
+        return tuple(linear if option == SCALE else option for option in taken)
 
 
 FUNCTION = _Index(
@@ -33,5 +50,6 @@ FUNCTION = _Index(
     run="dbclust.reports.grid_scalings:fit_scalings",
     kind=FunctionKind.GRID_INDEX,
     blocks="dbclust.reports.grid_scalings:fit_in_passes",
+    metrics=tuple(metric for metric in ALL_METRICS if not metric.scales_by_range),
     example={"eps": 0.2},
 )

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints
 from dbclust.algorithms.rules.conditions import UNLISTED
 from dbclust.execution.request import Request
-from dbclust.features.dataset import on_exact_grid, weight_step
+from dbclust.features.checks import on_exact_grid, weight_step
 from dbclust.features.rows import as_numpy
 from dbclust.reports.explaining.columns import Described, Form, as_floats, column_of, described_columns
 from dbclust.runtime.errors import DataError

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from dbclust.algorithms.distances.metrics import CODES
 from dbclust.algorithms.neighbors.stored import cell_side
 from dbclust.engines.duckdb.grid import vectors
 from dbclust.engines.duckdb.grid.description import KEYS, ROW, SCALING, Description
@@ -27,7 +26,7 @@ def plan(request: Request) -> str:
     raw = vectors.raw_vector(request, selection.features, call.metric)
     relation, embedded = vectors.embed(relation, raw, call.metric, scaled, "row")
     axes = [embedded[axis + 1] for axis in range(vectors.axis_count(selection.features, call.metric))]
-    side = cell_side(CODES[call.metric], call["eps"])
+    side = cell_side(call.metric.code, call["eps"])
     keys = [f"CASE WHEN isfinite({axis}) THEN {vectors.cell(axis, side)} END" for axis in axes]
 
     own = {ROW: "row_no", **dict(zip(KEYS, keys, strict=False))}

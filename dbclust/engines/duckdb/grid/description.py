@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from dbclust.algorithms.distances.table import Metric
 from dbclust.engines.common.source_text import is_query
 from dbclust.engines.duckdb.planning.sources import relation_sql
 from dbclust.features.choice import Selection
 from dbclust.features.schema import CATEGORIES, Schema, SourceColumn
 from dbclust.functions.calls import Call, check_call
-from dbclust.functions.registry import find_function
+from dbclust.functions.registry import all_metrics, find_function
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -41,12 +42,16 @@ class Description(NamedTuple):
         weight = selection.auxiliaries.get("weight")
         options = {
             "columns": [column.name for column in selection.features],
-            "metric": call.metric,
+            "metric": call.metric.name,
             "scale": call.scale,
             "weight": weight and weight.column.name,
             "partition_by": [column.name for column in selection.partition],
         }
         return cls(call["source"], eps, options, renamed)
+
+    @property
+    def metric(self) -> Metric:
+        return all_metrics()[self.options["metric"]]
 
     def column_name(self) -> str:
         fields = {"format": FORMAT, "source": self.source, "eps": self.eps, **self._given()}

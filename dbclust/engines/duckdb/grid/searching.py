@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dbclust.algorithms.distances.metrics import CODES, EARTH_RADIUS, reduced_radius
+from dbclust.algorithms.distances.metrics import EARTH_RADIUS, reduced_radius
 from dbclust.algorithms.distances.sphere import from_degrees
+from dbclust.algorithms.distances.table import Metric
 from dbclust.algorithms.neighbors.reach import span_of
 from dbclust.algorithms.neighbors.stored import cell_side
 from dbclust.engines.duckdb.grid import vectors
@@ -38,18 +39,18 @@ def plan(request: Request) -> str:
     call = request.call
     index = read_index(call["index"], request.schemas["index"])
     options = index.description.options
-    metric, scaled = options["metric"], options["scale"] != "none"
+    metric, scaled = index.description.metric, options["scale"] != "none"
     features = [index.column(name) for name in options["columns"]]
     groups = [index.column(name) for name in options["partition_by"] if scaled]
     values = _read_point(call["point"], features, metric, scaled)
-    limit = reduced_radius(CODES[metric], call["radius"])
+    limit = reduced_radius(metric.code, call["radius"])
 
     scalings = "(SELECT 1)"
     if scaled:
         held = alias(index.own(SCALING))
         scalings = f"(SELECT {group_keys(groups)}{held} AS scaling FROM stored WHERE {held} IS NOT NULL)"
     targets, target = vectors.embed(scalings, Vector(tuple(map(number, values))), metric, scaled, "point")
-    has_targets = scaled or metric == "cosine"
+    has_targets = scaled or metric.needs_direction
     conditions = list(_near(index, values, target, limit, has_targets))
 
     raw = vectors.raw_vector(request, features, metric)
@@ -71,7 +72,7 @@ def plan(request: Request) -> str:
         embedded=nearby,
         reduced=reduced,
         limit=number(min(limit, sys.float_info.max)),
-        columns=_columns(index, _DISTANCES.get(metric, "reduced"), f"{call['output']}_distance"),
+        columns=_columns(index, _DISTANCES.get(metric.kernel, "reduced"), f"{call['output']}_distance"),
     )
 
 
@@ -79,10 +80,10 @@ def _near(
     index: StoredIndex, values: list[float], target: Vector, limit: float, has_targets: bool
 ) -> Iterator[str]:
     """For each axis, that a row's cell is among those that the radius reaches."""
-    metric = index.description.options["metric"]
-    reach = span_of(CODES[metric], limit) * (1 + _ROUNDING)
-    side = cell_side(CODES[metric], index.description.eps)
-    if metric == "haversine":
+    metric = index.description.metric
+    reach = span_of(metric.code, limit) * (1 + _ROUNDING)
+    side = cell_side(metric.code, index.description.eps)
+    if metric.on_globe:
         values, reach = from_degrees(np.array([values], np.float64))[0].tolist(), reach + _ON_THE_SPHERE
     for axis, (name, value) in enumerate(zip(KEYS, values, strict=False), 1):
         if has_targets:
@@ -98,7 +99,7 @@ def _near(
             yield f"{alias(key)} BETWEEN {first} AND {last}"
 
 
-def _read_point(given: Any, features: Sequence[SourceColumn], metric: str, scaled: bool) -> list[float]:
+def _read_point(given: Any, features: Sequence[SourceColumn], metric: Metric, scaled: bool) -> list[float]:
     names = [column.name for column in features]
     if isinstance(given, dict):
         by_name = {name.lower(): value for name, value in given.items()}
@@ -114,16 +115,16 @@ def _read_point(given: Any, features: Sequence[SourceColumn], metric: str, scale
             f"point has {len(values)} values, but the index has {width}, from {show(names[:12])}. "
             "Give one value for each."
         )
-    if metric == "haversine" and abs(values[0]) > 90:
+    if metric.on_globe and abs(values[0]) > 90:
         raise ArgumentError(
             f"point has the latitude {values[0]:g}, outside ±90. Give it as [latitude, longitude]."
         )
-    if metric == "euclidean" and math.hypot(*values) > _FARTHEST_POINT:
+    if metric.kernel == "euclidean" and math.hypot(*values) > _FARTHEST_POINT:
         raise ArgumentError(
             f"point lies over {_FARTHEST_POINT:g} from the origin, where squared distances leave the range of "
             "float64. Give a nearer point."
         )
-    if metric == "cosine" and not scaled and not math.hypot(*values):
+    if metric.needs_direction and not scaled and not math.hypot(*values):
         raise ArgumentError("point is a zero vector, which has no direction. Give another point.")
     return values
 

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+from dbclust.algorithms.distances.table import Metric
 from dbclust.engines.duckdb.grid.description import KEYS
 from dbclust.engines.duckdb.planning.inputs import feature_sql
 from dbclust.execution.request import Request
 from dbclust.features.schema import SEQUENCES, SourceColumn
+from dbclust.features.transforms.steps import FAR_OUT, ROUNDING
 
 Place = int | str  # from 1, or SQL that gives one
 Term = Callable[[str, Place], str]
@@ -46,20 +48,20 @@ class Vector:
         return f"list_reduce({terms}, lambda total, term: {combine.format('total', 'term')})"
 
 
-def known_width(features: Sequence[SourceColumn], metric: str) -> int | None:
+def known_width(features: Sequence[SourceColumn], metric: Metric) -> int | None:
     """None if only the rows can tell."""
-    if metric == "haversine":
+    if metric.on_globe:
         return 2
     lengths = [column.length if column.kind in SEQUENCES else 1 for column in features]
     return None if None in lengths else sum(filter(None, lengths))
 
 
-def axis_count(features: Sequence[SourceColumn], metric: str) -> int:
+def axis_count(features: Sequence[SourceColumn], metric: Metric) -> int:
     """How many coordinates the grid divides."""
-    return 3 if metric == "haversine" else min(known_width(features, metric) or 2, len(KEYS))
+    return 3 if metric.on_globe else min(known_width(features, metric) or 2, len(KEYS))
 
 
-def raw_vector(request: Request, features: Sequence[SourceColumn], metric: str) -> Vector:
+def raw_vector(request: Request, features: Sequence[SourceColumn], metric: Metric) -> Vector:
     """In the user's units."""
     values = [feature_sql(request.call.function.name, column, metric) for column in features]
     if not any(column.kind in SEQUENCES for column in features):
@@ -71,9 +73,9 @@ def raw_vector(request: Request, features: Sequence[SourceColumn], metric: str) 
     return Vector(f"({' || '.join(lists)})")
 
 
-def embed(relation: str, raw: Vector, metric: str, scaled: bool, name: str) -> tuple[str, Vector]:
-    """As `Space.embed`. Gives the relation too, with the columns that it needs. If `scaled`, it has `scaling`."""
-    if metric == "haversine":
+def embed(relation: str, raw: Vector, metric: Metric, scaled: bool, name: str) -> tuple[str, Vector]:
+    """As `Pipeline.embed`. Gives the relation too, with the columns that it needs. If `scaled`, it has `scaling`."""
+    if metric.on_globe:
         latitude, longitude = raw[1], raw[2]
         ring = f"CASE WHEN abs({latitude}) = 90 THEN 0 ELSE cos({_angle(latitude)}) END"
         turn = _angle(f"({longitude} - 360 * floor({longitude} / 360 + 0.5e0))")
@@ -81,8 +83,8 @@ def embed(relation: str, raw: Vector, metric: str, scaled: bool, name: str) -> t
             (f"{ring} * cos({turn})", f"{ring} * sin({turn})", f"sin({_angle(latitude)})")
         )
     if scaled:
-        raw = raw.map(lambda value, place: f"(({value} - scaling.origin[{place}]) / scaling.unit[{place}])")
-    if metric == "cosine":
+        raw = raw.map(_scaled)
+    if metric.needs_direction:
         largest = raw.map(lambda value, place: f"abs({value})").fold("greatest({}, {})")
         raw = raw.map(lambda value, place: f"({value} / {name}_largest)")
         length = raw.map(lambda value, place: f"{value} * {value}").fold("{} + {}")
@@ -91,6 +93,14 @@ def embed(relation: str, raw: Vector, metric: str, scaled: bool, name: str) -> t
         relation = f"(SELECT *, sqrt({length}) AS {name}_length FROM {relation})"
         raw = raw.map(lambda value, place: f"({value} / {name}_length)")
     return relation, raw
+
+
+def _scaled(value: str, place: Place) -> str:
+    """As `Scale.apply`."""
+    origin, unit = f"scaling.origin[{place}]", f"scaling.unit[{place}]"
+    gap = f"({value} - {origin})"
+    departs = f"isinf({unit}) AND isfinite({gap}) AND abs({gap}) > {number(2 * ROUNDING)} * abs({origin})"
+    return f"(CASE WHEN {departs} THEN sign({gap}) * {number(FAR_OUT)} ELSE {gap} / {unit} END)"
 
 
 def _angle(degrees: str) -> str:
@@ -105,10 +115,10 @@ def cell(coordinate: str, side: float) -> str:
     )
 
 
-def reduced_distance(one: Vector, other: Vector, metric: str) -> str:
+def reduced_distance(one: Vector, other: Vector, metric: Metric) -> str:
     """NULL or NaN where a value is missing."""
     gaps = one.map(lambda value, place: f"({value} - {other[place]})")
-    if metric == "chebyshev":  # greatest() passes over NULL
+    if metric.kernel == "chebyshev":  # greatest() passes over NULL
         return gaps.map(lambda gap, place: f"coalesce(abs({gap}), 'nan')").fold("greatest({}, {})")
-    terms = gaps.map(lambda gap, place: f"abs({gap})" if metric == "manhattan" else f"{gap} * {gap}")
+    terms = gaps.map(lambda gap, place: f"abs({gap})" if metric.kernel == "manhattan" else f"{gap} * {gap}")
     return terms.fold("{} + {}")

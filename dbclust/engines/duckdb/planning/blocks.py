@@ -40,7 +40,7 @@ def widths(request: Request, alias: Callable[[SourceColumn], str]) -> str:
             counts.append(f"count(DISTINCT encode({name}::VARCHAR))")
         elif column.kind == "vector":
             counts.append(str(column.length or f"max(len({name}))"))
-        elif column.kind == "point" and request.call.metric != "haversine":
+        elif column.kind == "point" and not request.call.metric.on_globe:
             counts.append(f"2 + (count(vertex_extract({name}, 'z')) > 0)::INTEGER")
         else:
             counts.append("2" if column.kind == "point" else str(len(part)))

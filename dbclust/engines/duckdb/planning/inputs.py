@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dbclust.algorithms.distances.table import Metric
 from dbclust.engines.common.geometry import coordinates_sql
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.execution.request import Request
@@ -50,6 +51,11 @@ def _own_group_code(request: Request) -> str | None:
     return render("own_code", key=name) if column.type in EXACT_AS_BIGINT else None
 
 
+def prediction_udf(outputs: Sequence[Output]) -> str:
+    """A UDF has one return type, so there is one for each set of columns that a model may add."""
+    return "_".join(["_dbclust_predict", *(output.name for output in outputs)])
+
+
 def output_value(output: Output, value: str) -> str:
     """A UDF's value for a declared column, as the user sees it."""
     if not output.choices:
@@ -58,7 +64,7 @@ def output_value(output: Output, value: str) -> str:
     return f"([{words}]::ENUM({words})[])[{value} + 1]"
 
 
-def feature_sql(function: str, column: SourceColumn, metric: str) -> str:
+def feature_sql(function: str, column: SourceColumn, metric: Metric) -> str:
     """A feature's value: text, a list of floats, or a DOUBLE."""
     name = alias(column)
     if column.kind in CATEGORIES:

@@ -1,6 +1,6 @@
 """The plans of `cluster_model` and `cluster_predict`."""
 
-from dbclust.engines.duckdb.planning.inputs import udf_inputs
+from dbclust.engines.duckdb.planning.inputs import prediction_udf, udf_inputs
 from dbclust.engines.duckdb.planning.labels import result_columns
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.planning.steps import answer_steps
@@ -8,7 +8,7 @@ from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import Schema, SourceColumn, alias
 from dbclust.models.key_types import key_casts, stored_type
-from dbclust.models.signature import LIST, NUMBER, Signature, signature_in
+from dbclust.models.signature import FORMAT_VERSION, LIST, NUMBER, Signature, signature_in
 
 _VARIANTS_OF_E_ACUTE = "(chr(201), 'e', 'e' || chr(769))"
 
@@ -33,8 +33,23 @@ def plan_model(request: Request) -> str:
         center=_struct(center),
         signature=_struct(fields),
         joins="JOIN numbered AS group_row ON group_row.row_no = answer.group_row" if partition else "",
+        kept=_kept_groups(request, signature, _struct(fields)) if "init" in request.schemas else "",
         row=_struct(summed),
         ordering=", ".join(f"{name} ASC NULLS LAST" for name in (*key_names, "cluster")),
+    )
+
+
+def _kept_groups(request: Request, signature: Signature, signature_sql: str) -> str:
+    model = request.schemas["init"]
+    keys = (f"stored.{identifier(name)}" if model.get(name) else "NULL" for name in signature.key_columns)
+    return render(
+        "kept_groups",
+        row=model_row(model),
+        model=relation_name("init"),
+        keys="".join(f"{key}, " for key in keys),
+        version=FORMAT_VERSION,
+        signature=signature_sql,
+        request=literal(request.text),
     )
 
 
@@ -42,6 +57,7 @@ def plan_prediction(request: Request) -> str:
     model, source = request.schemas["model"], request.schemas["source"]
     return render(
         "predict",
+        udf=prediction_udf(request.call.function.outputs),
         request=literal(request.text),
         model=relation_name("model"),
         row=model_row(model),
