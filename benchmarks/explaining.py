@@ -65,7 +65,7 @@ def quality() -> None:
         for title, source in sources.items():
             con.execute(f"CREATE OR REPLACE TABLE labelled AS {source}")
             rows = con.sql(
-                "SELECT COLUMNS(c -> c <> 'cluster_distance') FROM labelled WHERE cluster IS NOT NULL"
+                "SELECT COLUMNS(lambda c: c <> 'cluster_distance') FROM labelled WHERE cluster IS NOT NULL"
             ).df()
             theirs = _tree_scores(rows.drop(columns="cluster"), rows["cluster"])
             ours = con.sql("SELECT f1 FROM cluster_rules('labelled')").fetchnumpy()["f1"]

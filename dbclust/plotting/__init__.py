@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from dbclust.engines.common.python_calls import as_keyword, own_errors
+from dbclust.engines.common.python_calls import as_keyword, own_errors, plain
 from dbclust.runtime.errors import DbclustError
 from dbclust.runtime.messages import speaking_for
 
@@ -32,11 +32,12 @@ def plot(
     metric: str | None = None,
     output: str | None = None,
     query: str | None = None,
+    weight: str | None = None,
 ) -> "Figure":
     """Draw what suits a function's result, given as a DuckDB relation or a data frame.
 
-    kind: scatter, reachability, decision_graph, segments, dendrogram, k, eps or sizes. By default, the
-        result's columns decide.
+    kind: scatter, reachability, decision_graph, segments, dendrogram, k, eps, sizes, profile or rules. By
+        default, the result's columns decide.
     ax: draw the main panel there, and not in a new figure.
     query: the SQL that made the rows. By default, the relation's own.
 
@@ -56,6 +57,8 @@ def plot(
             "scale": scale,
             "metric": metric,
             "output": output,
+            "weight": weight,
         }
-        with read_result(result, options, query) as rows:
-            return draw(rows, kind, ax)
+        given = {name: plain(value) for name, value in options.items() if value is not None}
+        with read_result(result, given, query) as rows:
+            return draw(rows, kind, given, ax)

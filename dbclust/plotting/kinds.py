@@ -1,15 +1,18 @@
 """The kinds of picture: how each is told from a result's columns, and the panels that it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from dbclust.features.schema import NUMBERS, SourceColumn, alias
+from dbclust.functions.declarations import Report
 from dbclust.functions.options import Choice
 from dbclust.functions.registry import all_functions, all_methods
 from dbclust.plotting.curves import draw_k_distances, draw_reachability, draw_score, draw_sizes
+from dbclust.plotting.explanations import draw_profile, draw_rules, profile_of
 from dbclust.plotting.plane import read_features
 from dbclust.plotting.results import Rows
 from dbclust.plotting.scatter import draw_decision_graph, draw_scatter, draw_segments
@@ -26,6 +29,11 @@ _REPORTS = {
     "k": ("choose_k", ("k", "sse", "silhouette", "suggested")),
     "eps": ("choose_eps", ("rank", "distance", "suggested")),
     "sizes": ("cluster_summary", ("size", "center")),
+    "profile": (
+        "cluster_profile",
+        ("column_name", "category", "overall", "rank", "contrast", "size", "value_text", "overall_text"),
+    ),
+    "rules": ("cluster_rules", ("rule", "precision", "recall", "size")),
 }
 # For labelled rows: the columns needed beside the labels.
 _LABELLED = {
@@ -37,11 +45,17 @@ _LABELLED = {
 _MOST_SERIES = 4
 
 
-def settle(rows: Rows, kind: str | None) -> tuple[Rows, str]:
+def settle(rows: Rows, kind: str | None, given: Mapping[str, Any]) -> tuple[Rows, str]:
     """The kind of picture, and the rows with the groups, labels and order that their columns imply."""
     kinds = Choice((*_LABELLED, *_REPORTS))
     if kind is not None and kind not in kinds.words:
         raise ArgumentError(f"kind must be {kinds.allowed()}, not {kind!r}.")
+    if (
+        kind == "profile"
+        and rows.labels
+        and not (rows.schema.get("column_name") and rows.schema.get("overall"))
+    ):
+        rows = profile_of(rows, given)
     for report, (function, needed) in _REPORTS.items():
         missing = [name for name in needed if rows.schema.get(name) is None]
         if kind == report and missing:
@@ -82,18 +96,21 @@ def panels_of(rows: Rows, kind: str) -> list[Panel]:
         "dendrogram": draw_dendrogram,
         "eps": draw_k_distances,
         "sizes": draw_sizes,
+        "profile": draw_profile,
+        "rules": draw_rules,
     }[kind]
     has_scatter = kind in ("reachability", "decision_graph") and rows.selection.features
     return [partial(draw, rows=rows) for draw in ((main, draw_scatter) if has_scatter else (main,))]
 
 
 def _settle_report(rows: Rows, function: str) -> Rows:
-    """A report starts with its groups' columns, and a summary goes on with its labels."""
-    own = [rows.schema.get(output.name) for output in all_functions()[function].outputs]
+    """A report starts with its groups' columns, and one about clusters goes on with its labels."""
+    report = all_functions()[function]
+    own = [rows.schema.get(output.name) for output in report.outputs]
     leading = list(rows.schema.columns[: min(column.position for column in own if column)])
-    if function == "cluster_summary":
+    if isinstance(report, Report) and report.by_label:
         if not leading:
-            raise ArgumentError("the summary has lost its column of labels. Pass it whole.")
+            raise ArgumentError("the result has lost its column of labels. Pass it whole.")
         rows = rows.with_labels(leading.pop())
     return rows.with_options(partition_by=rows.call["partition_by"] or [column.name for column in leading])
 

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust.algorithms.primitives.points import Floats, Ints
-from dbclust.engines.common.python_calls import plain
 from dbclust.features.choice import Selection, choose_features
 from dbclust.features.schema import NUMBERS, Schema, SourceColumn, alias
 from dbclust.functions.calls import Call, check_call
@@ -136,14 +135,18 @@ def read_result(result: Any, options: Mapping[str, Any], query: str | None) -> I
                 f"the result must be a DuckDB relation or a data frame, not {type(result).__name__}. "
                 "For a query, pass con.sql(query)."
             )
-        schema = Schema.of(zip(table.column_names, map(str, connection.from_arrow(table).types), strict=True))
-        given = {name: plain(value) for name, value in options.items() if value is not None}
-        options = _still_true(options_in(query) if query else {}, schema) | given
-        call = check_call(_PLOT, options | {"source": "result"})
-        labels = schema.find(call["output"], "output") if "output" in options else _find_labels(schema)
-        table = _numbered(table.rename_columns([alias(column) for column in schema.columns]))
-        rows = Rows(connection, table, schema, call)
-        yield rows.with_labels(labels) if labels else rows
+        yield read_rows(connection, table, options, query)
+
+
+def read_rows(
+    connection: duckdb.DuckDBPyConnection, table: Any, given: Mapping[str, Any], query: str | None = None
+) -> Rows:
+    schema = Schema.of(zip(table.column_names, map(str, connection.from_arrow(table).types), strict=True))
+    options = _still_true(options_in(query) if query else {}, schema) | dict(given)
+    call = check_call(_PLOT, options | {"source": "result"})
+    labels = schema.find(call["output"], "output") if "output" in options else _find_labels(schema)
+    rows = Rows(connection, _numbered(table.rename_columns(list(map(alias, schema.columns)))), schema, call)
+    return rows.with_labels(labels) if labels else rows
 
 
 def _still_true(options: Mapping[str, Any], schema: Schema) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def test_values_in_words_gaps_as_a_fact_and_numbered_categories(con):
     first = [row for row in profile_of(con) if row["cluster"] == "a"]
     said = {(row["column_name"], row["category"]): row["value_text"] for row in first}
     assert said == {
-        ("spend", None): "1,235",
+        ("spend", None): "1235",
         ("day", None): "2024-03-02",
         ("store_id", "7"): "100%",
         ("store_id", "8"): "0%",

@@ -25,11 +25,21 @@ def test_every_cluster_has_a_true_rule_without_keys_or_free_text(con):
     rules = rules_of(con)
     assert [rule["cluster"] for rule in rules] == [0, 1, 2, 3]
     assert_rules_are_true(con, rules)
-    for rule, telling in zip(rules, ["home", "member", "home", "town"], strict=True):
+    for rule, telling in zip(rules, ["home", "member", "home", "joined"], strict=True):
         named = set(re.findall(r'"(\w+)"', rule["rule"]))
         assert telling in named
         assert len(named) <= 3 and not named & {"id", "note"}
     assert all(len(set(re.findall(r'"(\w+)"', r["rule"]))) == 1 for r in rules_of(con, max_conditions=1))
+
+
+def test_a_few_of_thousands_of_categories_are_found_and_none_by_chance(con):
+    con.execute("""CREATE TABLE t AS SELECT 'p' || hash(i || 'p') % 3000 AS product, (i % 10 = 0)::INTEGER AS cluster,
+        CASE WHEN cluster = 1 AND i % 7 > 0 THEN 40 + i % 3 ELSE hash(i || 's') % 3000 END AS store_id
+        FROM range(9000) AS steps(i)""")
+    assert [rule["rule"] for rule in rules_of(con)] == [
+        '"store_id" NOT IN (40, 41, 42)',
+        '"store_id" IN (40, 41, 42)',
+    ]
 
 
 def test_groups_weights_and_text_labels(con):

@@ -22,7 +22,7 @@ def in_words(described: Described, value: float, spread: float) -> str | None:
         return f"{value:.3g}"
     power = math.floor(math.log10(abs(value)))
     decimals = min(max(2 - power, 1 - math.floor(math.log10(spread)) if spread else 0), 8 - power)
-    text = f"{value:,.{max(0, decimals)}f}"
+    text = f"{value:{',' if power > 3 else ''}.{max(0, decimals)}f}"  # a year has no comma
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
