@@ -10,6 +10,7 @@ FROM system.main.query(_dbclust_bind(system.main.to_json(system.main.struct_pack
         "database" := $database,
         "threads" := system.main.current_setting('threads'),
         "memory_limit" := system.main.current_setting('memory_limit'),
+        "enable_external_access" := system.main.current_setting('enable_external_access'),
         "preserve_insertion_order" := system.main.current_setting('preserve_insertion_order')
     )
 ))::VARCHAR));

@@ -11,10 +11,11 @@ from typing import Any
 import click
 import duckdb
 
-from dbclust.cli.csv_files import CSV_FLAGS
+from dbclust.cli.csv_files import CSV_FLAGS, csv_options
+from dbclust.cli.databases import MEMORY_FLAG, THREADS_FLAG, opened
 from dbclust.cli.flags import as_flag, flags_of
-from dbclust.cli.inputs import MEMORY_FLAG, THREADS_FLAG, opened, readable
 from dbclust.cli.results import RESULT_FLAGS, Destination
+from dbclust.cli.sources import readable
 from dbclust.engines.common.python_calls import checked_call, own_errors
 from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
@@ -142,13 +143,13 @@ def _run_function(function: Function, source: str, db: Path | None, **flags: Any
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
     first = function.all_options[0].name
     options = {option.name: flags[option.name] for option in function.all_options[1:] if not option.same_as}
-    csv_options = {flag.name: flags[flag.name] for flag in CSV_FLAGS}
+    writes_text = destination.layout in ("csv", "tsv")
     with own_errors(as_flag):
-        checked_call(function, {first: source, **options})  # before a large file is read
+        call = checked_call(function, {first: source, **options})  # before a large file is read
     with (
         own_errors(as_flag),
         opened(db, True, flags["memory_limit"], flags["threads"]) as connection,
-        readable(connection, source, db is not None, csv_options) as source,
+        readable(connection, source, call, csv_options(flags), db is not None, writes_text) as source,
     ):
         destination.write(connection, f"FROM {call_sql(function, {first: source, **options})}")
 

@@ -1,16 +1,17 @@
-"""CSV files as people save them. DuckDB reads them, and this guards against its silent misreadings."""
+"""The flags for CSV input, and the advice that names one."""
 
-import os
 import re
-from collections.abc import Mapping
-from itertools import islice
+import shlex
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
 import duckdb
 
-from dbclust.engines.duckdb.templates import identifier, literal
-from dbclust.runtime.errors import DataError
+from dbclust.engines.common.csv_columns import number_patterns
+from dbclust.engines.duckdb.files.csv_layout import lines_sql, text_sql
+from dbclust.engines.duckdb.files.csv_survey import Survey
+from dbclust.engines.duckdb.files.options import Options
 from dbclust.runtime.messages import show
 
 # Each is named for the option of read_csv that it sets.
@@ -29,66 +30,89 @@ CSV_FLAGS = [
     ),
 ]
 
-COMPRESSED = (".gz", ".zst")
+_MARKS = [
+    (".", ""),
+    (".", ","),
+    (",", ""),
+    (",", "."),
+    (".", "'"),
+    (".", " "),
+    (",", " "),
+]  # decimal, thousands
+_MOST_WORDS = 5
 
-_SURELY_SNIFFED = 16_384  # lines
-GLANCE = 1 << 16  # bytes
-_TOTAL = re.compile(r'["\s,;|]*((grand |sub)?totals?|sum|summe|gesamt):?"?[,;|\t]', re.IGNORECASE)
 
-
-def csv_query(connection: duckdb.DuckDBPyConnection, path: str, flags: Mapping[str, Any]) -> str:
-    """A query for the rows of a file or glob, less those in which every field is empty."""
-    given = {name: value for name, value in flags.items() if value not in (None, ())}
+def csv_options(flags: Mapping[str, Any]) -> dict[str, Any]:
+    given = {flag.name: flags[flag.name] for flag in CSV_FLAGS if flags[flag.name] not in (None, ())}
     if "nullstr" in given:
-        given["nullstr"] = ["", *given["nullstr"]]
+        given["nullstr"] = ("", *given["nullstr"])
     if given.get("delim") == r"\t":
         given["delim"] = "\t"
-    if is_plain_file(path):
-        _refuse_total_row(path)
-    described = connection.sql(_reader(path, given))
-    whole = [
-        name for name, type_ in zip(described.columns, described.types, strict=True) if type_ == "BIGINT"
-    ]
-    as_real = _with_late_fractions(connection, path, given, whole)
-    filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in described.columns)
-    return _reader(path, given, as_real) + (f" WHERE {filled}" if described.columns[1:] else "")
+    return given
 
 
-def _with_late_fractions(
-    connection: duckdb.DuckDBPyConnection, path: str, options: Mapping[str, Any], whole: list[str]
-) -> list[str]:
-    """DuckDB takes a column's type from the first rows, and would round a 1.5 that comes after them."""
-    if not whole or _is_short(path):
-        return []
-    tests = ", ".join(f"bool_or({name} <> floor({name}))" for name in map(identifier, whole))
-    [has_fractions] = connection.execute(f"SELECT {tests} {_reader(path, options, whole)}").fetchall()
-    return [name for name, is_real in zip(whole, has_fractions, strict=True) if is_real]
+def flags_for(options: Options) -> str:
+    names = {flag.name: flag.opts[0] for flag in CSV_FLAGS}
+    pairs = ((name, each) for name, v in options.items() for each in (v if isinstance(v, list) else [v]))
+    return " ".join(
+        f"{names[name]} {show(v) if v in (',', '.') else shlex.quote(str(v))}" for name, v in pairs
+    )
 
 
-def _is_short(path: str) -> bool:
-    if not is_plain_file(path):
-        return False
-    with open(path, encoding="latin-1") as lines:
-        return next(islice(lines, _SURELY_SNIFFED, None), None) is None
-
-
-def _reader(path: str, options: Mapping[str, Any], as_real: list[str] | None = None) -> str:
-    arguments = [literal(path), *(f"{name} := {literal(value)}" for name, value in options.items())]
-    if as_real:
-        arguments.append("types := {" + ", ".join(f"{literal(name)}: 'DOUBLE'" for name in as_real) + "}")
-    return f"FROM read_csv({', '.join(arguments)})"
-
-
-def is_plain_file(path: str) -> bool:
-    return os.path.isfile(path) and not path.lower().endswith(COMPRESSED)
-
-
-def _refuse_total_row(path: str) -> None:
-    with open(path, "rb") as file:
-        file.seek(max(0, os.path.getsize(path) - GLANCE))
-        lines = file.read().decode(errors="replace").rstrip(",; \t\r\n").splitlines()
-    if lines[2:] and _TOTAL.match(lines[-1]) and not any(map(_TOTAL.match, lines[-20:-1])):
-        raise DataError(
-            f"the last line of {path} looks like a total, which would be clustered as a row: {lines[-1][:60]}. "
-            f'Delete it, or keep it by giving the source as a query: "FROM {show(path)}".'
+def advice(connection: duckdb.DuckDBPyConnection, survey: Survey, message: str) -> str | None:
+    """For the text columns that a message names: the flags under which they are numbers, with no value lost."""
+    options, names = survey.layout.options, list(survey.found)
+    text = text_sql(survey.path, options, len(names))
+    columns = {
+        name: [cell for (cell,) in connection.execute(_sample_sql(text, f"c{place}")).fetchall()]
+        for place, name in enumerate(names)
+        if show(name) in message and "VARCHAR" in survey.found[name]
+    }
+    columns = {name: cells for name, cells in columns.items() if any(_readings(cells, options))}
+    readings = list(_readings([cell for cells in columns.values() for cell in cells], options))
+    if not readings:
+        return None
+    number = re.compile(number_patterns(options)[1])
+    odd = [(name, cell) for name, cells in columns.items() for cell in cells if not number.fullmatch(cell)]
+    if not odd:
+        return None
+    name, cell = odd[0]
+    where = f"Line {_line_of(connection, survey, text, names.index(name), cell):,} has {show(cell)} in {show(name)}."
+    meaning = " if that means a missing value" if list(readings[0]) == ["nullstr"] else ""
+    if readings[1:] and readings[0].get("decimal_separator") != readings[1].get("decimal_separator"):
+        return (
+            f"{where} Add {flags_for(readings[0])} or {flags_for(readings[1])}, to say what the mark means."
         )
+    return f"{where} Add {flags_for(readings[0])}{meaning}."
+
+
+def _sample_sql(text: str, column: str) -> str:
+    """The first cell of each shape, so that a few show all the ways in which a column is written."""
+    numbered = f"SELECT {column} AS cell, row_number() OVER () AS place FROM {text}"
+    return f"""SELECT arg_min(cell, place) FROM ({numbered}) WHERE cell IS NOT NULL
+    GROUP BY regexp_replace(cell, '[1-9]', '1', 'g') ORDER BY min(place) LIMIT 2000"""
+
+
+def _readings(cells: list[str], given: Options) -> Iterator[dict[str, Any]]:
+    """The options to add. Only a word can mean a missing value: a cell with a digit would lose its number."""
+    words = list(dict.fromkeys(cell for cell in cells if not re.search(r"\d(?!!$)", cell)))
+    numbers = [cell for cell in cells if cell not in words]
+    for decimal, thousands in _MARKS if numbers and len(words) <= _MOST_WORDS else ():
+        marks = {"decimal_separator": decimal.strip("."), "thousands": thousands}
+        added: dict[str, Any] = {name: mark for name, mark in marks.items() if mark and name not in given}
+        number = re.compile(number_patterns({**given, **added})[1])
+        if all(map(number.fullmatch, numbers)):
+            missing = [word for word in words if not number.fullmatch(word)]
+            yield added | ({"nullstr": missing} if missing else {})
+            if not added:
+                return
+
+
+def _line_of(connection: duckdb.DuckDBPyConnection, survey: Survey, text: str, place: int, cell: str) -> int:
+    """Blank lines and line breaks in quotes put a row further down than its number says."""
+    options, numbered = survey.layout.options, "SELECT *, row_number() OVER () AS place FROM"
+    above = options["skip"] + options["header"]
+    query = f"""SELECT min(place) FROM ({numbered} {lines_sql(survey.path, options)}) WHERE contains(line, $1)
+    AND place >= {above} + (SELECT min(place) FROM ({numbered} {text}) WHERE c{place} = $1)"""
+    [(line,)] = connection.execute(query, [cell]).fetchall()
+    return int(line or 0)

@@ -13,7 +13,6 @@ import click
 import duckdb
 
 from dbclust import plotting
-from dbclust.cli.csv_files import COMPRESSED
 from dbclust.engines.duckdb.templates import literal
 from dbclust.runtime.errors import ArgumentError
 
@@ -86,7 +85,7 @@ class Destination:
 
 def _layout_of(path: Path) -> str:
     name = path.name.lower()
-    ending = Path(name.rpartition(".")[0] if name.endswith(COMPRESSED) else name).suffix[1:]
+    ending = Path(name.rpartition(".")[0] if name.endswith((".gz", ".zst")) else name).suffix[1:]
     layout = "jsonl" if ending == "ndjson" else ending
     if layout not in _COPY_OPTIONS:
         endings = ", ".join(f".{known}" for known in _COPY_OPTIONS)

@@ -1,6 +1,9 @@
+import csv
 import gzip
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -196,9 +199,6 @@ def test_a_database():
     assert labels(run("sql", "FROM t", "--db", "shop.duckdb")) == LABELS
 
 
-COMMAS = as_csv([[cell.replace(".", ",") for cell in row] for row in [HEADER, *ROWS]], ";")
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -214,32 +214,78 @@ def test_files_that_give_the_clean_result(text):
     assert run("dbscan", "saved.txt", "--eps", "1").stdout == run(*DBSCAN).stdout
 
 
+def with_last_x(cell, text=CLEAN):
+    return f"{text}last,{cell},\n"
+
+
+@pytest.mark.parametrize("source", ["points.csv", "-"])
 @pytest.mark.parametrize(
-    ("content", "cause", "flags"),
+    ("content", "cause", "last_x"),
     [
-        (COMMAS.encode(), "Add --decimal ','", ["--decimal", ","]),
-        (f"Sales report,,\n,,\n{CLEAN}".encode(), "below a title. Add --skip 2", ["--skip", "2"]),
-        (CLEAN.replace("n3", "ü").encode("latin-1"), "--encoding latin-1", ["--encoding", "latin-1"]),
-        (f"{CLEAN}Total,111,-79\n".encode(), "looks like a total", None),
-        (CLEAN.replace("n3,", "  \nn3,").encode(), "Line 5 has 1 of 3 fields", None),
-        (CLEAN.replace("\n", "\r\n", 9).encode(), "CRLF", None),
-        (b"name,x,y\n", "no rows", None),
-        (b"", "no rows", None),
+        (with_last_x("800.5").replace(",", ";").replace(".", ","), "Line 2 has '0,00' in 'x'", "800.5"),
+        (with_last_x('"1,800.5"'), "Line 27 has '1,800.5' in 'x'", "1800.5"),
+        (with_last_x("1!800.5").replace(",", ";").replace(".", ",").replace("!", "."), "Line 2", "1800.5"),
+        (with_last_x("NA", f"{CLEAN}\n"), "Line 28 has 'NA' in 'x'", ""),
+        (with_last_x("#DIV/0!", with_last_x("n/a")), "Line 27 has 'n/a' in 'x'", ""),
+        (with_last_x("8", f"Sales report,,\n,,\n{CLEAN}"), "below a title. Add --skip 2", "8.0"),
+        (with_last_x("8").replace("n3", "ü").encode("latin-1"), "Line 5 is not in UTF-8", "8.0"),
+        (with_last_x("8").encode("utf-16"), "UTF-16", "8.0"),
     ],
 )
-def test_files_that_get_their_cause_named(content, cause, flags):
+def test_the_flags_that_a_refusal_gives_work(content, cause, last_x, source):
+    content = content if isinstance(content, bytes) else content.encode()
     Path("points.csv").write_bytes(content)
-    result = CliRunner().invoke(main, DBSCAN, catch_exceptions=False)
-    assert result.exit_code in (1, 2)
-    assert cause in result.stderr
-    if flags:
-        assert labels(run(*DBSCAN, *flags)) == LABELS
+    command = ["dbscan", source, "--eps", "1"]
+    message = CliRunner().invoke(main, command, input=content, catch_exceptions=False).stderr
+    assert cause in message
+    flags = re.search(r"Add (--.*?)( if .*)?\.$", message.splitlines()[-1])[1]
+    rows = list(csv.DictReader(run(*command, *shlex.split(flags), stdin=content).stdout.splitlines()))
+    assert [int(row["cluster"]) for row in rows[:25]] == LABELS
+    assert rows[-1]["x"] == last_x
 
 
-def test_a_word_for_a_missing_value():
-    Path("points.csv").write_text(CLEAN + "gap,NA,\n")
-    assert "Line 27 has 'NA' in 'x'" in run(*DBSCAN, code=1).stderr
-    assert run(*DBSCAN, "--null", "NA").stdout.endswith("gap,,,,\n")
+def test_a_mark_that_could_mean_either_is_not_guessed():
+    Path("points.csv").write_text('x\n"1,200"\n"3,400"\n')
+    assert "Add --thousands ',' or --decimal ','" in run(*DBSCAN, code=2).stderr
+    assert run(*DBSCAN, "--thousands", ",").stdout.split()[1].startswith("1200,")
+    assert run(*DBSCAN, "--decimal", ",").stdout.split()[1].startswith("1.2,")
+
+
+@pytest.mark.parametrize("cell", ["(800.5)", "−800.5", "<0.5"])
+def test_no_number_is_advised_away_as_missing(cell):
+    Path("points.csv").write_text(with_last_x(cell), encoding="utf-8")
+    assert "--null" not in run(*DBSCAN, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("n3,", "  \nn3,").encode(), "Line 5 has 1 of 3 fields"),
+        (CLEAN.replace("\n", "\r\n", 9).encode(), "CRLF"),
+        (gzip.compress(CLEAN.encode()), ".csv.gz"),
+        (b"", "no rows"),
+    ],
+)
+def test_files_that_get_their_cause_named(content, cause):
+    Path("points.csv").write_bytes(content)
+    assert cause in run(*DBSCAN, code=1).stderr
+
+
+@pytest.mark.parametrize("name", ["p.csv.gz", "p.csv.zst", "p.parquet"])
+def test_standard_input_may_be_compressed_or_parquet(name):
+    duckdb.sql(f"COPY (FROM 'points.csv') TO '{name}'")
+    assert labels(run("dbscan", "-", "--eps", "1", stdin=Path(name).read_bytes())) == LABELS
+
+
+@pytest.mark.parametrize(
+    "flags", [["--columns", "lat,lon"], ["--exclude", "price"], ["--metric", "haversine"]]
+)
+def test_a_number_that_is_no_feature_keeps_its_digits(flags):
+    Path("points.csv").write_text("lat,lon,price\n1,2,1.50\n1,2,3\n1,2,1e3\n")
+    flags = flags if "--metric" in flags else [*flags, "--metric", "euclidean"]
+    assert [line.split(",")[2] for line in run(*DBSCAN, *flags).stdout.split()[1:]] == ["1.50", "3", "1e3"]
+    run(*DBSCAN, *flags, "-o", "out.parquet")
+    assert duckdb.sql("SELECT price FROM 'out.parquet'").fetchall() == [(1.5,), (3,), (1000,)]
 
 
 @pytest.mark.parametrize("name", ["late.csv", "late.csv.gz"])

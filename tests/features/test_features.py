@@ -142,12 +142,6 @@ def test_a_lone_label_column_under_any_name_is_no_silent_feature(con, earlier, t
         assert labels(con, source, 0.2, exclude="mine") == labels(con, "t", 0.2)
 
 
-def test_a_file_that_is_read_as_one_column_is_explained(con, tmp_path):
-    (tmp_path / "ragged.csv").write_text("x,y\n1,2\n   \n3,4\n")
-    with pytest.raises(duckdb.Error, match="some line has too few fields or too many"):
-        labels(con, str(tmp_path / "ragged.csv"), 1)
-
-
 def test_named_columns_of_other_types(con):
     assert labels(con, "VALUES (true), (true), (false)", 0.9, columns="col0") == [0, 0, -1]
     days = "VALUES (DATE '2020-01-01'), (DATE '2020-01-02'), (DATE '2020-01-04'), (NULL)"

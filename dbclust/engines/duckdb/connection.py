@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
+from dbclust.engines.duckdb.cursors import registered
 from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.functions.declarations import Function, load
 from dbclust.functions.registry import all_functions
@@ -48,13 +49,13 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
         if not is_in_transaction or not _has_udfs(connection):
             if not _has_udfs(cursor):
                 _create_udfs(cursor)
-            _create_shared_macros(cursor, database)
+            _create_shared_macros(cursor, database, connection)
     if not _has_udfs(connection):
         raise DbclustError(
             "register: this transaction began before dbclust was registered on its database, and cannot "
             "see the functions. Commit or roll back, then register again."
         )
-    connection.execute(_macros(database, "TEMP", "temp.main")).fetchall()
+    connection.execute(_macros(database, "TEMP", "temp.main", connection)).fetchall()
     return connection
 
 
@@ -86,19 +87,21 @@ def _create_udfs(connection: duckdb.DuckDBPyConnection) -> None:
         )
 
 
-def _create_shared_macros(cursor: duckdb.DuckDBPyConnection, database: str | None) -> None:
+def _create_shared_macros(
+    cursor: duckdb.DuckDBPyConnection, database: str | None, owner: duckdb.DuckDBPyConnection
+) -> None:
     try:
         cursor.execute("ATTACH ':memory:' AS dbclust (READ_WRITE, HIDDEN true)").fetchall()
     except duckdb.BinderException:
         return  # the name is taken: by an earlier call, or by a database that nothing of ours may go into
-    cursor.execute(_macros(database, "", "dbclust.main")).fetchall()
+    cursor.execute(_macros(database, "", "dbclust.main", owner)).fetchall()
 
 
-def _macros(database: str | None, scope: str, schema: str) -> str:
+def _macros(database: str | None, scope: str, schema: str, owner: duckdb.DuckDBPyConnection) -> str:
     """Connection numbers repeat from one database to the next, so each set of macros has a number too."""
-    return _open_macros(scope, schema).safe_substitute(
-        registration=next(_registrations), database=literal(database)
-    )
+    registration = next(_registrations)
+    registered[registration] = owner
+    return _open_macros(scope, schema).safe_substitute(registration=registration, database=literal(database))
 
 
 @cache

@@ -12,21 +12,21 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import YearMonthIntervalType
 
+from dbclust.engines.common.csv_columns import Needs, needs_of
 from dbclust.engines.common.python_calls import plain
 from dbclust.engines.common.source_text import as_query, is_query, name_parts
 from dbclust.engines.spark import plans
-from dbclust.engines.spark.columns import identifier
+from dbclust.engines.spark.columns import identifier, type_name
 from dbclust.engines.spark.engine import MEMORY_SETTING
+from dbclust.engines.spark.files import ENDING, read_files
 from dbclust.engines.spark.syntax import Argument, CallSite, defines_a_view, replace_calls
+from dbclust.features.schema import Schema
 from dbclust.functions.calls import check_call
 from dbclust.functions.declarations import Function
 from dbclust.functions.options import Relation
 from dbclust.runtime.errors import ArgumentError, DbclustError
 from dbclust.runtime.messages import show, speaking_for
 
-_FILE = re.compile(r"\.(parquet|orc|[ct]sv|json|jsonl|ndjson)(\.(gz|bz2|zst))?/?$", re.IGNORECASE)
-_CSV = {"header": True, "inferSchema": True, "multiLine": True, "escape": '"'}
-_CSV |= {"nanValue": "nan", "positiveInf": "inf", "negativeInf": "-inf"}  # beside Java's own spellings
 _QUOTED_NAME = re.compile(r"((\w+|`([^`]|``)+`)(\.|$))+")
 
 # The shared code gives its advice in DuckDB's terms.
@@ -80,13 +80,19 @@ class Statement:
         """An argument may be a DataFrame wherever it may name a table."""
         frames = {name: value for name, value in arguments.items() if isinstance(value, DataFrame)}
         values = {name: "DataFrame" if name in frames else plain(value) for name, value in arguments.items()}
-        relations = check_call(function, values).given_as(Relation)
+        call = check_call(function, values)
+        relations = call.given_as(Relation)
         with speaking_for(function.name):
             for name in frames.keys() - relations.keys():
                 raise ArgumentError(f"{name} takes no DataFrame.")
             plans.check_served(function, relations)
-            read = {name: self._read(text, ctes) for name, text in relations.items() if name not in frames}
-            return plans.run(function, values, frames | read)
+            # The source comes last, since a model says how a CSV file's columns are to be read.
+            for name in sorted(relations.keys() - frames.keys(), key=lambda name: name == "source"):
+                schemas = {
+                    o: Schema.of((f.name, type_name(f.dataType)) for f in frames[o].schema) for o in frames
+                }
+                frames[name] = self._read(relations[name], ctes, needs_of(call, schemas))
+            return plans.run(function, values, frames)
 
     def _view_of(self, site: CallSite) -> str:
         with speaking_for(site.function.name):
@@ -113,7 +119,7 @@ class Statement:
             raise ArgumentError(f"{name} is in months or years, whose lengths vary. Give it in days.")
         return value.collect()[0][0]
 
-    def _read(self, source: str, ctes: tuple[str, ...]) -> DataFrame:
+    def _read(self, source: str, ctes: tuple[str, ...], needs: Needs) -> DataFrame:
         if is_query(source):
             query = self.rewrite(as_query(source).rstrip().rstrip(";"), ctes)
             return self._select(f"({query}\n)", ctes)
@@ -124,25 +130,14 @@ class Statement:
                     source if is_quoted else ".".join(map(identifier, name_parts(source))), ctes
                 )
         except AnalysisException as error:
-            if "/" in source or _FILE.search(source):
-                return self._read_files(source)
+            if "/" in source or ENDING.search(source):
+                return read_files(self._spark, source, needs)
             raise ArgumentError(f"Spark cannot read {show(source)}. {error.getMessage()}") from error
 
     def _select(self, table: str, ctes: tuple[str, ...]) -> DataFrame:
         for clause in reversed(ctes):
             table = f"({clause}\nSELECT * FROM {table})"
         return self.run(f"SELECT * FROM {table}")
-
-    def _read_files(self, path: str) -> DataFrame:
-        """A path with no telling ending is in the session's default format, which is Parquet unless changed."""
-        ending = found[1].lower() if (found := _FILE.search(path)) else None
-        reader = self._spark.read.option("mode", "FAILFAST")
-        try:
-            if ending in ("csv", "tsv"):
-                return reader.options(**_CSV).csv(path, sep="\t" if ending == "tsv" else ",")
-            return reader.load(path, format="json" if ending and "json" in ending else ending)
-        except AnalysisException as error:
-            raise ArgumentError(f"Spark cannot read {show(path)}. {error.getMessage()}") from error
 
 
 def _by_name(function: Function, arguments: Sequence[Argument]) -> dict[str, Argument]:

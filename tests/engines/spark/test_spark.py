@@ -264,6 +264,51 @@ def test_rules_run_in_sparks_dialect_and_say_the_truth(spark):
     assert dbclust.spark.cluster(frame.limit(0), "cluster_rules").collect() == []
 
 
+# Files
+
+
+def test_a_csv_file_keeps_its_rows_and_its_text(spark, tmp_path):
+    texts = {"name": ["#N/A", "b"], "zip": ["12345", "01234"], "day": ["2024-03-04", "2024-3-5"]}
+    texts |= {"word": ["yes", "TRUE"], "hex": ["31", "1f"]}
+    lines = [["x", *texts], *zip(["0", "0.4"], *texts.values(), strict=True)]
+    folder = tmp_path / "x=5"
+    folder.mkdir()
+    (folder / "run[1].csv").write_text("".join(",".join(line) + "\n" for line in lines))
+    (folder / "run1.csv").write_text("x\n7\n")
+    found = sql(spark, "FROM dbscan(:path, 1, columns := 'x')", path=str(folder / "run[1].csv"))
+    assert {name: found[name] for name in lines[0]} == {"x": [0, 0.4], **texts}
+    assert sql(spark, "FROM dbscan(:path, 1)", path=str(folder / "run[12].csv"))["x"] == [7]
+
+
+def test_a_csv_file_with_hive_folders_and_times(spark, tmp_path):
+    (tmp_path / "d.csv" / "g=a").mkdir(parents=True)
+    (tmp_path / "d.csv" / "g=a" / "p.csv").write_text(
+        "x,seen\n0,2024-03-04T10:00:00\n0,2024-03-04T10:01:00\n"
+    )
+    call = "FROM dbscan(:path, 1, 2, time := 'seen', max_gap := INTERVAL 1 MINUTE)"
+    found = sql(spark, call, path=str(tmp_path / "d.csv"))
+    assert (found["g"], found["cluster"]) == (["a", "a"], [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [("Smith, Inc,3.5,4.5", "Line 3 does not"), ("b,3.5", "Line 3 does not"), ("Total,1,2", "a total")],
+)
+def test_a_csv_line_that_is_no_row_is_refused(spark, tmp_path, last, cause):
+    (tmp_path / "p.csv").write_text(f"name,x,y\na,1,2\n{last}\n")
+    with pytest.raises(dbclust.DataError, match=cause):
+        sql(spark, "FROM dbscan(:path, 1)", path=str(tmp_path / "p.csv"))
+
+
+@pytest.mark.parametrize(("rows", "expected"), [("", []), ("a,,2\n", [None])])
+def test_a_csv_file_with_no_value_in_a_feature(spark, con, tmp_path, rows, expected):
+    path, model = tmp_path / "p.csv", str(tmp_path / "m.parquet")
+    con.sql("FROM cluster_model('SELECT 1.5 AS x, 2.5 AS y', 'kmeans', k := 1)").write_parquet(model)
+    path.write_text(f"name,x,y\n{rows}")
+    for function in ("cluster_predict(:path, :model)", "kmeans(:path, 1)"):
+        assert sql(spark, f"FROM {function}", path=str(path), model=model)["cluster"] == expected
+
+
 # Models
 
 

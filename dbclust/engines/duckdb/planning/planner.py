@@ -9,7 +9,12 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from dbclust.engines.common.source_text import name_parts
-from dbclust.engines.duckdb.planning.sources import may_be_table, relation_sql
+from dbclust.engines.duckdb.planning.sources import (
+    file_query,
+    may_be_table,
+    relation_sql,
+    retyped_for_a_model,
+)
 from dbclust.engines.duckdb.rewriting import as_plan, with_builtins
 from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import read_request
@@ -35,8 +40,16 @@ def relation_name(option: str) -> str:
     return f"__dbclust_{option}"
 
 
-@lru_cache(maxsize=64)
 def bind_relations(call_json: str) -> str:
+    request = read_request(call_json)
+    with speaking_for(request.call.function.name):
+        files = tuple(file_query(text, request) for text in request.call.given_as(Relation).values())
+    return _bind_relations(call_json, files)
+
+
+@lru_cache(maxsize=64)
+def _bind_relations(call_json: str, files: tuple[str | None, ...]) -> str:
+    """`files` has the query for each relation that is a path."""
     request = read_request(call_json)
     relations = request.call.given_as(Relation)
     probes = [render("probe", option=literal(option), relation=relation_name(option)) for option in relations]
@@ -45,8 +58,8 @@ def bind_relations(call_json: str) -> str:
     binding = render(
         "bind",
         relations=", ".join(
-            f"{relation_name(option)} AS NOT MATERIALIZED (FROM {relation_sql(source)})"
-            for option, source in relations.items()
+            f"{relation_name(option)} AS NOT MATERIALIZED ({file or f'FROM {relation_sql(source)}'})"
+            for (option, source), file in zip(relations.items(), files, strict=True)
         ),
         # Binding one relation may plan a nested call, so all are bound before the first is described.
         bound=", ".join(f"(FROM {relation_name(option)}) AS {option}_bound" for option in relations),
@@ -75,7 +88,11 @@ def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]],
     """`seen` are further settings, which only binding has shown."""
     fields = json.loads(call_json)
     fields["settings"] |= seen
-    return _write_plan(json.dumps(fields | {"schemas": schemas}))
+    if (retyped := retyped_for_a_model(read_request(call_json), schemas)) is None:
+        return _write_plan(json.dumps(fields | {"schemas": schemas}))
+    query, columns = retyped
+    plan = _write_plan(json.dumps(fields | {"schemas": {**schemas, "source": columns}}))
+    return f"WITH {relation_name('source')} AS NOT MATERIALIZED ({query}) FROM ({plan}\n)"
 
 
 @lru_cache(maxsize=64)

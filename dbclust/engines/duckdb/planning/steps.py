@@ -3,7 +3,7 @@
 from dbclust.engines.duckdb.planning import blocks
 from dbclust.engines.duckdb.planning.inputs import udf_inputs
 from dbclust.engines.duckdb.planning.planner import relation_name
-from dbclust.engines.duckdb.planning.sources import relation_sql, thorough_csv_sql
+from dbclust.engines.duckdb.planning.sources import relation_sql
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import alias
@@ -23,11 +23,7 @@ def is_stored_table(request: Request) -> bool:
 
 
 def _source_sql(request: Request) -> str:
-    source, selection = request.call["source"], request.selection
-    # DuckDB would round a fraction that comes late in a CSV column of whole numbers.
-    measured = (*selection.features, *(auxiliary.column for auxiliary in selection.auxiliaries.values()))
-    if any(column.kind == "integer" for column in measured) and (reader := thorough_csv_sql(source)):
-        return reader
+    source = request.call["source"]
     # DuckDB numbers the rows of an attached table on all threads only if it is named right here. Anything
     # else is read through the CTE, since binding it again may mean sniffing a file again.
     return relation_sql(source) if source.isidentifier() else relation_name("source")
