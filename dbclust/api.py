@@ -17,6 +17,7 @@ from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.duckdb.templates import identifier
 from dbclust.functions.declarations import Function
 from dbclust.functions.registry import all_methods, find_function
+from dbclust.functions.spelling import Caller
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -41,10 +42,16 @@ def cluster(
         has_frames = any(map(_is_frame, options.values()))
         if isinstance(data, duckdb.DuckDBPyRelation) and not has_frames and _has_functions(data):
             return _cluster_relation(data, function, options)
+        caller = Caller(
+            "python",
+            source=os.fspath(data) if isinstance(data, str | os.PathLike) else None,
+            holder="relation" if isinstance(data, duckdb.DuckDBPyRelation) else "frame",
+            extras=("connection=con",) if connection else (),
+        )
         connection = _ready(connection or duckdb.default_connection())
         if isinstance(data, str | os.PathLike) and not has_frames:
-            return connection.sql(f"FROM {call_sql(function, options | {first: data})}")
-        return _cluster_now(connection, function, options | {first: _as_rows(data)})
+            return connection.sql(f"FROM {call_sql(function, options | {first: data}, caller)}")
+        return _cluster_now(connection, function, options | {first: _as_rows(data)}, caller)
 
 
 def label(
@@ -73,7 +80,8 @@ def label(
             )
         _refuse_twice("source", options)
         with _named(_ready(connection), options) as named:
-            return label_table(connection, table, all_methods()[method], named, replace)
+            caller = Caller("python", extras=("replace=True",) if replace else ())
+            return label_table(connection, table, all_methods()[method], named, replace, caller)
 
 
 def _refuse_twice(first: str, options: Mapping[str, Any]) -> None:
@@ -120,17 +128,21 @@ def _cluster_relation(
 ) -> duckdb.DuckDBPyRelation:
     name = f"__dbclust_rows_{next(_serial_numbers)}"
     # Through a CTE, or else DuckDB takes rows that come from the same function for endless recursion.
-    call = call_sql(function, {**options, function.all_options[0].name: f"{name}_bound"})
+    call = call_sql(
+        function,
+        {**options, function.all_options[0].name: f"{name}_bound"},
+        Caller("python", holder="relation"),
+    )
     result = rows.query(name, f"WITH {name}_bound AS (FROM {name}) FROM dbclust.main.{call}")
     assert result is not None
     return result
 
 
 def _cluster_now(
-    connection: duckdb.DuckDBPyConnection, function: Function, arguments: Mapping[str, Any]
+    connection: duckdb.DuckDBPyConnection, function: Function, arguments: Mapping[str, Any], caller: Caller
 ) -> duckdb.DuckDBPyRelation:
     with _named(connection, arguments) as named:
-        call = call_sql(function, named)
+        call = call_sql(function, named, caller)
         # Held rows have no SQL, so `plot` reads the options from the alias.
         return connection.sql(f"FROM {call}").materialize().set_alias(call)
 

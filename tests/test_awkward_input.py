@@ -134,7 +134,7 @@ def test_scores_refuse_values_whose_squares_leave_float64_under_any_flat_metric(
         ("SELECT {'a': x} AS s FROM t", {"columns": "s.a"}, "For an expression or a field"),
         ("t", {"output": "x"}, r"'id' INTEGER \(named like a key\), 'x' INTEGER \(added by an earlier run\)"),
         ("SELECT '[1, 2]' AS embedding", {}, "lists were read as text, cast them.*read as categories"),
-        ("t", {"k": None}, "not NULL or left out. Give k := "),
+        ("t", {"k": None}, "k is required.* as in k := "),
     ],
 )
 def test_errors_name_the_way_out(con, source, options, message):

@@ -13,7 +13,7 @@ import duckdb
 
 from dbclust.cli.csv_files import CSV_FLAGS, csv_options
 from dbclust.cli.databases import MEMORY_FLAG, THREADS_FLAG, opened
-from dbclust.cli.flags import as_flag, flags_of
+from dbclust.cli.flags import as_flag, flags_of, other_flags
 from dbclust.cli.results import RESULT_FLAGS, Destination
 from dbclust.cli.sources import readable
 from dbclust.engines.common.python_calls import checked_call, own_errors
@@ -21,6 +21,7 @@ from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.functions.declarations import Function, Method
 from dbclust.functions.registry import all_functions, all_methods
+from dbclust.functions.spelling import Caller
 from dbclust.runtime.errors import ArgumentError, DbclustError
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
@@ -134,8 +135,9 @@ def _label(
     parent = click.get_current_context().parent
     assert parent is not None
     db, table = parent.params["db"], parent.params["table"]
+    caller = Caller("shell", database=str(db), extras=other_flags(method))
     with own_errors(as_flag), opened(db, False, memory_limit, threads) as connection:
-        done = label_table(connection, table, method, options, replace)
+        done = label_table(connection, table, method, options, replace, caller)
     click.echo(f"Wrote {', '.join(done.columns)} in {done.rows:,} rows of {table}.", err=True)
 
 
@@ -143,6 +145,7 @@ def _run_function(function: Function, source: str, db: Path | None, **flags: Any
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
     first = function.all_options[0].name
     options = {option.name: flags[option.name] for option in function.all_options[1:] if not option.same_as}
+    caller = Caller("shell", source=source, extras=other_flags(function))
     writes_text = destination.layout in ("csv", "tsv")
     with own_errors(as_flag):
         call = checked_call(function, {first: source, **options})  # before a large file is read
@@ -151,7 +154,7 @@ def _run_function(function: Function, source: str, db: Path | None, **flags: Any
         opened(db, True, flags["memory_limit"], flags["threads"]) as connection,
         readable(connection, source, call, csv_options(flags), db is not None, writes_text) as source,
     ):
-        destination.write(connection, f"FROM {call_sql(function, {first: source, **options})}")
+        destination.write(connection, f"FROM {call_sql(function, {first: source, **options}, caller)}")
 
 
 for _function in all_functions().values():

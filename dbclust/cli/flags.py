@@ -10,17 +10,32 @@ import click
 from dbclust.engines.common.python_calls import as_keyword, plain
 from dbclust.functions.declarations import Function, Option
 from dbclust.functions.options import Choice, Column, Names, Real, Relation, Whole
+from dbclust.functions.spelling import flag, flag_name
 
 _PLACEHOLDERS = {Whole: "INTEGER", Real: "NUMBER", Names: "A,B,...", Column: "COLUMN", Relation: "SOURCE"}
-
-
-def flag_name(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 def flags_of(function: Function) -> list[click.Parameter]:
     """All but the first, the rows to read, which is an argument."""
     return [_flag(option) for option in function.all_options[1:] if not option.same_as]
+
+
+def other_flags(function: Function) -> tuple[str, ...]:
+    """Those on the running command's line that are not the function's options, such as `--db`."""
+    context, options = click.get_current_context(), {option.name for option in function.all_options}
+    spelt = []
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        is_given = context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
+        if isinstance(parameter, click.Option) and is_given and name not in options:
+            word, given = max(parameter.opts, key=len), context.params[name]
+            if parameter.is_flag:
+                spelt.append(word if given or not parameter.secondary_opts else parameter.secondary_opts[0])
+            else:
+                spelt += [
+                    shlex.join([word, str(value)]) for value in (given if parameter.multiple else [given])
+                ]
+    return tuple(spelt)
 
 
 def _flag(option: Option) -> click.Option:
@@ -32,9 +47,10 @@ def _flag(option: Option) -> click.Option:
     return click.Option(
         [flag_name(option.name)],
         metavar=placeholder,
-        required=option.required,
         multiple=isinstance(option.kind, Names),
-        help=option.help + ("" if option.default is None else f"  [default: {option.default}]"),
+        help=option.help
+        + ("" if option.default is None else f"  [default: {option.default}]")
+        + "  [required]" * option.required,
         callback=lambda context, parameter, given: _read(option, given),
     )
 
@@ -42,6 +58,8 @@ def _flag(option: Option) -> click.Option:
 def _read(option: Option, given: Any) -> Any:
     if isinstance(option.kind, Names):
         return [name for text in given for name in _names(text)] or None
+    if given is None and option.required:
+        raise click.MissingParameter(option.help)
     if given is None:
         return None
     readings = [*_as_literal(given), given]
@@ -74,6 +92,4 @@ def as_flag(name: str, sql_value: str) -> str:
     value = as_keyword(name, sql_value).partition("=")[2]
     with suppress(ValueError, SyntaxError):
         value = ast.literal_eval(value)
-    if isinstance(value, list) and all(isinstance(item, str) and "," not in item for item in value):
-        value = ",".join(value)
-    return f"{flag_name(name)} {shlex.quote(str(value))}"
+    return flag(name, value)

@@ -25,6 +25,7 @@ from dbclust.features.schema import Schema
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import Method
 from dbclust.functions.options import Relation
+from dbclust.functions.spelling import add_advice
 from dbclust.runtime.errors import ArgumentError, DataError, DbclustError
 
 _ENDINGS_BY_FIRST_BYTES = {b"\x1f\x8b": ".csv.gz", b"\x28\xb5\x2f\xfd": ".csv.zst", b"PAR1": ".parquet"}
@@ -57,7 +58,7 @@ def readable(
             except (ArgumentError, DataError) as error:
                 notes = (advice(connection, survey, str(error)) for survey in files.surveys)
                 if note := next(filter(None, notes), None):
-                    error.add_note(note)
+                    add_advice(error, note)
                 raise
         elif files or has_tables or is_query(source) or "://" in source:
             yield files or source
@@ -83,7 +84,7 @@ def _copied(stream_name: str) -> Iterator[str]:
         except DbclustError as error:
             error.args = (str(error).replace(str(copy), copy.name),)
             if "read_" in str(error) and copy.name in str(error):
-                error.add_note(f"For that query, save the input as {copy.name} first.")
+                add_advice(error, f"For that query, save the input as {copy.name} first.")
             raise
 
 

@@ -9,14 +9,17 @@ from typing import Any
 from dbclust.features.choice import AuxiliaryColumn, Selection, choose_features
 from dbclust.features.schema import Schema, SourceColumn
 from dbclust.functions.calls import Call, check_call
-from dbclust.functions.declarations import load
+from dbclust.functions.declarations import FunctionKind, load
 from dbclust.functions.registry import find_function
 from dbclust.runtime.messages import speaking_for
 
 
 @dataclass(frozen=True)
 class Request:
-    """text: JSON with `function`, `arguments`, `settings` and, by option, each relation's `schemas`."""
+    """text: JSON with `function`, `arguments`, `settings` and, by option, each relation's `schemas`.
+
+    Its `relation` is the source as SQL that a message can show.
+    """
 
     text: str
     call: Call
@@ -27,6 +30,9 @@ class Request:
     def selection(self) -> Selection:
         source = self.schemas["source"]
         selection = choose_features(self.call, source)
+        if not _shows_its_rows(self.call):
+            with speaking_for(self.call.function.name):
+                load("dbclust.features.diagnostics.diagnosis:refuse_without_rows")(self.call, selection)
         if self.call.options.get("index") is None:
             return selection
         # Rows that come from an index have one more column: their place in it.
@@ -34,10 +40,20 @@ class Request:
         return replace(selection, auxiliaries={**selection.auxiliaries, "index": place})
 
 
+def _shows_its_rows(call: Call) -> bool:
+    """Whether the call's features are checked against its rows. Then all that is doubtful waits for that."""
+    kind = call.function.kind
+    if kind in (FunctionKind.LABELS, FunctionKind.REPORT, FunctionKind.MODEL):
+        return call.function.refuses_guesses and call.options.get("index") is None
+    return kind == FunctionKind.FEATURE_REPORT or (kind == FunctionKind.GRID_INDEX and call.scale != "none")
+
+
 @lru_cache(maxsize=64)
 def read_request(text: str) -> Request:
     fields = json.loads(text)
     call = check_call(find_function(fields["function"]), fields["arguments"])
+    if not call.caller.relation:
+        call = replace(call, caller=call.caller._replace(relation=fields.get("relation", "")))
     schemas = {option: Schema.of(columns) for option, columns in fields.get("schemas", {}).items()}
     request = Request(text, call, fields.get("settings", {}), schemas)
     if call.function.complete and len(schemas) > 1:

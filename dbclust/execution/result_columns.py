@@ -44,5 +44,4 @@ def described_columns(request: Request) -> list[tuple[int, str, str, bool, str]]
     selection, columns = request.selection, request.schemas["source"].columns
     why_used = "numeric" if selection.by_default else "named by columns"
     reasons = dict(selection.left_out) | dict.fromkeys(selection.included, "named by include")
-    reasons |= {d.column: d.message for d in selection.doubts if d.column}
     return [(c.position, c.name, c.type, c in selection.features, reasons.get(c, why_used)) for c in columns]

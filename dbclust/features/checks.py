@@ -11,7 +11,7 @@ import numpy as np
 from dbclust.algorithms.primitives.columns import ColumnRanges, column_ranges
 from dbclust.algorithms.primitives.points import Flags, Floats
 from dbclust.features.choice import Selection
-from dbclust.features.doubts import refuse_guesses
+from dbclust.features.diagnostics.diagnosis import refuse_guesses
 from dbclust.features.encoding import Encoding
 from dbclust.features.rows import SourceRows
 from dbclust.features.transforms.pipeline import LARGEST_VALUE
@@ -79,10 +79,14 @@ class _Overview(NamedTuple):
 
 
 def check_rows(
-    call: Call, selection: Selection, encoding: Encoding, text_samples: Sequence[Sequence[str | None]]
+    call: Call,
+    selection: Selection,
+    encoding: Encoding,
+    count: int,
+    text_samples: Sequence[Sequence[str | None]],
 ) -> Passes[Checked]:
     """Passes over `Matrix` blocks."""
-    yield from refuse_guesses(call, selection, encoding, text_samples)
+    yield from refuse_guesses(call, selection, count, text_samples, encoding.spans)
     found: _Overview = yield Pass(partial(_overview, selection), _merge_overviews, "reading")
     if call.imputes:
         _refuse_empty_columns(encoding, found)

@@ -1,6 +1,5 @@
-"""Which columns are the features, as far as names and types can tell. `doubts` goes on from the rows."""
+"""Which columns are the features, as far as names and types can tell. `diagnostics` says where that is a guess."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,20 +7,11 @@ from typing import NamedTuple
 from dbclust.features import coordinates, names
 from dbclust.features.schema import CATEGORIES, NUMBERS, SEQUENCES, Schema, SourceColumn
 from dbclust.functions.calls import Call
-from dbclust.functions.declarations import Method
 from dbclust.functions.options import Column, Duration, Microseconds
-from dbclust.functions.registry import all_methods
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show, speaking_for
 
 _KINDS_READ_AS = {"number": (*NUMBERS, "boolean"), "time": (*NUMBERS, "time")}
-
-
-class Doubt(NamedTuple):
-    """Why the default features would be a guess, and the option that settles it."""
-
-    column: SourceColumn | None
-    message: str
 
 
 class AuxiliaryColumn(NamedTuple):
@@ -37,7 +27,8 @@ class Selection:
     included: those that `include` names. They are never in doubt.
     auxiliaries: by option, `weight` among them.
     left_out: why, for each column that is no feature.
-    sampled_text: text columns that might hold numbers.
+    unread: by option, text where a number or a time is needed. It is refused, once a sample shows how to cast it.
+    sampled_text: text columns that might hold numbers or times.
     """
 
     features: tuple[SourceColumn, ...]
@@ -47,7 +38,8 @@ class Selection:
     auxiliaries: Mapping[str, AuxiliaryColumn]
     left_out: Mapping[SourceColumn, str]
     sampled_text: tuple[SourceColumn, ...]
-    doubts: tuple[Doubt, ...]
+    unread: Mapping[str, AuxiliaryColumn]
+    schema: Schema
 
     @property
     def is_ordered_by_itself(self) -> bool:
@@ -80,8 +72,9 @@ def choose_features(call: Call, schema: Schema) -> Selection:
         spoken_for |= dict.fromkeys(partition, "named by partition_by")
         spoken_for |= dict.fromkeys(excluded, "named by exclude") | dict.fromkeys(unweighted, "has weight 0")
 
-        doubts: list[Doubt] = []
-        sampled_text = []
+        unread = {option: auxiliary for option, auxiliary in auxiliaries.items() if _needs_a_cast(auxiliary)}
+        auxiliaries = {option: auxiliary for option, auxiliary in auxiliaries.items() if option not in unread}
+        sampled_text = [auxiliary.column for auxiliary in unread.values()]
         if named:
             features = _check_named([column for column in named if column not in excluded])
             features += [column for column in included if column not in named]
@@ -91,23 +84,18 @@ def choose_features(call: Call, schema: Schema) -> Selection:
             left_out = {c: why for c in schema.columns if (why := spoken_for.get(c) or _why_not(c, output))}
             features = [column for column in schema.columns if column not in left_out or column in included]
             features = features or _ordering_column(auxiliaries, excluded)
-            doubts = _doubts_from_names(call, features) if features else [_no_feature(schema, left_out)]
-            doubts += _other_runs(call, schema, features)
-            doubts = [doubt for doubt in doubts if doubt.column not in included]
             if not call.metric.on_globe:
                 unused = [c for c in schema.columns if c not in spoken_for and c not in included]
-                sampled_text = list(filter(_might_be_numbers, unused))
+                sampled_text += filter(_might_be_numbers, unused)
         if call.metric.on_globe and features:
             left_out |= dict.fromkeys(features, "not the latitude or longitude")
-            features, doubts = coordinates.for_haversine(features, bool(named)), []
+            features = coordinates.for_haversine(features, bool(named))
             if others := [column.name for column in included if column not in features]:
                 raise ArgumentError(
                     f"haversine measures between places alone, so it cannot use {show(others)}. Leave include "
                     "out, or name them in partition_by to keep their values apart."
                 )
         _check_weighted(weights, features, included)
-        if doubts and refuses_guesses(call):
-            raise ArgumentError(doubts[0].message)
 
     left_out = {column: why for column, why in left_out.items() if column not in features}
     return Selection(
@@ -118,7 +106,8 @@ def choose_features(call: Call, schema: Schema) -> Selection:
         auxiliaries,
         left_out,
         tuple(sampled_text),
-        tuple(doubts),
+        unread,
+        schema,
     )
 
 
@@ -136,19 +125,6 @@ def _check_weighted(
             f"column_weights names {show(unused)}, which the features do not include. Leave that weight out, or add "
             f"include := {show([*(column.name for column in included), *unused])}."
         )
-
-
-def refuses_guesses(call: Call) -> bool:
-    return call.function.refuses_guesses
-
-
-def columns_option(columns: Sequence[SourceColumn]) -> str:
-    return f"columns := {show([column.name for column in columns])}"
-
-
-def exclude_option(call: Call, columns: Sequence[SourceColumn]) -> str:
-    """With what the call excludes already, so that it can be pasted over that."""
-    return f"exclude := {show([*(call.options.get('exclude') or ()), *(column.name for column in columns)])}"
 
 
 def _find_all(call: Call, schema: Schema, option: str) -> tuple[SourceColumn, ...]:
@@ -169,16 +145,20 @@ def _find_auxiliaries(call: Call, schema: Schema) -> dict[str, AuxiliaryColumn]:
                     f"'FROM kmeans(''points'', 3)', or name the column of labels with {option.name} := 'name'."
                 )
             column, reading = schema.find(call[option.name], option.name), option.kind.reading
-            if column.kind not in _KINDS_READ_AS.get(reading, (column.kind,)):
+            if column.kind not in (*_KINDS_READ_AS.get(reading, (column.kind,)), "text"):
                 wanted = "a date, a timestamp or a number" if reading == "time" else "a number"
                 raise ArgumentError(
                     f"{option.name} names {show(column.name)}, of type {column.type}, but it must be {wanted}. "
                     "Cast it in a query as the source."
                 )
-            if reading == "time":
+            if reading == "time" and column.kind != "text":
                 _check_durations(call, column)
             auxiliaries[option.name] = AuxiliaryColumn(column, reading)
     return auxiliaries
+
+
+def _needs_a_cast(auxiliary: AuxiliaryColumn) -> bool:
+    return auxiliary.column.kind == "text" and auxiliary.reading in _KINDS_READ_AS
 
 
 def _check_durations(call: Call, time: SourceColumn) -> None:
@@ -235,71 +215,3 @@ def _ordering_column(
 
 def _might_be_numbers(column: SourceColumn) -> bool:
     return column.kind == "text" and not names.is_key(column.name) and not names.is_code(column.name)
-
-
-def _no_feature(schema: Schema, left_out: Mapping[SourceColumn, str]) -> Doubt:
-    listed = ", ".join(f"{show(c.name)} {c.type} ({left_out[c]})" for c in schema.columns[:12])
-    message = f"no column is a feature by default; the source has {listed}."
-    if len(schema.columns) == 1 and re.search(r"[,;|\t]", schema.columns[0].name):
-        advice = (
-            "If that is a file's whole header, some line has too few fields or too many: mend or delete it."
-        )
-        return Doubt(None, f"{message} {advice}")
-    if any(column.kind == "text" for column in schema.columns):
-        message += (
-            " If numbers or lists were read as text, cast them in a query as the source; for a file with "
-            "decimal commas, that is FROM read_csv(path, decimal_separator := ','). Text named in columns "
-            "is read as categories."
-        )
-    # The example gets pasted, so it is a key only where there is nothing else.
-    usable = [column for column in schema.columns if column.kind != "other"] or schema.columns
-    example = min(reversed(usable), key=lambda column: (names.is_key(column.name), column.kind == "text"))
-    return Doubt(None, f"{message} Name the features, as in {columns_option([example])}.")
-
-
-def _other_runs(call: Call, schema: Schema, features: list[SourceColumn]) -> list[Doubt]:
-    """`seg` and `seg_distance` may be a run's with another `output`, but `route` and `route_distance` may not."""
-    runs = [
-        run
-        for label in features
-        if label.type == "INTEGER"
-        for method in all_methods().values()
-        if (run := _added_by(method, label, schema))
-    ]
-    suspects = [column for column in features if any(column in run for run in runs)]
-    message = (
-        f"{show([column.name for column in suspects])} may come from an earlier run with another output. Add "
-        f"{exclude_option(call, suspects)} to leave them out, or {columns_option(features)} to use them."
-    )
-    return [Doubt(column, message) for column in suspects]
-
-
-def _added_by(method: Method, label: SourceColumn, schema: Schema) -> tuple[SourceColumn, ...]:
-    """The columns from `label` on, if they have the names and types that the method would give them."""
-    run = schema.columns[label.position : label.position + 1 + len(method.outputs)]
-    if not method.outputs or [column.name for column in run] != method.added_names(label.name):
-        return ()
-    pairs = zip(run[1:], method.outputs, strict=True)
-    return run if all(c.kind == "enum" if o.choices else c.type == o.type for c, o in pairs) else ()
-
-
-def _doubts_from_names(call: Call, features: list[SourceColumn]) -> list[Doubt]:
-    doubts = []
-    for column in features:
-        if column.kind in SEQUENCES and len(features) > 1:
-            what = "an embedding" if column.kind == "vector" else "a geometry"
-            others = [other for other in features if other != column]
-            message = (
-                f"{show(column.name)} is {what} beside other numeric columns. Use {columns_option([column])} "
-                f"for it alone, or {columns_option(others)} for the others."
-            )
-            doubts.append(Doubt(column, message))
-    on_the_globe = [*coordinates.named_pair(features), *filter(coordinates.is_geographic, features)]
-    if on_the_globe and call.options.get("metric") is None:
-        message = (
-            f"latitude and longitude are in {' and '.join(show(column.name) for column in on_the_globe)}. Add "
-            "metric := 'haversine' to measure metres on the Earth, or metric := 'euclidean' to use the degrees "
-            "as plain numbers."
-        )
-        doubts += [Doubt(column, message) for column in on_the_globe]
-    return doubts

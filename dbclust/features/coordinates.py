@@ -1,11 +1,20 @@
 """Which columns say where on the Earth a row is."""
 
+import json
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from dbclust.features import names
 from dbclust.features.schema import NUMBERS, SEQUENCES, SourceColumn
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
+
+# WGS 84, NAD83, NAD27 and ETRS89; then Web Mercator, and the UTM zones of WGS 84, ETRS89 and NAD83.
+_GEOGRAPHIC_CODE = re.compile(r"(OGC:)?CRS(84h?|83|27)|EPSG:(4326|4979|4269|4267|4258)", re.IGNORECASE)
+_PROJECTED_CODE = re.compile(r"EPSG:(3857|32[67][0-6]\d|258[23]\d|269[0-2]\d)", re.IGNORECASE)
+# In well-known text, the first of these is the outermost: a projected system names its geographic base inside.
+_WKT_KIND = re.compile(r"\b(GEOG|PROJ)\w*\[", re.IGNORECASE)
 
 
 def named_pair(columns: Sequence[SourceColumn]) -> list[SourceColumn]:
@@ -15,7 +24,44 @@ def named_pair(columns: Sequence[SourceColumn]) -> list[SourceColumn]:
 
 
 def is_geographic(column: SourceColumn) -> bool:
-    return column.kind == "point" and ("CRS84" in column.type or ":4326" in column.type)
+    """Whether its type says that it holds degrees."""
+    return _system_of(column) == "geographic"
+
+
+def is_projected(column: SourceColumn) -> bool:
+    return _system_of(column) == "projected"
+
+
+def has_unknown_system(column: SourceColumn) -> bool:
+    """Whether its type names a coordinate system by a code that we do not know."""
+    return _system_of(column) == "unknown"
+
+
+def _system_of(column: SourceColumn) -> str | None:
+    has_system = column.kind == "point" and column.type.endswith("')")
+    return _classify(column.type.partition("('")[2][:-2].replace("''", "'")) if has_system else None
+
+
+@lru_cache(maxsize=16)
+def _classify(system: str) -> str:
+    """It is a code, PROJJSON (as GeoParquet has it) or well-known text."""
+    if system.startswith("{"):
+        described = json.loads(system)
+        while inner := described.get("source_crs") or next(iter(described.get("components", ())), None):
+            described = inner
+        kind = str(described.get("type")).upper()
+    else:
+        kind = found[1].upper() if (found := _WKT_KIND.search(system)) else ""
+    if "GEOG" in kind or _GEOGRAPHIC_CODE.fullmatch(system):
+        return "geographic"
+    return "projected" if "PROJ" in kind or _PROJECTED_CODE.fullmatch(system) else "unknown"
+
+
+def has_one_place(candidates: Sequence[SourceColumn]) -> bool:
+    """Whether there is no choice among them: one latitude and one longitude, or else one point."""
+    latitudes, longitudes = _by_name(candidates)
+    points = sum(column.kind == "point" for column in candidates)
+    return len(latitudes) == len(longitudes) == 1 and not points if latitudes and longitudes else points == 1
 
 
 def for_haversine(candidates: list[SourceColumn], are_named: bool) -> list[SourceColumn]:
@@ -30,10 +76,8 @@ def for_haversine(candidates: list[SourceColumn], are_named: bool) -> list[Sourc
         if is_pair and len(latitudes) < 2 and len(longitudes) < 2:
             is_swapped = candidates[0] in longitudes or candidates[1] in latitudes
             return candidates[::-1] if is_swapped else candidates
-    elif len(latitudes) == len(longitudes) == 1 and not points:
-        return pair
-    elif len(points) == 1 and not pair:
-        return points
+    elif has_one_place(candidates):
+        return pair or points
     found = ", ".join(f"{show(column.name)} {column.type}" for column in candidates[:12])
     example = [column.name for column in pair] or ["latitude", "longitude"]
     raise ArgumentError(

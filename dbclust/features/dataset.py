@@ -75,7 +75,7 @@ def prepare(call: Call, selection: Selection, rows: SourceRows) -> Dataset:
     """The passes that a table over the memory budget takes, here on one block."""
     encoding = over_one(rows, fit_encoding(call, selection, rows.count))
     matrix = Matrix(call, rows, encode(selection, rows, encoding))
-    checked = over_one(matrix, check_rows(call, selection, encoding, rows.text_samples))
+    checked = over_one(matrix, check_rows(call, selection, encoding, rows.count, rows.text_samples))
     return arrange(call, rows, matrix.values, encoding, matrix.usable, checked.weight_step)
 
 

@@ -41,6 +41,9 @@ class SourceColumn(NamedTuple):
     kind: str
     position: int
 
+    def as_type(self, type_: str) -> "SourceColumn":
+        return self._replace(type=type_, kind=_kind(type_))
+
     @property
     def length(self) -> int | None:
         """How many elements an array's type says it has. A list's does not say."""

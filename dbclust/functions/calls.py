@@ -7,18 +7,24 @@ from typing import Any
 
 from dbclust.algorithms.distances.table import Metric
 from dbclust.functions.declarations import Function, Option
-from dbclust.functions.options import Kind
+from dbclust.functions.options import Column, Kind, Relation, Text
+from dbclust.functions.spelling import Caller, read_signed
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show, speaking_for
 
 
 @dataclass(frozen=True)
 class Call:
-    """`options` has every declared option: its checked value, its default, or None."""
+    """`options` has every declared option: its checked value, its default, or None.
+
+    `arguments` are the values as they were given, and `caller` is where, so that a message can show the call.
+    """
 
     function: Function
     options: Mapping[str, Any]
     kinds: Mapping[str, Kind]  # of the options that were given
+    arguments: Mapping[str, Any]
+    caller: Caller
 
     def __getitem__(self, option: str) -> Any:
         return self.options[option]
@@ -53,16 +59,19 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
     with speaking_for(function.name):
         for name in arguments.keys() - declared.keys():
             raise ArgumentError(f"there is no option {name}. The options are {', '.join(declared)}.")
-        arguments = _under_first_names(function, arguments)
+        arguments, first = _under_first_names(function, arguments), next(iter(declared))
+        arguments[first], caller = read_signed(arguments.get(first))
+        if absent := [o for o in declared.values() if o.required and arguments.get(o.name) is None]:
+            raise ArgumentError(" ".join(_describe_absent(function, option) for option in absent))
         for name, option in declared.items():
             value = arguments.get(name)
-            if value is None and not option.required:
+            if value is None:
                 options[name] = option.default
             elif (kind := option.kind.kind_of(value)) is None:
                 raise ArgumentError(_describe_misfit(option, value))
             else:
                 options[name], kinds[name] = kind.read(value), kind
-        call = Call(function, options, kinds)
+        call = Call(function, options, kinds, arguments, caller)
         _check_scaling(call)
         if function.check is not None:
             function.check(options)
@@ -88,11 +97,21 @@ def _under_first_names(function: Function, arguments: Mapping[str, Any]) -> dict
     return renamed
 
 
+def _describe_absent(function: Function, option: Option) -> str:
+    """What the option is for, and a value to start from."""
+    example = function.example.get(option.name)
+    if isinstance(option.kind, Relation | Column):
+        advice = f"Give {option.kind.allowed()}"
+    elif example is None:
+        advice = f"It must be {option.kind.allowed()}"
+    else:
+        advice = f"Give one, as in {option.name} := {show(example)}"
+    if not isinstance(option.kind, Text) and option.kind.read("auto") is not None:
+        advice += f", or {option.name} := 'auto' to have it chosen from the rows"
+    return f"{option.name} is required, and is NULL or left out. {option.help} {advice}."
+
+
 def _describe_misfit(option: Option, value: Any) -> str:
-    if value is None:
-        return (
-            f"{option.name} must be {option.kind.allowed()}, not NULL or left out. Give {option.name} := ..."
-        )
     message = f"{option.name} must be {option.kind.allowed()}, not {show(value)}.{option.kind.advice(value)}"
     if isinstance(value, bool):
         message += " Name an option with :=, as in metric := 'cosine'; a single = is a comparison."

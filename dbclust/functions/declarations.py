@@ -124,7 +124,7 @@ class Function:
         `categories`: for each feature, how many codes it has, or 0 for a number.
     takes_gaps: under `missing := 'impute'`, its points keep NaN for the gaps.
     runs: from its options to the method whose way of taking the rows it shares.
-    refuses_guesses: whether a doubt about the default features is an error.
+    refuses_guesses: whether it refuses a table whose features would be a guess. See `features.diagnostics`.
     check: raises ArgumentError where options, each valid alone, do not go together.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
     """

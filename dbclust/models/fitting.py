@@ -1,6 +1,7 @@
 """Fitting a model through its method's protocol: in memory, or large groups by passes and small ones in batches."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,7 @@ def method_call(call: Call) -> Call:
     method = METHODS.chosen(call.options)
     defaults = {option.name: option.default for option in method.all_options}
     given = {name: value for name, value in METHODS.arguments(call.options).items() if value is not None}
-    return Call(method, defaults | given, call.kinds)
+    return replace(call, function=method, options=defaults | given)
 
 
 def fit_model(request: Request, rows: SourceRows) -> Columns:

@@ -173,4 +173,4 @@ def complete_prediction(request: Request) -> Request:
         outputs=prediction_outputs()[signature.adds],
         metrics=(all_metrics()[signature.metric],),
     )
-    return replace(request, call=Call(function, {**call.options, **options}, call.kinds))
+    return replace(request, call=replace(call, function=function, options={**call.options, **options}))

@@ -128,7 +128,7 @@ def complete_refit(request: Request) -> Request:
     if isinstance(function, Method) and function.model:
         run, blocks = function.model.refit
         function = replace(function, run=run, takes_block=True, blocks=blocks)
-    return replace(request, call=Call(function, options, call.kinds))
+    return replace(request, call=replace(call, function=function, options=options))
 
 
 def _refuse_changes(call: Call, signature: Signature) -> None:

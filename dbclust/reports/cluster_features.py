@@ -9,7 +9,7 @@ from dbclust.algorithms.primitives.columns import column_ranges, variance_shares
 from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_weights, weight_step
 from dbclust.features.dataset import gather
-from dbclust.features.doubts import find_doubts
+from dbclust.features.diagnostics.diagnosis import diagnose
 from dbclust.features.encoding import Encoding, Form, encode, fit_encoding
 from dbclust.features.rows import SourceRows
 from dbclust.features.schema import SourceColumn
@@ -32,10 +32,8 @@ def describe_features(request: Request, rows: SourceRows) -> dict[str, Any]:
     call, selection = request.call, request.selection
     encoding = over_one(rows, fit_encoding(call, selection, rows.count))
     matrix = Matrix(call, rows, encode(selection, rows, encoding))
-    doubts = {
-        d.column: d.message
-        for d in over_one(matrix, find_doubts(call, selection, encoding, rows.text_samples))
-    }
+    findings = over_one(matrix, diagnose(call, selection, rows.count, rows.text_samples, encoding.spans))
+    reasons = {column: finding.message for finding in reversed(findings) for column in finding.columns}
 
     shares, pipeline = np.zeros(encoding.width), Pipeline(call.metric)
     if selection.features:
@@ -58,7 +56,7 @@ def describe_features(request: Request, rows: SourceRows) -> dict[str, Any]:
     }
     columns = request.schemas["source"].columns
     return {
-        "reason": [doubts.get(column) for column in columns],
+        "reason": [reasons.get(column) for column in columns],
         "missing_rows": [gaps.get(column) for column in columns],
         "variance_share": [shares[encoding.spans[c]].sum() if c in gaps else None for c in columns],
         "preparation": [

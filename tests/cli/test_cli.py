@@ -163,7 +163,7 @@ def test_a_replaced_file_keeps_its_mode_and_links():
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        (["dbscan", "points.csv"], 2, "Missing option '--eps'"),
+        (["dbscan", "points.csv"], 2, "Missing option '--eps'. Rows at most this far apart"),
         (["dbscan", "points.csv", "--eps", "0,5"], 2, "eps must be a finite number"),
         (["dbscan", "absent.csv", "--eps", "1"], 2, "there is no file absent.csv"),
         (["dbscan", "t", "--eps", "1", "--db", "absent.duckdb"], 2, "there is no database"),

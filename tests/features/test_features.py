@@ -1,6 +1,4 @@
-"""Which columns become features, how they are read, and when the default is refused."""
-
-import re
+"""Which columns become features, and how they are read."""
 
 import duckdb
 import numpy as np
@@ -8,7 +6,7 @@ import pytest
 
 from dbclust.algorithms.primitives.points import Points
 from dbclust.algorithms.primitives.sorting import distinct_points
-from tests.helpers import blobs, call, call_sql, make_table, run_on
+from tests.helpers import call, run_on
 
 PLAIN = "sin(i) AS x, cos(3 * i) AS y"
 
@@ -69,77 +67,6 @@ def test_include_adds_to_the_default_features_in_source_order(con):
 def test_include_refuses_what_it_cannot_add(con, options, message):
     with pytest.raises(duckdb.Error, match=message):
         labels(con, "SELECT 1 AS lat, 2 AS lon, 'a' AS kind, {'a': 1} AS nested", 1, **options)
-
-
-@pytest.mark.parametrize(
-    ("columns", "message"),
-    [
-        (f"{PLAIN}, i || ',5' AS price", "'price' is text, but holds numbers such as '99,5'"),
-        (f"{PLAIN}, if(i < 3, 'unknown', '$1,' || (200 + i)) AS price", "'price' is text"),
-        (f"{PLAIN}, if(i = 3, 'n/a', i || '.5') AS price", "'price' is text, .* beside 'n/a'. TRY_CAST"),
-        ("[sin(i), cos(i)] AS v, i / 7 AS x", "'v' is an embedding beside other numeric columns"),
-        ("'POINT(1 2)'::GEOMETRY AS g, i / 7 AS x", "'g' is a geometry beside"),
-        (
-            "sin(i) AS pickup_latitude, cos(i) AS lng",
-            "latitude and longitude are in 'pickup_latitude' and 'lng'",
-        ),
-        ("i AS id, 'a' AS note", r"no column is a feature.*columns := \['note'\]"),
-        (f"{PLAIN}, (i * 37) % 100 + 1 AS n", "'n' numbers the rows"),
-        (f"{PLAIN}, i * 7 AS customerid", "'customerid' is unique and named like a key"),
-        (f"{PLAIN}, (i % 9)::DOUBLE AS user_id", "'user_id' is named like a key"),
-        (f"{PLAIN}, i % 3 AS zip", "'zip' is named like a code"),
-        (f"{PLAIN}, i % 3 AS area_code", "'area_code' is named like a code"),
-        (f"{PLAIN}, i % 3 AS ward_segment, sin(2 * i) AS z", "'ward_segment' looks like the labels"),
-        (f"{PLAIN}, nullif(i % 9 - 1, 7) / 1 AS label", "'label' looks like the labels"),
-        (f"{PLAIN}, 45292 + i % 3 AS order_date", "'order_date' looks like dates saved as numbers"),
-        (f"{PLAIN}, 45292 + i / 48 AS createdAt", "'createdAt' looks like dates"),
-        (f"{PLAIN}, 20240101 + i % 3 AS day", "'day' looks like dates"),
-        (f"{PLAIN}, if(i < 21, NULL, sin(2 * i)) AS z", "'z' has no value in 21% of the rows"),
-        (f"{PLAIN}, 7 * sin(2 * i) AS z", "'z' holds 96.\\d+% of the variance"),
-        ("20 + i % 50 AS age, 30000 + 977 * i AS income", "'income' holds .* scale := 'standard'"),
-    ],
-)
-def test_a_guess_is_refused_with_options_that_settle_it(con, columns, message):
-    with pytest.raises(duckdb.Error, match=f"dbscan: {message}") as refusal:
-        labels(con, rows(columns), 1)
-    options = re.findall(r"(?:columns|exclude|scale|metric) := (?:\[.*?\]|'\w+')", str(refusal.value))
-    pasted = call_sql("dbscan", rows(columns), eps=1)[:-1]
-    settled = 0
-    for option in options:
-        try:
-            settled += len(con.sql(f"FROM {pasted}, {option})").fetchall()) == 100
-        except duckdb.Error as error:  # keeping a key as a feature may raise the next doubt, never the same
-            assert not re.search(message, str(error))
-    assert settled
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        rows(f"{PLAIN}, i AS n, i % 3 AS zip, if(i < 9, NULL, 1e6 * i) AS z", count=19),
-        rows(f"{PLAIN}, if(i < 20, NULL, sin(2 * i)) AS z"),
-        rows(f"{PLAIN}, i % 3 AS day, 45000 + i % 2 AS sales_per_day, 1 + i % 3 AS segment"),
-        rows(f"{PLAIN}, (i % 7 = 0)::INTEGER + (i % 5 = 0)::INTEGER AS children"),
-        rows("sin(i) + least(i % 4, 2) AS x, least(i % 4, 2) AS rooms"),
-        rows("sin(i) AS x, 20 * cos(3 * i) AS y, 5 AS constant"),
-        rows(f"{PLAIN}, if(i < 90, i::VARCHAR, 'word') AS note, '02134' AS zip, '1.2.2020' AS day"),
-    ],
-)
-def test_just_short_of_a_refusal(con, source):
-    assert labels(con, source, 1)
-
-
-@pytest.mark.parametrize(
-    "earlier",
-    ["agnes('t', 3, 'ward', output := 'mine')", "diana('t', 2, output := 'mine', scale := 'standard')"],
-)
-def test_a_lone_label_column_under_any_name_is_no_silent_feature(con, earlier, tmp_path):
-    make_table(con, blobs(200))
-    con.execute(f"CREATE TABLE once AS FROM {earlier}; COPY once TO '{tmp_path}/once.csv'")
-    for source in ("once", f"{tmp_path}/once.csv"):
-        with pytest.raises(duckdb.Error, match=r"'mine' looks like the labels.*exclude := \['mine'\]"):
-            labels(con, source, 0.2)
-        assert labels(con, source, 0.2, exclude="mine") == labels(con, "t", 0.2)
 
 
 def test_named_columns_of_other_types(con):

@@ -14,6 +14,7 @@ from dbclust.engines.common import refusals
 from dbclust.functions.calls import Call, check_call
 from dbclust.functions.declarations import Function
 from dbclust.functions.registry import all_functions
+from dbclust.functions.spelling import BEFORE_THE_CALL
 from dbclust.runtime import errors
 
 # DuckDB's two forms of Ctrl-C: between its own steps, and inside a UDF on the main thread.
@@ -77,7 +78,9 @@ def _unwrapped(error: Exception) -> BaseException:
 def _respell(message: str, spell_option: Callable[[str, str], str]) -> str:
     options = {option.name for function in all_functions().values() for option in function.all_options}
     message = message.split(" Name an option with :=")[0]
-    return _NAMED_ARGUMENT.sub(lambda m: spell_option(m[1], m[2]) if m[1] in options else m[0], message)
+    advice, *call = message.partition(BEFORE_THE_CALL)
+    advice = _NAMED_ARGUMENT.sub(lambda m: spell_option(m[1], m[2]) if m[1] in options else m[0], advice)
+    return "".join([advice, *call])
 
 
 def as_keyword(name: str, sql_value: str) -> str:

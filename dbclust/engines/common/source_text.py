@@ -24,6 +24,11 @@ def as_query(source: str) -> str:
     return f"FROM {source}" if _is_call(source) else source
 
 
+def as_subquery(query: str) -> str:
+    query = query.strip().rstrip(";")
+    return f"({query}\n)" if "--" in query else f"({query})"
+
+
 def _is_call(source: str) -> bool:
     """Of a reader or of one of our functions. Any other, such as `sales(2024)`, may be a table's name."""
     call = _CALL.match(source)

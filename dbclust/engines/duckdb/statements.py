@@ -6,12 +6,15 @@ from typing import Any
 from dbclust.engines.common.python_calls import checked_call, plain
 from dbclust.engines.duckdb.templates import identifier, literal
 from dbclust.functions.declarations import Function
+from dbclust.functions.spelling import Caller
 
 
-def call_sql(function: Function, arguments: Mapping[str, Any]) -> str:
-    """`function(option := value, ...)`, to follow FROM."""
+def call_sql(function: Function, arguments: Mapping[str, Any], caller: Caller | None = None) -> str:
+    """`function(option := value, ...)`, to follow FROM. A refusal spells its closing call for `caller`."""
     checked_call(function, arguments)
     given = {name: plain(value) for name, value in arguments.items() if value is not None}
+    if caller is not None and "source" in given:
+        given["source"] = caller.sign(given["source"])
     named = ", ".join(f"{identifier(name)} := {_value_sql(value)}" for name, value in given.items())
     return f"{function.name}({named})"
 

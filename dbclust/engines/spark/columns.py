@@ -56,7 +56,8 @@ def type_name(type_: types.DataType) -> str:
         return "CALENDAR INTERVAL"
     name = type_.simpleString()
     if name.startswith("geometry"):
-        return _TYPE_NAMES["geography"] if name == "geometry(4326)" else "GEOMETRY"
+        srid = name.removeprefix("geometry(").removesuffix(")")  # 0 or "any" where it names no system
+        return f"GEOMETRY('EPSG:{srid}')" if srid.isdigit() and int(srid) else "GEOMETRY"
     return _TYPE_NAMES.get(name.partition("(")[0].partition(" ")[0], name.upper())
 
 

@@ -9,6 +9,7 @@ from pyspark.sql import functions as sql
 
 from dbclust.engines.common.csv_columns import TOTAL, Needs, blank_type, column_type, number_patterns
 from dbclust.engines.spark.columns import identifier, type_name
+from dbclust.functions.spelling import sql_value
 from dbclust.runtime.errors import ArgumentError, DataError
 from dbclust.runtime.messages import show
 
@@ -26,14 +27,29 @@ _SPARK_TYPES |= {"BLOB": "BINARY"}
 
 def read_files(spark: SparkSession, path: str, needs: Needs) -> DataFrame:
     """A path with no telling ending is in the session's default format, which is Parquet unless changed."""
-    ending = found[1].lower() if (found := ENDING.search(path)) else None
-    pattern = _as_pattern(spark, path)
+    (format_, options), pattern = _format_of(path), _as_pattern(spark, path)
     try:
-        if ending in ("csv", "tsv"):
-            return _read_csv(spark, pattern, _CSV | {"sep": "\t" if ending == "tsv" else ","}, needs)
-        return spark.read.load(pattern, "json" if ending and "json" in ending else ending, mode="FAILFAST")
+        if format_ == "csv":
+            return _read_csv(spark, pattern, options, needs)
+        return spark.read.load(pattern, format_, **options)
     except AnalysisException as error:
         raise ArgumentError(f"Spark cannot read {show(path)}. {error.getMessage()}") from error
+
+
+def files_sql(path: str) -> str:
+    """What a message may write after FROM to read them, with the types that Spark infers."""
+    format_, options = _format_of(path)
+    options |= {"inferSchema": True} if format_ == "csv" else {}
+    listed = ", ".join(f"{name} = {sql_value(str(value), 'spark')}" for name, value in options.items())
+    return f"{format_ or 'parquet'}.{identifier(path)} WITH ({listed})"
+
+
+def _format_of(path: str) -> tuple[str | None, dict[str, Any]]:
+    """Spark's name for it, and the reader's options."""
+    ending = found[1].lower() if (found := ENDING.search(path)) else None
+    if ending in ("csv", "tsv"):
+        return "csv", _CSV | {"sep": "\t" if ending == "tsv" else ","}
+    return "json" if ending and "json" in ending else ending, {"mode": "FAILFAST"}
 
 
 def _as_pattern(spark: SparkSession, path: str) -> str:

@@ -14,16 +14,17 @@ from pyspark.sql.types import YearMonthIntervalType
 
 from dbclust.engines.common.csv_columns import Needs, needs_of
 from dbclust.engines.common.python_calls import plain
-from dbclust.engines.common.source_text import as_query, is_query, name_parts
+from dbclust.engines.common.source_text import as_query, as_subquery, is_query, name_parts
 from dbclust.engines.spark import plans
 from dbclust.engines.spark.columns import identifier, type_name
 from dbclust.engines.spark.engine import MEMORY_SETTING
-from dbclust.engines.spark.files import ENDING, read_files
+from dbclust.engines.spark.files import ENDING, files_sql, read_files
 from dbclust.engines.spark.syntax import Argument, CallSite, defines_a_view, replace_calls
 from dbclust.features.schema import Schema
 from dbclust.functions.calls import check_call
 from dbclust.functions.declarations import Function
 from dbclust.functions.options import Relation
+from dbclust.functions.spelling import Caller
 from dbclust.runtime.errors import ArgumentError, DbclustError
 from dbclust.runtime.messages import show, speaking_for
 
@@ -34,7 +35,6 @@ _IN_SPARK_TERMS = {
     "half of memory_limit": MEMORY_SETTING,
     "Raise memory_limit": f"Raise {MEMORY_SETTING}",
     "USING SAMPLE": "TABLESAMPLE",
-    "FROM read_csv(path, decimal_separator := ',')": "CAST(replace(name, ',', '.') AS DOUBLE)",
 }
 
 
@@ -79,20 +79,24 @@ class Statement:
     def call(self, function: Function, arguments: Mapping[str, Any], ctes: tuple[str, ...] = ()) -> DataFrame:
         """An argument may be a DataFrame wherever it may name a table."""
         frames = {name: value for name, value in arguments.items() if isinstance(value, DataFrame)}
-        values = {name: "DataFrame" if name in frames else plain(value) for name, value in arguments.items()}
+        values = {
+            name: f"__dbclust_{name}" if name in frames else plain(value) for name, value in arguments.items()
+        }
         call = check_call(function, values)
         relations = call.given_as(Relation)
         with speaking_for(function.name):
             for name in frames.keys() - relations.keys():
                 raise ArgumentError(f"{name} takes no DataFrame.")
             plans.check_served(function, relations)
+            source = values["source"]
+            caller = Caller("python", "spark") if "source" in frames else _caller_in_sql(source)
             # The source comes last, since a model says how a CSV file's columns are to be read.
             for name in sorted(relations.keys() - frames.keys(), key=lambda name: name == "source"):
                 schemas = {
                     o: Schema.of((f.name, type_name(f.dataType)) for f in frames[o].schema) for o in frames
                 }
                 frames[name] = self._read(relations[name], ctes, needs_of(call, schemas))
-            return plans.run(function, values, frames)
+            return plans.run(function, values | {"source": caller.sign(source)}, frames)
 
     def _view_of(self, site: CallSite) -> str:
         with speaking_for(site.function.name):
@@ -123,12 +127,9 @@ class Statement:
         if is_query(source):
             query = self.rewrite(as_query(source).rstrip().rstrip(";"), ctes)
             return self._select(f"({query}\n)", ctes)
-        is_quoted = "`" in source and _QUOTED_NAME.fullmatch(source)
         try:
             with _unlogged():
-                return self._select(
-                    source if is_quoted else ".".join(map(identifier, name_parts(source))), ctes
-                )
+                return self._select(_table_sql(source), ctes)
         except AnalysisException as error:
             if "/" in source or ENDING.search(source):
                 return read_files(self._spark, source, needs)
@@ -138,6 +139,19 @@ class Statement:
         for clause in reversed(ctes):
             table = f"({clause}\nSELECT * FROM {table})"
         return self.run(f"SELECT * FROM {table}")
+
+
+def _table_sql(source: str) -> str:
+    is_quoted = "`" in source and _QUOTED_NAME.fullmatch(source)
+    return source if is_quoted else ".".join(map(identifier, name_parts(source)))
+
+
+def _caller_in_sql(source: str) -> Caller:
+    if is_query(source):
+        relation = as_subquery(as_query(source))
+    else:
+        relation = files_sql(source) if "/" in source or ENDING.search(source) else _table_sql(source)
+    return Caller("sql", "spark", source=source, relation=relation)
 
 
 def _by_name(function: Function, arguments: Sequence[Argument]) -> dict[str, Argument]:

@@ -66,7 +66,7 @@ def read_table(
     reader = TableReader(
         call, selection, count, encoding, sizes.for_width(held_width(call.function, encoding.width))
     )
-    checked = yield from through(reader.matrices, check_rows(call, selection, encoding, text_samples))
+    checked = yield from through(reader.matrices, check_rows(call, selection, encoding, count, text_samples))
     return replace(reader, weight_step=checked.weight_step, all_usable=checked.usable_count == count)
 
 

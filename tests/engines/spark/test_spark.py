@@ -174,6 +174,28 @@ def test_spark_types_are_read_as_duckdb_reads_its_own(spark, con):
     assert columns_of(dbclust.spark.cluster(frame, "cluster_summary", columns=frame.columns[:-3])) == expected
 
 
+@pytest.mark.parametrize(
+    "form", ["view", *(pytest.param(f, marks=pytest.mark.slow) for f in ("file", "frame"))]
+)
+def test_a_refusal_ends_with_a_call_that_runs_on_spark(spark, tmp_path, form):
+    cells = [
+        (0.5, "(1,200.5)", "05/14/2014 9:07"),
+        (0.5, "\u22121200.5", "05/14/2014 09:08:30"),
+        (0.5, "<5", None),
+    ]
+    data = spark.createDataFrame(cells, ["x", "it's", "seen"])
+    data.createOrReplaceTempView("untidy")
+    data.toPandas().to_csv(path := tmp_path / "untidy.csv", index=False)
+    source = "untidy" if form == "view" else path
+    with pytest.raises(dbclust.DbclustError, match="for 2 reasons") as refusal:
+        if form == "frame":
+            dbclust.spark.cluster(data, "dbscan", eps=1, min_pts=2, time="seen", max_gap="2 minutes")
+        sql(spark, f"SELECT * FROM dbscan('{source}', 1, 2, time := 'seen', max_gap := INTERVAL 2 MINUTE)")
+    closing = str(refusal.value).splitlines()[-1]
+    found = columns_of(eval(closing)) if form == "frame" else sql(spark, f"SELECT * FROM {closing}")
+    assert (found["it's"], found["cluster"]) == ([-1200.5, -1200.5, None], [0, 0, None])
+
+
 def test_intervals_and_mllib_vectors(spark):
     from pyspark.ml.feature import VectorAssembler
 

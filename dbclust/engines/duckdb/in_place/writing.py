@@ -18,6 +18,7 @@ from dbclust.features.schema import Schema
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import Method
 from dbclust.functions.options import Relation
+from dbclust.functions.spelling import Caller
 from dbclust.runtime.messages import speaking_for
 from dbclust.runtime.progress import Progress
 
@@ -42,12 +43,14 @@ def label_table(
     method: Method,
     options: Mapping[str, Any],
     replace: bool,
+    caller: Caller,
 ) -> Labelled:
     call = checked_call(method, {**options, "source": name})
     with speaking_for(method.name), _transaction(connection):
         table = find_table(connection, call["source"])
         changes = plan_changes(table, call, replace)
-        row_count = _find_labels(connection, table, changes, call, options)
+        caller = caller._replace(in_place=True, source=call["source"], relation=table.sql)
+        row_count = _find_labels(connection, table, changes, call, options, caller)
         with _aborting_on_failure(connection):
             for statement in changes.statements:
                 connection.execute(statement).fetchall()
@@ -89,6 +92,7 @@ def _find_labels(
     changes: Changes,
     call: Call,
     options: Mapping[str, Any],
+    caller: Caller,
 ) -> int:
     """Run the method into a temporary table, which can spill. Returns its number of rows."""
     arguments = dict(options)
@@ -110,7 +114,7 @@ def _find_labels(
     selected.append(f"{key} AS {_KEY}")
     source = f"SELECT {', '.join(selected)} FROM {table.sql} AS source({', '.join(aliases.values())})"
     labels = f"SELECT {_KEY}, {', '.join(changes.values)}"
-    labels += f" FROM {call_sql(call.function, arguments | {'source': source})}"
+    labels += f" FROM {call_sql(call.function, arguments | {'source': source}, caller)}"
     [(row_count,)] = connection.execute(
         f"CREATE OR REPLACE TEMP TABLE {_LABELS} AS {with_builtins(labels)}"
     ).fetchall()

@@ -14,6 +14,7 @@ from dbclust.engines.duckdb.planning.sources import (
     may_be_table,
     relation_sql,
     retyped_for_a_model,
+    shown_sql,
 )
 from dbclust.engines.duckdb.rewriting import as_plan, with_builtins
 from dbclust.engines.duckdb.templates import identifier, literal, render
@@ -64,7 +65,9 @@ def _bind_relations(call_json: str, files: tuple[str | None, ...]) -> str:
         # Binding one relation may plan a nested call, so all are bound before the first is described.
         bound=", ".join(f"(FROM {relation_name(option)}) AS {option}_bound" for option in relations),
         probes=", ".join(probes),
-        call=literal(call_json),
+        call=literal(
+            json.dumps(json.loads(call_json) | {"relation": source and shown_sql(source, files[0])})
+        ),
     )
     return with_builtins(binding)
 

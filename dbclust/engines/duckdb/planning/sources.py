@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from dbclust.engines.common.csv_columns import needs_of
-from dbclust.engines.common.source_text import as_query, is_query, name_parts
+from dbclust.engines.common.source_text import as_query, as_subquery, is_query, name_parts
 from dbclust.engines.duckdb.cursors import side_cursor
 from dbclust.engines.duckdb.files.csv_types import CsvFiles
 from dbclust.engines.duckdb.files.paths import format_of, read_path
@@ -34,6 +34,11 @@ def file_query(source: str, request: Request) -> str | None:
     """The query that reads a path or glob. None for any other text."""
     files = _files(source, request)
     return files.query(files.types(needs_of(request.call, {}))) if isinstance(files, CsvFiles) else files
+
+
+def shown_sql(source: str, file: str | None) -> str:
+    """What a message may write after FROM to read the source. `file` is its `file_query`."""
+    return as_subquery(file or as_query(source)) if file or is_query(source) else relation_sql(source)
 
 
 def retyped_for_a_model(request: Request, columns: Mapping[str, _Columns]) -> tuple[str, _Columns] | None:

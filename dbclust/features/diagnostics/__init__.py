@@ -1,0 +1,1 @@
+"""Where the features would be a guess: what shows it, and the options that settle it."""

@@ -1,0 +1,198 @@
+"""A whole call as its user would type it, in SQL, in Python or in a shell. A refusal ends with one."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from sqlglot import exp
+
+from dbclust.functions.declarations import Function
+from dbclust.functions.options import Column, Names, Relation
+
+Dialect = Literal["duckdb", "spark"]
+
+# All that follows this in a message is spelt for the caller already.
+BEFORE_THE_CALL = "\nThis call runs:\n"
+_OWN_PREFIX = "__dbclust"
+
+
+class Caller(NamedTuple):
+    """Where a call was made.
+
+    source: the text that the user gave for the rows. None where they gave an object.
+    holder: the kind of that object. The spelt call names it `data`.
+    relation: SQL for the rows, to follow FROM.
+    database: the file that a command labels.
+    extras: arguments that are not the function's, already spelt, such as `replace=True`.
+    """
+
+    language: Literal["sql", "python", "shell"] = "sql"
+    dialect: Dialect = "duckdb"
+    in_place: bool = False
+    source: str | None = None
+    holder: Literal["frame", "relation"] = "frame"
+    relation: str = ""
+    database: str = ""
+    extras: tuple[str, ...] = ()
+
+    def sign(self, source: Any) -> dict[str, Any]:
+        """The value to give as the source. It carries the caller to wherever the rows are read."""
+        return {"rows": source, "caller": json.dumps(self._asdict())}
+
+
+def read_signed(source: Any) -> tuple[Any, Caller]:
+    """The source itself, and who gave it. One that is not signed was typed in DuckDB's SQL."""
+    if isinstance(source, dict) and source.keys() == {"rows", "caller"}:
+        return source["rows"], Caller(**json.loads(source["caller"]))
+    return source, Caller(source=source)
+
+
+class Cast(NamedTuple):
+    """How to read a text column as another type: that type, and an expression in each dialect."""
+
+    type: str
+    sql: Mapping[Dialect, str]
+
+
+def add_advice(error: Exception, advice: str) -> None:
+    """On a line of its own, before any call that ends the message."""
+    message, *call = str(error).partition(BEFORE_THE_CALL)
+    error.args = ("".join([message, "\n", advice, *call]),)
+
+
+def is_internal(name: str) -> bool:
+    """Whether we gave this name to a column or a table, so that the user has never seen it."""
+    return name.startswith(_OWN_PREFIX)
+
+
+def sql_name(name: str, dialect: Dialect) -> str:
+    return exp.to_identifier(name, quoted=True).sql(dialect)
+
+
+def sql_value(value: Any, dialect: Dialect) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(sql_value(item, dialect) for item in value)}]"
+    if isinstance(value, dict):
+        pairs = [(sql_value(name, dialect), sql_value(item, dialect)) for name, item in value.items()]
+        if dialect == "spark":
+            return f"map({', '.join(map(', '.join, pairs))})"
+        return f"{{{', '.join(map(': '.join, pairs))}}}"
+    return exp.convert(value).sql(dialect)
+
+
+def flag_name(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def flag(option: str, value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) and _is_plain_item(item) for item in value):
+        value = ",".join(value)
+    return f"{flag_name(option)} {shlex.quote(str(value))}"
+
+
+def _is_plain_item(name: str) -> bool:
+    """Whether the command line reads it back as this name from a list with commas."""
+    return "," not in name and name == name.strip() and (name[:1].isalpha() or name[:1] == "_")
+
+
+def cast_query(relation: str, casts: Mapping[str, Cast], dialect: Dialect = "duckdb") -> str:
+    """The rows of `relation`, with these columns cast."""
+    return f"SELECT {', '.join(_select_list(casts, dialect))} FROM {relation}"
+
+
+def _select_list(casts: Mapping[str, Cast], dialect: Dialect) -> list[str]:
+    items = [f"{cast.sql[dialect]} AS {sql_name(name, dialect)}" for name, cast in casts.items()]
+    if dialect == "spark":
+        return [f"* EXCEPT ({', '.join(sql_name(name, dialect) for name in casts)})", *items]
+    return [f"* REPLACE ({', '.join(items)})"]
+
+
+def spell_call(
+    function: Function, arguments: Mapping[str, Any], caller: Caller, casts: Mapping[str, Cast]
+) -> str:
+    """`arguments` are by option. The source comes from `caller`, and what has its default is left out."""
+    options = {
+        option.name: arguments[option.name]
+        for option in function.all_options[1:]
+        if arguments.get(option.name) not in (None, option.default)
+    }
+    if caller.in_place:
+        return _labelling(function, options, caller, casts)
+    source = cast_query(caller.relation, casts, caller.dialect) if casts else caller.source
+    if caller.language == "sql":
+        return _sql_call(function, source, options, caller.dialect)
+    if caller.language == "python":
+        rows = _python_object(caller, casts) if caller.source is None else repr(source)
+        module = "dbclust.spark" if caller.dialect == "spark" else "dbclust"
+        return f"{module}.cluster({rows}, {_python_arguments(function, options, caller)})"
+    return f"dbclust {function.name} {shlex.quote(str(source))} {_flags(options, caller)}"
+
+
+def _sql_call(function: Function, source: str | None, options: Mapping[str, Any], dialect: Dialect) -> str:
+    """Required options go by position, as people write them."""
+    named, spelt = dict(options), [sql_value(source, dialect)]
+    for option in function.options:
+        if not option.required or option.name not in named:
+            break
+        spelt.append(sql_value(named.pop(option.name), dialect))
+    spelt += [f"{name} := {sql_value(value, dialect)}" for name, value in named.items()]
+    return f"{function.name}({', '.join(spelt)})"
+
+
+def _python_object(caller: Caller, casts: Mapping[str, Cast]) -> str:
+    if not casts:
+        return "data"
+    if caller.dialect == "spark":
+        return f"data.selectExpr({', '.join(map(repr, _select_list(casts, 'spark')))})"
+    if caller.holder == "relation":
+        return f"data.select({_select_list(casts, 'duckdb')[0]!r})"
+    return f"duckdb.sql({cast_query('data', casts)!r})"
+
+
+def _python_arguments(function: Function, options: Mapping[str, Any], caller: Caller) -> str:
+    """A frame that was given for an option is named after that option."""
+    relations = {option.name for option in function.all_options if isinstance(option.kind, Relation)}
+    keywords = [
+        f"{name}={name if name in relations and is_internal(value) else repr(value)}"
+        for name, value in options.items()
+    ]
+    return ", ".join([repr(function.name), *keywords, *caller.extras])
+
+
+def _flags(options: Mapping[str, Any], caller: Caller) -> str:
+    return " ".join([*(flag(name, value) for name, value in options.items()), *caller.extras])
+
+
+def _labelling(
+    function: Function, options: Mapping[str, Any], caller: Caller, casts: Mapping[str, Cast]
+) -> str:
+    """`label` takes a table and no query, so cast values go into new columns. The text stays as it is."""
+    parsed = {name: f"parsed_{name}" for name in casts}
+    statements = "; ".join(
+        f"ALTER TABLE {caller.relation} ADD COLUMN {sql_name(parsed[name], 'duckdb')} {cast.type}; "
+        f"UPDATE {caller.relation} SET {sql_name(parsed[name], 'duckdb')} = {cast.sql['duckdb']}"
+        for name, cast in casts.items()
+    )
+    if casts:
+        options = _renamed(function, options, parsed)
+        options["exclude"] = [*options.get("exclude", ()), *casts]
+    if caller.language == "python":
+        first = f"con.execute({statements!r}); " if casts else ""
+        return f"{first}dbclust.label(con, {caller.source!r}, {_python_arguments(function, options, caller)})"
+    first = f"{shlex.join(['dbclust', 'sql', '--db', caller.database, statements])} && " if casts else ""
+    command = shlex.join(["dbclust", "label", caller.database, str(caller.source), function.name])
+    return f"{first}{command} {_flags(options, caller)}"
+
+
+def _renamed(function: Function, options: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
+    by_lower = {old.lower(): new for old, new in new_names.items()}
+    renamed = dict(options)
+    for option in function.all_options:
+        if option.name in options and isinstance(option.kind, Column | Names):
+            named = option.kind.read(options[option.name])
+            if isinstance(named, list):
+                renamed[option.name] = [by_lower.get(name.lower(), name) for name in named]
+            else:
+                renamed[option.name] = by_lower.get(str(named).lower(), named)
+    return renamed
