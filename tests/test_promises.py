@@ -103,9 +103,13 @@ def test_clusters_are_numbered_from_the_largest_down(subject):
 
 
 def test_k_is_the_number_of_clusters_or_of_distinct_rows(subject):
-    if "k" not in subject.options or subject.method.name == "isodata":
-        pytest.skip("the method does not promise k clusters")
-    assert set(subject.run(blobs(ROWS), k=7)["cluster"]) == set(range(7))
+    if "k" not in [option.name for option in subject.method.options]:
+        with pytest.raises(duckdb.Error, match=r"\bk\b"):
+            subject.run(blobs(ROWS), k=7)
+        return
+    found = set(subject.run(blobs(ROWS), k=7)["cluster"])
+    # ISODATA splits and merges, so its k is only what it aims for.
+    assert found == set(range(len(found) if subject.method.name == "isodata" else 7))
     assert subject.run([[1], [1], [1], [9], [9]], k=3)["cluster"] == [0, 0, 0, 1, 1]
 
 

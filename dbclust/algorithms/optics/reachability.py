@@ -14,6 +14,7 @@ from dbclust import runtime
 from dbclust.algorithms.neighbors.interface import Neighbors, Pairs
 from dbclust.algorithms.neighbors.queries import nearest_rows
 from dbclust.algorithms.neighbors.search import nearest_search
+from dbclust.algorithms.optics.pair_count import estimate_pairs
 from dbclust.algorithms.optics.seed_walk import Graph, walk
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
@@ -40,6 +41,9 @@ def cluster_ordering(points: Points, min_pts: int, limit: float, cut: float | No
     need = forest_bytes(points, min_pts) + points.values.nbytes + 50 * count
     _require_memory(need + _PAIR_BYTES * count * list_length(points, min_pts)[0], count, min_pts)
     weighted, rows = subset(points, points.weights > 0)
+    most_pairs = count * min(count, min_pts / weighted.weights.min())
+    if need + _PAIR_BYTES * most_pairs > runtime.current_job().memory_budget:
+        _require_memory(need + _PAIR_BYTES * estimate_pairs(weighted, min_pts, limit), count, min_pts)
     around = neighborhoods(weighted, min_pts, limit)
     search, core = around.search, around.core
     pairs = [Pairs(*reachability_forest(around))]

@@ -31,7 +31,8 @@ def ordered_clusters(points: Points, k: int, order_by: Floats, min_size: float |
     is_plain = (sizes <= short_length(points.values.shape[1])) & (
         np.minimum.reduceat(points.weights, points.bounds[:-1]) > 0
     )
-    for group in np.flatnonzero(~is_plain).tolist():
+    largest_first = np.argsort(-sizes, kind="stable")  # so that a refusal comes at once
+    for group in largest_first[~is_plain[largest_first]].tolist():
         own = slice(points.bounds[group], points.bounds[group + 1])
         labels[own] = _label_group(points.group(group), k, order_by[own], float(min_size or 0))
     if is_plain.any():

@@ -6,7 +6,9 @@ from sklearn.cluster import cluster_optics_xi
 from sklearn.metrics import adjusted_rand_score
 
 from dbclust import runtime
+from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.optics.method import optics
+from dbclust.algorithms.optics.pair_count import estimate_pairs
 from dbclust.algorithms.optics.reachability import cluster_ordering
 from dbclust.algorithms.primitives.points import Points
 from dbclust.runtime.errors import TooLargeError
@@ -204,3 +206,24 @@ def test_work_past_the_budget_is_refused(min_pts):
         pytest.raises(TooLargeError, match="lower min_pts"),
     ):
         optics(Points.of(blobs(1000)), min_pts=min_pts)
+
+
+def test_too_many_pairs_are_refused_before_the_search(monkeypatch):
+    monkeypatch.delattr("dbclust.algorithms.optics.reachability.neighborhoods")
+    with (
+        runtime.running(runtime.Job(memory_budget=8 * 10**9)),
+        pytest.raises(TooLargeError, match=r"min_pts := 5000 needs about 4\d.* GB.*lower min_pts"),
+    ):
+        optics(Points.of(blobs(200_000)), min_pts=5000)
+
+
+@pytest.mark.parametrize("limit", [np.inf, 0.01])
+@pytest.mark.parametrize("shape", ["plain", "uneven weights", "one heavy row", "light groups"])
+def test_the_estimate_of_the_pairs_is_close_and_errs_low(shape, limit):
+    weights = {"uneven weights": np.resize([1, 1, 1, 9], 6000), "one heavy row": np.r_[500, np.ones(5999)]}
+    points = Points.of(blobs(6000), weights.get(shape))
+    if shape == "light groups":
+        points = points._replace(bounds=np.r_[0:3000:199, 6000])
+    search = nearest_search(points)
+    pairs = search.count_inside(search.core_distances(200, limit), limit).sum()
+    assert 0.6 * pairs < estimate_pairs(points, 200, limit) < 1.05 * pairs

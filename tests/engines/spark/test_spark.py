@@ -1,10 +1,10 @@
 """Everything that needs a JVM, in one file so that one worker runs it with one.
 
 A call takes Spark some tenths of a second in one task, and seconds in passes. So by default each shared promise
-runs on one method. With DBCLUST_SPARK_MATRIX=1 each runs on every method, on each of its paths.
+runs on one method, and the slow tier runs it on all the others. DBCLUST_SPARK_MATRIX=1 adds to that tier every
+variant of each promise, in passes too.
 """
 
-import inspect
 import itertools
 import os
 import shutil
@@ -19,11 +19,11 @@ import pytest
 import dbclust
 from dbclust.algorithms.dbscan.tiling import cut
 from dbclust.execution.out_of_core import sizes
-from dbclust.functions.registry import all_methods
 from tests import test_promises as promises
 from tests.engines.spark import applications
 from tests.engines.spark.subject import SparkSubject
 from tests.helpers import blobs, call, call_sql
+from tests.promise_variants import promise_variants
 from tests.test_docs import BLOCK, ROOT
 
 WHOLE_MATRIX = os.environ.get("DBCLUST_SPARK_MATRIX") == "1"
@@ -80,32 +80,30 @@ def held(spark):
 
 # The shared promises
 
+# By default a promise runs on `kmeans` in one task, or in passes on the method named here.
 IN_PASSES = {
-    "test_groups_are_clustered_apart": "dbscan",
-    "test_missing_rows_get_null_and_affect_no_other": "bisecting_kmeans",
-    "test_a_negative_weight_is_refused": "birch",
-    "test_clusters_are_numbered_from_the_largest_down": "isodata",
+    promises.test_groups_are_clustered_apart: "dbscan",
+    promises.test_missing_rows_get_null_and_affect_no_other: "bisecting_kmeans",
+    promises.test_a_negative_weight_is_refused: "birch",
+    promises.test_clusters_are_numbered_from_the_largest_down: "isodata",
 }
 
 
 def promise_cases():
-    takes_turn = itertools.cycle(method for method in promises.METHODS if method.name != "isodata")
-    for name, promise in vars(promises).items():
-        if not name.startswith("test_") or name == "test_threads_change_nothing":  # Spark has no SET threads
+    for promise, variants in promise_variants().items():
+        if promise is promises.test_threads_change_nothing:  # Spark has no SET threads
             continue
-        marks = [mark.args for mark in getattr(promise, "pytestmark", ()) if mark.name == "parametrize"]
-        variants = [{option: value} for option, values in marks for value in values] or [{}]
-        assert len(inspect.signature(promise).parameters) == 1 + len(variants[0])
-        if WHOLE_MATRIX:
-            paths = [(m, False) for m in promises.METHODS] + [(m, True) for m in promises.METHODS if m.blocks]
-        else:
-            variants = variants[-1:]
-            paths = [
-                (all_methods()[IN_PASSES[name]], True) if name in IN_PASSES else (next(takes_turn), False)
-            ]
-        for variant, (method, in_passes) in itertools.product(variants, paths):
-            words = [name.removeprefix("test_"), *variant.values(), method.name, *["in-passes"] * in_passes]
-            yield pytest.param(promise, variant, method, in_passes, id="-".join(words))
+        default = (IN_PASSES.get(promise, "kmeans"), promise in IN_PASSES)
+        paths = [(method, False) for method in promises.METHODS]
+        for method in promises.METHODS:
+            is_sampled = promise is promises.test_clusters_are_numbered_from_the_largest_down
+            if method.blocks and (WHOLE_MATRIX or is_sampled or default == (method.name, True)):
+                paths.append((method, True))
+        for variant, (method, in_passes) in itertools.product(variants[0 if WHOLE_MATRIX else -1 :], paths):
+            words = [promise.__name__.removeprefix("test_"), *variant.values(), method.name]
+            marks = [] if default == (method.name, in_passes) else [pytest.mark.slow]
+            name = "-".join(words + ["in-passes"] * in_passes)
+            yield pytest.param(promise, variant, method, in_passes, id=name, marks=marks)
 
 
 @pytest.mark.parametrize(("promise", "variant", "method", "in_passes"), list(promise_cases()))
