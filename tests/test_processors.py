@@ -1,4 +1,4 @@
-"""Every answer is the same to the last bit when the kernels are compiled for a processor without wide vectors or FMA."""
+"""Every answer is the same to the last bit on a processor without wide vectors or fused multiplication."""
 
 import os
 import pickle

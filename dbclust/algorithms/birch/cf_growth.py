@@ -49,7 +49,7 @@ class Growth(NamedTuple):
     reached: float
 
 
-class Summary(NamedTuple):
+class WaveSummary(NamedTuple):
     """A wave's rows: sums of those near the entries in `slots`, their squared distances, and the rest."""
 
     slots: Ints
@@ -88,10 +88,10 @@ def wave_end(growth: Growth) -> float:
     return min(1.0, growth.reached * _WAVE_GROWTH)
 
 
-def summarize(block: Points, keys: Floats, growth: Growth) -> Summary:
+def summarize(block: Points, keys: Floats, growth: Growth) -> WaveSummary:
     tree, width = growth.tree, block.values.shape[1]
 
-    def summarize_chunk(start: int, stop: int) -> Summary:
+    def summarize_chunk(start: int, stop: int) -> WaveSummary:
         rows = np.empty(stop - start + 1, np.int64)
         rows = rows[: _list_wave(start, stop, keys, block.weights, growth.reached, wave_end(growth), rows)]
         values, weights = block.values.take(rows, axis=0), block.weights.take(rows)
@@ -99,7 +99,7 @@ def summarize(block: Points, keys: Floats, growth: Growth) -> Summary:
         sums = (sum_by_label(part, weights, labels, len(slots)) for part in (values, squares[:, None]))
         far = np.flatnonzero(labels < 0)
         others = Points.of(values.take(far, axis=0), weights.take(far), block.metric)
-        return Summary(slots, next(sums), next(sums), Sample(keys[rows[far]], others))
+        return WaveSummary(slots, next(sums), next(sums), Sample(keys[rows[far]], others))
 
     chunk = int(max(rows_per_task(32 * width), 2048) / math.sqrt(wave_end(growth)))
     return merge_summaries(
@@ -118,16 +118,16 @@ def _list_wave(
     return count
 
 
-def merge_summaries(parts: Sequence[Summary]) -> Summary:
+def merge_summaries(parts: Sequence[WaveSummary]) -> WaveSummary:
     is_used = np.bincount(np.concatenate([part.slots for part in parts])) > 0
     slots, numbers = np.flatnonzero(is_used), is_used.cumsum() - 1
     places = [numbers.take(part.slots) for part in parts]
     sums = merge_sums([part.sums for part in parts], places)
     squares = merge_sums([part.squares for part in parts], places)
-    return Summary(slots, sums, squares, join_samples([part.others for part in parts]))
+    return WaveSummary(slots, sums, squares, join_samples([part.others for part in parts]))
 
 
-def advance(growth: Growth, summary: Summary) -> Growth:
+def advance(growth: Growth, summary: WaveSummary) -> Growth:
     """It changes the tree in place."""
     tree = growth.tree
     means, weights = means_of(summary.sums, EUCLIDEAN), summary.sums.weights

@@ -1,4 +1,4 @@
-"""Many rows down a CF tree that stands still: level by level, with the rows of each node screened together."""
+"""Finding the entries of many rows in a fixed CF tree: level by level, with the rows at each node screened together."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 
 
-class Arrivals(NamedTuple):
+class ReachedEntries(NamedTuple):
     """slots: the entries that rows are near. labels: for each row, its entry's place among those, or -1.
 
     squares: each row's squared distance from the entry that it descends to.
@@ -22,7 +22,7 @@ class Arrivals(NamedTuple):
     squares: Floats
 
 
-class _Runs(NamedTuple):
+class _RowsByNode(NamedTuple):
     """The rows at a level, node by node. Run i is at `nodes[i]`, and has `rows[bounds[i]:bounds[i + 1]]`."""
 
     rows: Ints
@@ -30,12 +30,14 @@ class _Runs(NamedTuple):
     bounds: Ints
 
 
-def find_entries(tree: CFTree, values: Floats, limit: float) -> Arrivals:
+def find_entries(tree: CFTree, values: Floats, limit: float) -> ReachedEntries:
     """A row takes the nearest slot at each level. It is near its entry within the squared distance `limit`."""
     count, width = values.shape
     most_runs = min(count, len(tree.sizes)) + 2
-    runs, below = (_Runs(np.empty(count, np.int64), *np.empty((2, most_runs), np.int64)) for _ in range(2))
-    found = Arrivals(
+    runs, below = (
+        _RowsByNode(np.empty(count, np.int64), *np.empty((2, most_runs), np.int64)) for _ in range(2)
+    )
+    found = ReachedEntries(
         np.empty(min(count, tree.entry_count), np.int64), np.empty(count, np.int32), np.empty(count)
     )
     if not count:
@@ -49,9 +51,9 @@ def _descend(
     tree: CFTree,
     values: Floats,
     limit: float,
-    runs: _Runs,
-    below: _Runs,
-    found: Arrivals,
+    runs: _RowsByNode,
+    below: _RowsByNode,
+    found: ReachedEntries,
     screen: Screen,
     tallies: Ints,
     choices: Labels,
@@ -88,7 +90,7 @@ def _descend(
 
 @inner_kernel
 def _pass_down(
-    rows: Ints, choices: Labels, children: Ints, tallies: Ints, start: int, below: _Runs, made: int
+    rows: Ints, choices: Labels, children: Ints, tallies: Ints, start: int, below: _RowsByNode, made: int
 ) -> int:
     """Sort a node's rows into runs for its children, from `start` on. Returns the count of runs so far."""
     for slot in range(len(children)):
@@ -116,7 +118,7 @@ def _arrive(
     first: int,
     limit: float,
     places: Ints,
-    found: Arrivals,
+    found: ReachedEntries,
     made: int,
 ) -> int:
     """Note a leaf's rows, whose slots begin at `first`. Returns the count of entries so far."""

@@ -132,7 +132,7 @@ def _joint_deviations(left: Features, i: int, right: Features, j: int, reduced: 
 def _radius_and_gap(
     left: Features, i: int, right: Features, j: int, reduced: float, typical_weight: float
 ) -> tuple[float, float]:
-    """What a `MergeRule` limits."""
+    """The squared radius of two features once joined, and their squared distance: what a `MergeRule` limits."""
     radius = _joint_deviations(left, i, right, j, reduced) / (left.weights[i] + right.weights[j])
     return radius, reduced * max(1.0, min(left.weights[i], right.weights[j]) / typical_weight)
 

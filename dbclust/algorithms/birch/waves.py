@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.birch import cf_growth
-from dbclust.algorithms.birch.cf_growth import FIRST_WAVE, SEED, Growth, Summary
+from dbclust.algorithms.birch.cf_growth import FIRST_WAVE, SEED, Growth, WaveSummary
 from dbclust.algorithms.birch.cf_tree import CFTree
 from dbclust.algorithms.centers.sampling import (
     Sample,
@@ -30,7 +30,7 @@ from dbclust.runtime.passes import Pass, Passes
 _FEWEST_ROWS = 64
 
 
-class _Held(NamedTuple):
+class _HeldSample(NamedTuple):
     """Of some rows, all those with keys up to `last_key`. They stay in pieces, since most merges need no copy."""
 
     pieces: list[Sample]
@@ -50,19 +50,19 @@ def grow_tree(
     return growth.tree, first.points
 
 
-def _smallest(sieve: Sieve, share: float, block: Block) -> tuple[Sample, _Held]:
+def _smallest(sieve: Sieve, share: float, block: Block) -> tuple[Sample, _HeldSample]:
     points, keys = block.points, random_keys(block.points, SEED)
     rows = np.flatnonzero((keys <= share) & (points.weights > 0))
-    return sieve(points, keys), _Held([in_key_order(points, keys, rows)], share)
+    return sieve(points, keys), _HeldSample([in_key_order(points, keys, rows)], share)
 
 
-def _merge_smallest(room: int, parts: list[tuple[Sample, _Held]]) -> tuple[Sample, _Held]:
+def _merge_smallest(room: int, parts: list[tuple[Sample, _HeldSample]]) -> tuple[Sample, _HeldSample]:
     samples, held = zip(*parts, strict=True)
     return merge_samples(samples, FIRST_WAVE), _merge_held(held, room)
 
 
-def _early_waves(growth: Growth, held: _Held) -> Growth:
-    """Those that the held rows cover. It empties `held`."""
+def _early_waves(growth: Growth, held: _HeldSample) -> Growth:
+    """Run the waves whose rows are all in `held`, and then empty it."""
     while growth.reached < 1 and cf_growth.wave_end(growth) <= held.last_key:
         parts = [cf_growth.summarize(piece.points, piece.keys, growth) for piece in held.pieces]
         growth = cf_growth.advance(growth, cf_growth.merge_summaries(parts))
@@ -85,28 +85,28 @@ def _add_wave(growth: Growth, room: int) -> Passes[Growth]:
     return grown
 
 
-def _summarize(growth: Growth, above: float, room: int, block: Block) -> tuple[Summary, _Held]:
+def _summarize(growth: Growth, above: float, room: int, block: Block) -> tuple[WaveSummary, _HeldSample]:
     keys = random_keys(block.points, SEED)
     keys[keys <= above] = 0  # as if of an earlier wave
     summary = cf_growth.summarize(block.points, keys, growth)
     return summary._replace(others=_up_to(summary.others, 0.0)), _merge_held(
-        [_Held([summary.others], math.inf)], room
+        [_HeldSample([summary.others], math.inf)], room
     )
 
 
-def _merge_wave(room: int, parts: list[tuple[Summary, _Held]]) -> tuple[Summary, _Held]:
+def _merge_wave(room: int, parts: list[tuple[WaveSummary, _HeldSample]]) -> tuple[WaveSummary, _HeldSample]:
     near, others = zip(*parts, strict=True)
     return cf_growth.merge_summaries(near), _merge_held(others, room)
 
 
-def _merge_held(parts: Sequence[_Held], room: int) -> _Held:
+def _merge_held(parts: Sequence[_HeldSample], room: int) -> _HeldSample:
     last_key = min(part.last_key for part in parts)
     pieces = [_up_to(piece, last_key) for part in parts for piece in part.pieces]
     if sum(len(piece.keys) for piece in pieces) <= room:
-        return _Held(pieces, last_key)
+        return _HeldSample(pieces, last_key)
     rows, kept = join_samples(pieces), 3 * room // 4
     last_key = float(rows.keys[kept - 1]) if len(rows.keys) > kept else last_key
-    return _Held([_up_to(rows, last_key)], last_key)
+    return _HeldSample([_up_to(rows, last_key)], last_key)
 
 
 def _up_to(sample: Sample, key: float) -> Sample:

@@ -1,9 +1,10 @@
-"""Lloyd's assignment step, skipping what the triangle inequality rules out.
+"""Lloyd's assignment step, skipping the distances that the triangle inequality makes needless.
 
-A row is looked at only when the centres may have moved enough to use up its lead over the runner-up
-(Hamerly, 2010), and then only against the centres around its own (Newling and Fleuret, 2016).
-Only moves nearby count: a centre over twice as far from the row's own as the runner-up is from the row
-cannot be nearer than that. Rows are put in *levels* by that distance, and each level has its own loss.
+A row's *lead* is a lower bound on how much farther its second-nearest centre is than its own. The row is measured
+again only once the centres' drift may have used that up (Hamerly, 2010), and then only against the centres around
+its own (Newling and Fleuret, 2016).
+Only nearby centres' moves count: a centre that is over twice as far from the row's own as the second-nearest is
+from the row cannot be nearer. So rows are sorted into *levels* by that distance, and each level has its own drift.
 """
 
 import math
@@ -43,7 +44,7 @@ class CenterTable(NamedTuple):
 
     near: (k, slots + 1), each centre itself and then the others by distance; `reach` has those distances.
     near_panels: the first `slots` of each, as panels.
-    loss: (k, levels), how much of its lead a row may have lost in all moves so far.
+    drift: (k, levels), how much of its lead a row may have lost in all moves so far.
     scratch: room for a number for each centre, and then for each level.
     middle: a squared distance on the middle level. It must not change once rows have levels.
     """
@@ -52,7 +53,7 @@ class CenterTable(NamedTuple):
     near: Ints
     reach: Floats
     near_panels: Floats
-    loss: Floats
+    drift: Floats
     middle: float
     moves: Floats
     scratch: Floats
@@ -74,8 +75,8 @@ class CenterTable(NamedTuple):
         )
 
 
-class Rows(NamedTuple):
-    """For each row, its place in the table of losses, and the loss there that may use up its lead."""
+class RowBounds(NamedTuple):
+    """For each row, its cell in the table of drifts, and the drift there at which its lead may be used up."""
 
     values: Floats
     weights: Floats
@@ -84,7 +85,7 @@ class Rows(NamedTuple):
     places: Labels
 
     @classmethod
-    def unassigned(cls, points: Points, keep_bounds: bool) -> "Rows":
+    def unassigned(cls, points: Points, keep_bounds: bool) -> "RowBounds":
         """Without bounds, every row is looked at in every round."""
         count = len(points.values)
         labels = np.full(count + SPAN, -1, np.int32)[:count]  # they are read in lanes
@@ -93,7 +94,7 @@ class Rows(NamedTuple):
 
 
 def arrange(layout: CenterTable, previous: Floats, centers: Floats) -> None:
-    """Make the layout ready for `centers`, which have just moved from `previous`."""
+    """Make the table ready for `centers`, which have just moved from `previous`."""
 
     def arrange_chunk(start: int, stop: int) -> None:
         _compare_centers(start, stop, layout._replace(scratch=np.empty_like(layout.scratch)), centers)
@@ -118,30 +119,30 @@ def _compare_centers(start: int, stop: int, layout: CenterTable, centers: Floats
     for center in range(start, stop):
         for panel in range(panel_count(len(centers))):
             store(layout.scratch, panel * WIDTH, panel_squares(centers, center, layout.panels, panel))
-        _bound_losses(layout, len(centers), center)
+        _bound_drifts(layout, len(centers), center)
         _list_neighbors(layout, centers, center)
 
 
 @inner_kernel
 def _level(layout: CenterTable, square: float) -> int:
     above: Any = (np.float64(square).view(np.int64) >> 52) - (np.float64(layout.middle).view(np.int64) >> 52)
-    return int(min(max(above + _LEVELS // 2, 0), layout.loss.shape[1] - 1))
+    return int(min(max(above + _LEVELS // 2, 0), layout.drift.shape[1] - 1))
 
 
 @inner_kernel
-def _bound_losses(layout: CenterTable, k: int, center: int) -> None:
-    loss, moves, squares = layout.loss[center], layout.moves, layout.scratch
-    longest = squares[len(squares) - len(loss) :]
-    for level in range(len(loss)):
+def _bound_drifts(layout: CenterTable, k: int, center: int) -> None:
+    drift, moves, squares = layout.drift[center], layout.moves, layout.scratch
+    longest = squares[len(squares) - len(drift) :]
+    for level in range(len(drift)):
         longest[level] = 0.0
     for other in range(k):
         if other != center:
             level = _level(layout, squares[other] * (0.25 - MARGIN))
             longest[level] = max(longest[level], moves[other])
     move = 0.0
-    for level in range(len(loss)):
+    for level in range(len(drift)):
         move = max(move, longest[level])
-        loss[level] = (loss[level] + (moves[center] + move) * (1 + MARGIN)) * (1 + _SUM_ROUNDING)
+        drift[level] = (drift[level] + (moves[center] + move) * (1 + MARGIN)) * (1 + _SUM_ROUNDING)
 
 
 @inner_kernel
@@ -165,7 +166,7 @@ def _list_neighbors(layout: CenterTable, centers: Floats, center: int) -> None:
 
 @inner_kernel
 def _search_nearby(layout: CenterTable, values: Floats, row: int, center: int) -> tuple[int, float, float]:
-    """The nearest centre around `center`, and the row's distances to it and, at least, to all others."""
+    """The row's nearest centre among those around `center`, its distance, and a lower bound on that to any other."""
     count = layout.near.shape[1] // WIDTH
     squares = panel_squares(values, row, layout.near_panels, center * count)
     own = math.sqrt(lane(squares, 0)) * (1 + MARGIN)
@@ -181,13 +182,13 @@ def _search_nearby(layout: CenterTable, values: Floats, row: int, center: int) -
 
 
 @inner_kernel
-def _list_doubtful(start: int, stop: int, rows: Rows, losses: Floats, doubtful: Ints) -> int:
-    """List the rows whose leads the losses have used up."""
+def _list_unsettled(start: int, stop: int, rows: RowBounds, drifts: Floats, doubtful: Ints) -> int:
+    """List the rows whose leads the drifts have used up."""
     if not len(rows.leads):
         for place in range(stop - start):
             doubtful[place] = start + place
         return stop - start
-    leads, places, flat_losses = rows.leads[start:stop], rows.places[start:stop], losses.flat
+    leads, places, flat_losses = rows.leads[start:stop], rows.places[start:stop], drifts.flat
     count = 0
     for place in range(len(leads)):
         doubtful[np.uint64(count)] = start + place
@@ -196,28 +197,33 @@ def _list_doubtful(start: int, stop: int, rows: Rows, losses: Floats, doubtful: 
 
 
 @inner_kernel
-def _note_lead(rows: Rows, layout: CenterTable, row: int, center: int, upper: float, lower: float) -> None:
-    place = center * layout.loss.shape[1] + _level(layout, lower * lower)
-    rows.leads[np.uint64(row)] = lower - upper + layout.loss.flat[np.uint64(place)]
+def _note_lead(
+    rows: RowBounds, layout: CenterTable, row: int, center: int, upper: float, lower: float
+) -> None:
+    place = center * layout.drift.shape[1] + _level(layout, lower * lower)
+    rows.leads[np.uint64(row)] = lower - upper + layout.drift.flat[np.uint64(place)]
     rows.places[np.uint64(row)] = place
 
 
 def reassign(
-    start: int, stop: int, rows: Rows, centers: Floats, layout: CenterTable, sums: Sums, screen: Screen
+    start: int, stop: int, rows: RowBounds, centers: Floats, layout: CenterTable, sums: Sums, screen: Screen
 ) -> None:
     """Bring these rows' labels and sums up to date."""
     if len(layout.near_panels):
         _settle_nearby(start, stop, rows, layout, sums, screen)
-    _screen_doubtful(start, stop, rows, centers, layout, sums, screen)
+    _screen_unsettled(start, stop, rows, centers, layout, sums, screen)
 
 
 @kernel(_nrt=False)
 def _settle_nearby(
-    start: int, stop: int, rows: Rows, layout: CenterTable, sums: Sums, screen: Screen
+    start: int, stop: int, rows: RowBounds, layout: CenterTable, sums: Sums, screen: Screen
 ) -> None:
     """A row whose nearest centre may not be around its own is left without a lead."""
     for first in range(start, stop, BATCH):
-        changed, count = 0, _list_doubtful(first, min(first + BATCH, stop), rows, layout.loss, screen.listed)
+        changed, count = (
+            0,
+            _list_unsettled(first, min(first + BATCH, stop), rows, layout.drift, screen.listed),
+        )
         for place in range(count):
             row = screen.listed[place]
             old = plain_int(rows.labels[row])
@@ -230,8 +236,8 @@ def _settle_nearby(
 
 
 @kernel(_nrt=False)
-def _screen_doubtful(
-    start: int, stop: int, rows: Rows, centers: Floats, layout: CenterTable, sums: Sums, screen: Screen
+def _screen_unsettled(
+    start: int, stop: int, rows: RowBounds, centers: Floats, layout: CenterTable, sums: Sums, screen: Screen
 ) -> None:
     aim(screen, rows.values, start, stop, centers)
     take_centers(screen, centers)
@@ -241,7 +247,7 @@ def _screen_doubtful(
         count = 0
         while start < stop and count < BATCH // 2:
             end = min(start + BATCH - count, stop)
-            count += _list_doubtful(start, end, rows, layout.loss, listed[count:])
+            count += _list_unsettled(start, end, rows, layout.drift, listed[count:])
             start = end
         for place in range(count if has_bounds else 0):
             screen.previous[place] = rows.labels[np.uint64(listed[place])]
@@ -253,14 +259,14 @@ def _screen_doubtful(
             upper, lower = screen.upper[place] * unit, screen.lower[place] * unit
             _note_lead(rows, layout, listed[place], plain_int(found[place]), upper, lower)
         previous = screen.previous if has_bounds else rows.labels[start - count :]
-        book_changes(rows.values, rows.weights, rows.labels, previous, screen, count, sums)
+        apply_changes(rows.values, rows.weights, rows.labels, previous, screen, count, sums)
 
 
 @inner_kernel
-def book_changes(
+def apply_changes(
     values: Floats, weights: Floats, labels: Labels, previous: Labels, screen: Screen, count: int, sums: Sums
 ) -> None:
-    """Move the rows that the screen has found another centre for than their `previous` one."""
+    """Update the labels and sums of the rows whose nearest centre is no longer their `previous` one."""
     listed, found, changed = screen.listed, screen.labels, 0
     for first in range(0, count, SPAN):
         moved = unequal(found, first, previous) & ((1 << min(count - first, SPAN)) - 1)
@@ -275,7 +281,7 @@ def book_changes(
 
 
 def nearest_around(points: Points, centers: Floats, labels: Labels) -> Nearest:
-    """From right labels, with the runner-up sought only among the centres around each row's own."""
+    """`nearest_centers` for rows whose labels are right. The second-nearest is sought only around each row's own."""
     layout = CenterTable.empty(len(centers), centers.shape[1], near_panels=1)
     arrange(layout, centers, centers)
     nearest = Nearest(labels, np.empty(len(labels)), np.empty(len(labels)))

@@ -30,7 +30,7 @@ def replace_groups(centers: Centers, groups: Flags, others: Centers) -> Centers:
 
 
 def at_least(centers: Centers, counts: Ints | int) -> Centers:
-    """Repeated centres make up the counts. They start out empty, so Lloyd's rounds move them to far rows."""
+    """Pad each group to its count by repeating centres. The repeats get no rows, so Lloyd moves them to far rows."""
     sizes = sizes_of(centers.bounds)
     bounds = bounds_of(np.maximum(sizes, counts))
     places = places_in_group(bounds) % per_row(sizes, bounds)

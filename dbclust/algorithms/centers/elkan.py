@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.centers.assignment import book_changes
+from dbclust.algorithms.centers.assignment import apply_changes
 from dbclust.algorithms.centers.screen import Screen, aim, screen_rows, take_centers
 from dbclust.algorithms.distances.panels import is_nearer
 from dbclust.algorithms.distances.screening import HUGE, ROUNDING, TINY
@@ -32,22 +32,22 @@ _ALL = (1 << SPAN) - 1
 _LINE = 16  # singles in a cache line
 
 
-def is_wide(points: Points, k: int) -> bool:
-    """Whether bounds for every centre pay, and do not outsize the rows."""
+def suits_elkan(points: Points, k: int) -> bool:
+    """Whether a bound for every row and centre saves time, and takes no more memory than the rows do."""
     width = points.values.shape[1]
     return width >= 128 and 32 <= k <= 2 * width
 
 
-class _Centers(NamedTuple):
-    """rough: in the screen's units, as all bounds are. moves: in the last round, at most."""
+class _ElkanCenters(NamedTuple):
+    """singles: in float32, in the screen's units, as all bounds are. moves: upper bounds on their last moves."""
 
     exact: Floats
-    rough: Singles
+    singles: Singles
     moves: Singles
 
 
-class _Rows(NamedTuple):
-    """lengths: those of `rough`. upper: a bound on the distance to the row's centre.
+class _ElkanRows(NamedTuple):
+    """lengths: those of `singles`. upper: a bound on the distance to the row's centre.
 
     lower: a bound for each centre, but infinite for the row's own and for the padding.
     """
@@ -55,35 +55,35 @@ class _Rows(NamedTuple):
     values: Floats
     weights: Floats
     labels: Labels
-    rough: Singles
+    singles: Singles
     lengths: Floats
     upper: Floats
     lower: Singles
 
 
-class WideSearch:
+class ElkanSearch:
     """Keeps `labels` (at first -1) up to date."""
 
     def __init__(self, points: Points, labels: Labels, centers: Floats) -> None:
         (count, width), k = points.values.shape, len(centers)
-        rough, lower = (aligned_singles(count, size + -size % SPAN) for size in (width, k))
-        self._rows = _Rows(
-            points.values, points.weights, labels, rough, np.empty(count), np.empty(count), lower
+        singles, lower = (aligned_singles(count, size + -size % SPAN) for size in (width, k))
+        self._rows = _ElkanRows(
+            points.values, points.weights, labels, singles, np.empty(count), np.empty(count), lower
         )
         self._screen = Screen.empty(k, width)
         aim(self._screen, points.values, 0, count, centers)
 
     def move_to(self, previous: Floats, centers: Floats) -> None:
         (k, width), (origin, scale) = centers.shape, self._screen[:2]
-        rough, moves = (
-            aligned_singles(k, self._rows.rough.shape[1]),
+        singles, moves = (
+            aligned_singles(k, self._rows.singles.shape[1]),
             aligned_singles(self._rows.lower.shape[1]),
         )
         take_centers(self._screen, centers)
         with np.errstate(over="ignore"):
-            rough[:, :width] = (centers - origin) * scale
+            singles[:, :width] = (centers - origin) * scale
             moves[:k] = np.linalg.norm((centers - previous) * scale, axis=1) * (1 + 4 * ROUNDING)
-        self._centers = _Centers(centers, rough, moves)
+        self._centers = _ElkanCenters(centers, singles, moves)
 
     def reassign(self, start: int, stop: int, sums: Sums, screen: Screen) -> None:
         shared, k = self._screen, len(self._centers.exact)
@@ -98,8 +98,8 @@ class WideSearch:
 def _reassign(
     start: int,
     stop: int,
-    rows: _Rows,
-    centers: _Centers,
+    rows: _ElkanRows,
+    centers: _ElkanCenters,
     sums: Sums,
     screen: Screen,
     rivals: Ints,
@@ -110,13 +110,13 @@ def _reassign(
         later = min(row + 2, stop - 1)
         old = new = plain_int(rows.labels[row])
         if old < 0:
-            _roughen(rows, row, screen)
+            _store_singles(rows, row, screen)
         else:
             for center in range(0, rows.lower.shape[1], _LINE):
                 prefetch(rows.lower, (later, center))
-            if _loosen(rows, row, centers.moves, old):
-                for feature in range(0, rows.rough.shape[1], _LINE):  # where one row is in doubt, most are
-                    prefetch(rows.rough, (later, feature))
+            if _shift_bounds(rows, row, centers.moves, old):
+                for feature in range(0, rows.singles.shape[1], _LINE):  # where one row is in doubt, most are
+                    prefetch(rows.singles, (later, feature))
                 new = _measure_rivals(rows, row, old, centers, rivals, squares)
         screen.listed[waiting], screen.labels[waiting] = row, new
         if new < 0:
@@ -128,24 +128,24 @@ def _reassign(
         if waiting == SPAN or row == stop - 1:
             screen_rows(screen, rows.values, centers.exact, waiting)
             _take_bounds(rows, screen, len(centers.exact), waiting)
-            book_changes(rows.values, rows.weights, rows.labels, previous, screen, waiting, sums)
+            apply_changes(rows.values, rows.weights, rows.labels, previous, screen, waiting, sums)
             waiting = 0
 
 
 @inner_kernel
-def _roughen(rows: _Rows, row: int, screen: Screen) -> None:
-    values, rough, scale = rows.values[row], rows.rough[row], screen.scale[0]
+def _store_singles(rows: _ElkanRows, row: int, screen: Screen) -> None:
+    values, singles, scale = rows.values[row], rows.singles[row], screen.scale[0]
     for feature in range(len(values)):
-        rough[feature] = (values[feature] - screen.origin[feature]) * scale
+        singles[feature] = (values[feature] - screen.origin[feature]) * scale
     squares = every(0.0)
-    for feature in range(0, len(rough), SPAN):
-        squares = squares + read(rough, feature) * read(rough, feature)
+    for feature in range(0, len(singles), SPAN):
+        squares = squares + read(singles, feature) * read(singles, feature)
     rows.lengths[row] = math.sqrt(total(squares))
 
 
 @inner_kernel
-def _take_bounds(rows: _Rows, screen: Screen, k: int, count: int) -> None:
-    """From the screen's last tile."""
+def _take_bounds(rows: _ElkanRows, screen: Screen, k: int, count: int) -> None:
+    """Copy the bounds of the rows that the screen has just measured."""
     lengths, zero = read(screen.lengths, 0), every(0.0)
     for center in range(k):
         write(screen.scores, (center, 0), square_root(max(read(screen.scores, (center, 0)) + lengths, zero)))
@@ -160,7 +160,7 @@ def _take_bounds(rows: _Rows, screen: Screen, k: int, count: int) -> None:
 
 
 @inner_kernel
-def _loosen(rows: _Rows, row: int, moves: Singles, label: int) -> bool:
+def _shift_bounds(rows: _ElkanRows, row: int, moves: Singles, label: int) -> bool:
     """Allow for the centres' moves. Returns whether another may now be as near as the row's own."""
     rows.upper[row] += moves[label]
     upper, clear = every(rows.upper[row] * (1 + ROUNDING)), _ALL
@@ -173,12 +173,12 @@ def _loosen(rows: _Rows, row: int, moves: Singles, label: int) -> bool:
 
 @inner_kernel
 def _measure_rivals(
-    rows: _Rows, row: int, label: int, centers: _Centers, rivals: Ints, squares: Singles
+    rows: _ElkanRows, row: int, label: int, centers: _ElkanCenters, rivals: Ints, squares: Singles
 ) -> int:
     """The row's nearest centre, or -1 if its own has so many rivals that the screen is quicker."""
-    lower, length, k = rows.lower[row], rows.lengths[row], len(centers.rough)
+    lower, length, k = rows.lower[row], rows.lengths[row], len(centers.singles)
     least, upper = _distance_range(
-        _square(rows.rough, row, centers.rough, label), length, rows.rough.shape[1]
+        _square(rows.singles, row, centers.singles, label), length, rows.singles.shape[1]
     )
     limit, count = every(upper * (1 + ROUNDING)), 0
     for first in range(0, len(lower), SPAN):
@@ -193,11 +193,11 @@ def _measure_rivals(
         return -1
     # Apart from the comparisons, so that the processor can work on several at a time.
     for place in range(count):
-        squares[place] = _square(rows.rough, row, centers.rough, rivals[place])
+        squares[place] = _square(rows.singles, row, centers.singles, rivals[place])
     best = label
     for place in range(count):
         center = rivals[place]
-        other_least, other_upper = _distance_range(squares[place], length, rows.rough.shape[1])
+        other_least, other_upper = _distance_range(squares[place], length, rows.singles.shape[1])
         lower[center] = other_least
         if (
             other_least <= upper

@@ -14,11 +14,11 @@ from dbclust import runtime
 from dbclust.algorithms.centers.assignment import (
     NEAR_PANELS,
     CenterTable,
-    Rows,
+    RowBounds,
     arrange,
     reassign,
 )
-from dbclust.algorithms.centers.elkan import WideSearch, is_wide
+from dbclust.algorithms.centers.elkan import ElkanSearch, suits_elkan
 from dbclust.algorithms.centers.nearest import nearest_centers, nearest_of
 from dbclust.algorithms.centers.refills import FarRows, choose_farthest, far_rows, merge_far_rows
 from dbclust.algorithms.centers.screen import Screen, rows_per_screen
@@ -46,8 +46,10 @@ class State(NamedTuple):
     rounds_left: int
 
 
-class Summary(NamedTuple):
-    """What a round needs of some rows. There is a far row for each cluster that is empty among them."""
+class RoundSummary(NamedTuple):
+    """What a round needs of some rows: their sums by cluster, and one far row for each cluster that they leave
+    empty.
+    """
 
     sums: Sums
     far: FarRows
@@ -61,19 +63,21 @@ class Fit(NamedTuple):
     weights: Floats
 
 
-def summarize(block: Points, centers: Floats) -> Summary:
+def summarize(block: Points, centers: Floats) -> RoundSummary:
     return HeldRows(block, centers, keep_bounds=False).summarize(centers)
 
 
-def merge_summaries(parts: Sequence[Summary]) -> Summary:
+def merge_summaries(parts: Sequence[RoundSummary]) -> RoundSummary:
     sums = merge_sums([part.sums for part in parts])
-    return Summary(
+    return RoundSummary(
         sums, merge_far_rows([part.far for part in parts], int(np.count_nonzero(sums.weights == 0)))
     )
 
 
-def advance(state: State, summary: Summary, metric: int, tol: float, gaps: Floats | None = None) -> State:
-    """The next state, from the summary of all rows under `state.centers`. `gaps` are to each one's neighbour."""
+def advance(
+    state: State, summary: RoundSummary, metric: int, tol: float, gaps: Floats | None = None
+) -> State:
+    """The next state, from the summary of all rows. `gaps` are the distances from each centre to its nearest other."""
     old, far = state.centers, summary.far.values
     if gaps is None:
         gaps = np.sqrt(nearest_centers(Points.of(old), Centers.of(old)).second) if tol else np.zeros(len(old))
@@ -103,7 +107,7 @@ def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
 
         def run_small(first: int, last: int) -> None:
             _run_groups(
-                first, last, points, fit, small, done, _Room.empty(rows, k, width, span), max_iter, tol
+                first, last, points, fit, small, done, _Workspace.empty(rows, k, width, span), max_iter, tol
             )
 
         run_groups(run_small, work * small * 8)
@@ -139,11 +143,11 @@ class HeldRows:
 
     def __init__(self, points: Points, centers: Floats, keep_bounds: bool) -> None:
         k, width = centers.shape
-        wide = keep_bounds and is_wide(points, k)
+        wide = keep_bounds and suits_elkan(points, k)
         keep_bounds = keep_bounds and not wide and _bounds_pay(k, width)
-        self.rows = Rows.unassigned(points, keep_bounds)
+        self.rows = RowBounds.unassigned(points, keep_bounds)
         self.centers = centers
-        self.wide = WideSearch(points, self.rows.labels, centers) if wide else None
+        self.wide = ElkanSearch(points, self.rows.labels, centers) if wide else None
         self.layout = CenterTable.empty(0, width)
         self.gaps: Floats | None = None
         if keep_bounds:
@@ -176,16 +180,16 @@ class HeldRows:
         runtime.run_chunks(update, len(self.rows.values), chunk=self.chunk)
         return merge_sums([sums for sums, _ in self.rooms])
 
-    def summarize(self, centers: Floats) -> Summary:
+    def summarize(self, centers: Floats) -> RoundSummary:
         rows, sums = self.rows, self.sum_up(centers)
         if not (empty := int(np.count_nonzero(sums.weights == 0))):
-            return Summary(sums, FarRows.none(centers.shape[1]))
+            return RoundSummary(sums, FarRows.none(centers.shape[1]))
 
         def search(start: int, stop: int) -> FarRows:
             part = slice(start, stop)
             return far_rows(rows.values[part], rows.weights[part], rows.labels[part], centers, empty)
 
-        return Summary(
+        return RoundSummary(
             sums, merge_far_rows(runtime.run_chunks(search, len(rows.values), chunk=self.chunk), empty)
         )
 
@@ -221,7 +225,7 @@ def _move(
     return 0 if progress <= tol * total and not refilled else max(0, rounds_left - 1)
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """Working space that one small group after another uses. The last three have a place for each row."""
 
     sums: Sums
@@ -233,7 +237,7 @@ class _Room(NamedTuple):
     distances: Floats
 
     @classmethod
-    def empty(cls, rows: int, k: int, width: int, span: DigitRange) -> "_Room":
+    def empty(cls, rows: int, k: int, width: int, span: DigitRange) -> "_Workspace":
         by_center = np.empty((-(-k // WIDTH), width, WIDTH)), np.empty((k, width)), np.empty(k)
         return cls(
             span.zeros(k, width),
@@ -252,7 +256,7 @@ def _run_groups(
     fit: Fit,
     small: Flags,
     done: Flags,
-    room: _Room,
+    room: _Workspace,
     max_iter: int,
     tol: float,
 ) -> None:

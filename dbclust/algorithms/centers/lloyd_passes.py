@@ -50,7 +50,7 @@ def move_centers(group: Group, state: lloyd.State, tol: float) -> Passes[tuple[F
     return state.centers, weights
 
 
-def _summarize(centers: Floats, block: Block) -> lloyd.Summary:
+def _summarize(centers: Floats, block: Block) -> lloyd.RoundSummary:
     return lloyd.summarize(block.points, centers)
 
 
@@ -84,7 +84,7 @@ def _rounds_on_border(
         sums = split.inner if held is None else merge_sums([split.inner, held.sum_up(state.centers)])
         if not sums.weights.all():
             return state, sums.weights
-        state = lloyd.advance(state, lloyd.Summary(sums, FarRows.none(start.shape[1])), metric, tol)
+        state = lloyd.advance(state, lloyd.RoundSummary(sums, FarRows.none(start.shape[1])), metric, tol)
         longest_two = np.sort(np.linalg.norm(state.centers - start, axis=1))[-2:].sum()
         if (
             state.rounds_left == lloyd.FINISHED

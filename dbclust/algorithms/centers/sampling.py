@@ -51,7 +51,9 @@ class PilotSample(NamedTuple):
 
 
 class Guide(NamedTuple):
-    """What tells `draw` how much a row matters. `rarities` count as a distance for each centre's rows."""
+    """What `draw` needs to score a row: the pilot's centres, and in `rarities` a distance added for small clusters'
+    rows.
+    """
 
     centers: Floats
     rarities: Floats
@@ -136,9 +138,9 @@ def merge_samples(parts: Sequence[Sample], size: int) -> Sample:
 
 
 class Sieve:
-    """`smallest_keys`, less the rows that the blocks seen so far rule out of the merged sample.
+    """`smallest_keys`, without the rows whose keys are already too large for the merged sample.
 
-    What it remembers saves work and changes no result, so it may be copied, shared by threads or forgotten.
+    What it remembers of earlier blocks only saves work, so it may be copied, shared by threads or forgotten.
     """
 
     def __init__(self, size: int) -> None:

@@ -41,7 +41,9 @@ BATCH = 1024
 _CENTERS_AT_ONCE = 4 if WIDE_REGISTERS else 2  # as many sums as stay in registers
 _MOST_CENTERS = 2**24  # single precision counts no further
 
-Ranking = tuple[SingleLanes, SingleLanes, SingleLanes]  # the least score, the next, the centre of the least
+_SingleRanking = tuple[
+    SingleLanes, SingleLanes, SingleLanes
+]  # the least score, the next, the centre of the least
 
 
 class Screen(NamedTuple):
@@ -89,7 +91,7 @@ class Screen(NamedTuple):
 
 
 def rows_per_screen(count: int, k: int, width: int) -> int:
-    """A chunk of about a millisecond, but long enough to be worth taking the centres for."""
+    """Rows for about a millisecond of work, but enough of them to repay converting the centres."""
     rows = max(rows_per_task(k * (width + 5) // 16), min(1024, rows_per_task(k * width // 1024)))
     return -(-count // -(-count // rows)) if count else rows
 
@@ -109,7 +111,9 @@ def _extent(centers: Floats, center: int, origin: Floats) -> float:
 
 @kernel(_nrt=False)
 def aim(screen: Screen, values: Floats, start: int, stop: int, centers: Floats) -> None:
-    """Choose units that suit these rows, even with an outlier among them. A poor choice only costs time."""
+    """Choose an origin and a scale for these rows, by medians that an outlier cannot move. A poor choice only costs
+    time.
+    """
     origin, k = screen.origin, len(centers)
     quarter = (stop - start) // 4
     for feature in range(len(origin)):
@@ -197,8 +201,8 @@ def _fill_tile(screen: Screen, values: Floats, first: int) -> SingleLanes:
 
 
 @inner_kernel
-def _score_centers(screen: Screen, k: int, values: Floats, later: int) -> Ranking:
-    """Meanwhile, it sends for the tile of rows listed from `later` on, a few at a time."""
+def _score_centers(screen: Screen, k: int, values: Floats, later: int) -> _SingleRanking:
+    """Rank the centres for the tile's rows. Meanwhile, prefetch the rows that are listed from `later` on."""
     doubled, squares, width = screen.doubled, screen.squares, values.shape[1]
     step, end, due = 4 if width <= 2 else 1, later + SPAN, later * k
     ranking = every(np.inf), every(np.inf), every(0.0)
@@ -226,7 +230,7 @@ def _score_centers(screen: Screen, k: int, values: Floats, later: int) -> Rankin
 
 
 @inner_kernel
-def _rank(screen: Screen, ranking: Ranking, scores: SingleLanes, center: int) -> Ranking:
+def _rank(screen: Screen, ranking: _SingleRanking, scores: SingleLanes, center: int) -> _SingleRanking:
     least, second, labels = ranking
     write(screen.scores, (center, 0), scores)
     labels = where_below(scores, least, every(center), labels)
@@ -257,7 +261,10 @@ def _settle(screen: Screen, values: Floats, centers: Floats, place: int) -> None
 
 @inner_kernel
 def _settle_in_lanes(screen: Screen, values: Floats, centers: Floats, first: int, unsettled: int) -> int:
-    """Where clusters are tiny beside their spacing, the bounds settle little. Returns the rows with ties."""
+    """Measure eight unsettled rows at a time against all centres, in float64. Returns the rows that have ties.
+
+    It is for clusters that are tiny beside their spacing, where float32 rules out little.
+    """
     tied = 0
     while unsettled:
         waiting, count = unsettled, min(count_lanes(unsettled), WIDTH)

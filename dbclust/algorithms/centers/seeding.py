@@ -30,7 +30,7 @@ def random_rows(points: Points, k: int, random: Random) -> Floats:
 
 @kernel(_nrt=False)
 def _first_to_arrive(first: int, last: int, points: Points, waits: Floats, chosen: Ints) -> None:
-    """A row arrives after its wait divided by its weight (Efraimidis and Spirakis, 2006)."""
+    """The rows with the least exponential random number over their weight (Efraimidis and Spirakis, 2006)."""
     weights, k = points.weights, chosen.shape[1]
     for group in range(first, last):
         start, earliest = points.bounds[group], chosen[group]

@@ -13,7 +13,10 @@ TINY = 1e-137
 
 
 def blurs(points: Points, k: int | None) -> bool:
-    """Whether some group has such rows and, given `k`, could not make that many clusters without parting them."""
+    """Whether some group has distinct rows whose distance underflows to 0.
+
+    Given `k`, only if the group needs to separate such rows to make that many clusters.
+    """
     if k is not None and len(points.bounds) == 2:
         top = slice(4 * k + 16)
         if len(np.unique(_flushed(points.values[top, 0][points.weights[top] > 0]))) >= k:

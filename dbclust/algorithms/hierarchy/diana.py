@@ -33,7 +33,7 @@ _WORK_A_CALL = 1 << 24
 _CANCELLED = 2.0**-16  # what is left of a sum that has lost too many digits
 
 
-class _Clusters(NamedTuple):
+class _Division(NamedTuple):
     """A cluster is a range of positions, its points in value order."""
 
     fields: Floats  # from _POINT on, these are the columns of `distances`
@@ -72,19 +72,19 @@ def small_divisive_edges(points: Points) -> Edges:
     return _edges(clusters, points.bounds)
 
 
-def _whole_groups(points: Points) -> _Clusters:
+def _whole_groups(points: Points) -> _Division:
     (count, width), distances = points.values.shape, Distances.of(points)
     fields = np.concatenate((np.zeros((_POINT, count + WIDTH)), distances.columns))
     fields[_WEIGHT, :count], fields[_FARTHEST] = points.weights, np.inf
     distances = distances._replace(columns=fields[_POINT:])
-    return _Clusters(fields, distances, np.zeros((count, 4)), fields[_POINT].copy(), width + 8)
+    return _Division(fields, distances, np.zeros((count, 4)), fields[_POINT].copy(), width + 8)
 
 
-def _rows_a_call(clusters: _Clusters, low: int, high: int) -> int:
+def _rows_a_call(clusters: _Division, low: int, high: int) -> int:
     return max(1, _WORK_A_CALL // ((high - low) * clusters.cost))
 
 
-def _diameter(clusters: _Clusters, low: int, high: int) -> float:
+def _diameter(clusters: _Division, low: int, high: int) -> float:
     chunk = _rows_a_call(clusters, low, high)
     if chunk >= high - low:
         return _measure(0, high - low, clusters, low, high, 0.0)
@@ -93,7 +93,7 @@ def _diameter(clusters: _Clusters, low: int, high: int) -> float:
     return max(runtime.run_chunks(_measure, high - low, clusters, low, high, known, chunk=chunk))
 
 
-def _split(clusters: _Clusters, low: int, high: int, diameter: float) -> list[tuple[int, int]]:
+def _split(clusters: _Division, low: int, high: int, diameter: float) -> list[tuple[int, int]]:
     """The parts that are still to be split."""
     if high - low <= SMALL:
         _split_to_points(clusters, low, high, diameter)
@@ -104,7 +104,7 @@ def _split(clusters: _Clusters, low: int, high: int, diameter: float) -> list[tu
     return [(low, middle), (middle, high)]
 
 
-def _edges(clusters: _Clusters, bounds: Ints) -> Edges:
+def _edges(clusters: _Division, bounds: Ints) -> Edges:
     """Splits come by diameter, then by first point, a cluster before its parts. Merges are the reverse."""
     places = np.delete(np.arange(len(clusters.splits)), bounds[:-1])
     first, second, size, diameter = clusters.splits.take(places, axis=0).T
@@ -115,7 +115,7 @@ def _edges(clusters: _Clusters, bounds: Ints) -> Edges:
 
 
 @kernel
-def _measure(start: int, stop: int, clusters: _Clusters, low: int, high: int, diameter: float) -> float:
+def _measure(start: int, stop: int, clusters: _Division, low: int, high: int, diameter: float) -> float:
     """The diameter, as far as these members can raise it.
 
     A member whose bound is within the diameter cannot, and its inherited sum has lost no large term.
@@ -143,7 +143,7 @@ def _sum_and_most(row: Floats, weights: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _splinter(clusters: _Clusters, low: int, high: int, moves: int) -> bool:
+def _splinter(clusters: _Division, low: int, high: int, moves: int) -> bool:
     """Move up to so many points to the splinter group. Returns whether the group is complete."""
     fields, count = clusters.fields, high - low
     weights, sums = fields[_WEIGHT, low:high], fields[_SUM, low:high]
@@ -174,7 +174,7 @@ def _splinter(clusters: _Clusters, low: int, high: int, moves: int) -> bool:
 
 
 @kernel
-def _separate(clusters: _Clusters, low: int, high: int, diameter: float) -> int:
+def _separate(clusters: _Division, low: int, high: int, diameter: float) -> int:
     """Make two clusters of the splinter group and the rest, and return where the second begins."""
     fields, splits = clusters.fields, clusters.splits
     second = np.empty(high - low, np.bool_)
@@ -201,7 +201,7 @@ def _separate(clusters: _Clusters, low: int, high: int, diameter: float) -> int:
 
 
 @kernel
-def _split_groups(start: int, stop: int, clusters: _Clusters, bounds: Ints) -> None:
+def _split_groups(start: int, stop: int, clusters: _Division, bounds: Ints) -> None:
     for group in range(start, stop):
         low, high = bounds[group], bounds[group + 1]
         if high - low > 1:
@@ -211,7 +211,7 @@ def _split_groups(start: int, stop: int, clusters: _Clusters, bounds: Ints) -> N
 
 
 @kernel
-def _split_to_points(clusters: _Clusters, low: int, high: int, diameter: float) -> None:
+def _split_to_points(clusters: _Division, low: int, high: int, diameter: float) -> None:
     ends = np.empty(high - low, np.int64)  # of the clusters that wait, which follow one another
     waiting = 0
     while True:

@@ -48,10 +48,10 @@ class _Matrix(NamedTuple):
 
 
 def _memory_needed(count: int) -> int:
-    """At worst. Only the cells in use are touched, and so take memory.
+    """In the worst case. Only the cells in use are touched, and so take memory.
 
-    A row beyond the chain's last links costs a merge, which also takes a column, so at most n²/4 cells are in
-    use. The room above that keeps repacking rare.
+    Apart from the chain's last links, each row of distances comes from a merge, which also removes a column. So at
+    most n²/4 cells are in use. The room above that keeps repacking rare.
     """
     return 8 * (3 * count * count // 10 + (_KEPT_LINKS + 2 + WIDTH) * (count + WIDTH))
 

@@ -47,7 +47,7 @@ _WORK_A_CALL = 1 << 26
 _SAFE = 1 + 2.0**-48  # pruning multiplies where deciding divides, and must allow for the rounding
 
 
-class _Clusters(NamedTuple):
+class _LiveClusters(NamedTuple):
     """The tree holds the live clusters: their means, and in `rows` their first points, by which they are named.
 
     A cost is twice the rise in error: squared distance / (lightness₁ + lightness₂), which for two lone points
@@ -79,7 +79,7 @@ def _tree_edges(points: Points) -> Edges:
     count, width = points.values.shape
     shifted = Points.of(points.values - nearest_to_zero(points), points.weights, EUCLIDEAN)
     tree = build_tree(shifted, leaf_size=32 if width <= 4 else 128)
-    clusters = _Clusters(
+    clusters = _LiveClusters(
         lightness=np.append(0.5 / tree.weights, np.zeros(WIDTH)),
         lightest=np.empty(len(tree.right)),
         parent=np.empty(len(tree.right), np.int64),
@@ -102,7 +102,7 @@ def _tree_edges(points: Points) -> Edges:
 
 
 @kernel(_nrt=False)
-def _link_nodes(tree: KdTree, clusters: _Clusters) -> None:
+def _link_nodes(tree: KdTree, clusters: _LiveClusters) -> None:
     clusters.parent[0] = -1
     for node in range(len(tree.right) - 1, -1, -1):
         if tree.right[node] == LEAF:
@@ -116,7 +116,7 @@ def _link_nodes(tree: KdTree, clusters: _Clusters) -> None:
 
 
 @kernel(_nrt=False)
-def _follow_chain(tree: KdTree, clusters: _Clusters, edges: Edges, work: int) -> None:
+def _follow_chain(tree: KdTree, clusters: _LiveClusters, edges: Edges, work: int) -> None:
     """Step to the nearest cluster until two are each other's nearest, and merge those."""
     chain, counts, costs = clusters.chain, clusters.counts, clusters.costs
     while work > 0 and counts[_MADE] < len(edges.first):
@@ -141,7 +141,7 @@ def _follow_chain(tree: KdTree, clusters: _Clusters, edges: Edges, work: int) ->
 
 
 @inner_kernel
-def _start_at_next(clusters: _Clusters) -> None:
+def _start_at_next(clusters: _LiveClusters) -> None:
     """Begin a new chain at the next cluster in turn, so that all grow at one pace.
 
     One that ran ahead would have the whole border of the lone points to search, at every step.
@@ -155,7 +155,7 @@ def _start_at_next(clusters: _Clusters) -> None:
 
 
 @inner_kernel
-def _nearest(tree: KdTree, clusters: _Clusters, top: int, previous: int) -> tuple[int, float, int]:
+def _nearest(tree: KdTree, clusters: _LiveClusters, top: int, previous: int) -> tuple[int, float, int]:
     """The cheapest cluster to merge with, its cost and the work done. Ties go to `previous`, then by name."""
     own, stack, gaps = clusters.position[top], clusters.stack, clusters.gaps
     lightness = clusters.lightness[own]
@@ -225,7 +225,7 @@ def _box_lower_bound(tree: KdTree, node: int, own: int) -> float:
 
 
 @inner_kernel
-def _merge(tree: KdTree, clusters: _Clusters, first: int, second: int) -> None:
+def _merge(tree: KdTree, clusters: _LiveClusters, first: int, second: int) -> None:
     """Put the merged cluster in the heavier one's position, which its mean is nearer to."""
     name, weight = tree.rows[first], tree.weights[first] + tree.weights[second]
     kept, gone = (first, second) if tree.weights[first] >= tree.weights[second] else (second, first)
@@ -249,7 +249,7 @@ def _merge(tree: KdTree, clusters: _Clusters, first: int, second: int) -> None:
 
 
 @kernel(_nrt=False)
-def _refit(tree: KdTree, clusters: _Clusters, leaf: int) -> None:
+def _refit(tree: KdTree, clusters: _LiveClusters, leaf: int) -> None:
     """Fit a leaf's box and lightness to its clusters, and then its ancestors'. An empty box is infinitely far."""
     low, high, lightest = tree.low, tree.high, clusters.lightest
     lightest[leaf] = _extremes(clusters.lightness, tree.start[leaf], tree.stop[leaf])[1]

@@ -133,7 +133,7 @@ def explore(
 
 
 def _are_equal(before: Centers, after: Centers) -> Flags:
-    """By group."""
+    """For each group, whether its centres are the same in both."""
     equal: Flags = sizes_of(before.bounds) == sizes_of(after.bounds)
     if equal.any():
         before, after = of_groups(before, equal), of_groups(after, equal)
@@ -144,7 +144,7 @@ def _are_equal(before: Centers, after: Centers) -> Flags:
 
 
 def _default_limits(sample: Points, k: int, seed: int) -> Floats:
-    """By group, `max_std` and `min_distance`, from the spread of 2k clusters: few of those hold two blobs."""
+    """Each group's `max_std` and `min_distance`, from the spread of 2k clusters, few of which span two true ones."""
     counts = np.clip(sizes_of(sample.bounds) // 4, k, 2 * k)
     limits = np.empty((len(counts), 2))
     for count in np.unique(counts).tolist():

@@ -16,7 +16,7 @@ from dbclust.algorithms.primitives.segments import Centers, bounds_of, places_in
 _SPLIT_FACTOR = 0.5
 
 
-class Clusters(NamedTuple):
+class ClusterStatistics(NamedTuple):
     """By group and slot. The slots past a group's own clusters hold zeros.
 
     stds: by feature too. distances: each cluster's mean distance from its centre.
@@ -28,8 +28,8 @@ class Clusters(NamedTuple):
     distances: Floats
     metric: int
 
-    def of_groups(self, groups: Flags) -> "Clusters":
-        return Clusters(
+    def of_groups(self, groups: Flags) -> "ClusterStatistics":
+        return ClusterStatistics(
             self.centers[groups], self.sizes[groups], self.stds[groups], self.distances[groups], self.metric
         )
 
@@ -41,7 +41,7 @@ def _listed(centers: Floats, used: Flags, metric: int) -> Centers:
     return Centers(onto_sphere(metric, centers[used]), bounds_of(used.sum(axis=1)))
 
 
-def measure(sample: Points, centers: Centers, min_size: float, fewest: int) -> Clusters:
+def measure(sample: Points, centers: Centers, min_size: float, fewest: int) -> ClusterStatistics:
     """Steps 2 to 5 and 8: assign, discard, move the centres, and measure around them."""
     while True:
         _, labels, sizes = nearest_fit(sample, centers)
@@ -71,7 +71,7 @@ def measure(sample: Points, centers: Centers, min_size: float, fewest: int) -> C
         slots[used] = listed
         return slots
 
-    return Clusters(
+    return ClusterStatistics(
         in_slots(means), in_slots(sizes), in_slots(np.sqrt(variances)), in_slots(distances), sample.metric
     )
 
@@ -102,7 +102,7 @@ def _add_moments(
         distances[cluster] += share * math.sqrt(quick_square(values, row, centers, cluster))
 
 
-def split(clusters: Clusters, k: int, min_size: float, max_std: Floats) -> Centers:
+def split(clusters: ClusterStatistics, k: int, min_size: float, max_std: Floats) -> Centers:
     """Steps 9 and 10, widest first, up to 2k clusters. `max_std` is by group."""
     centers, sizes, stds, distances, metric = clusters
     widest, counts = stds.max(axis=2), (sizes > 0).sum(axis=1, keepdims=True)
@@ -116,7 +116,7 @@ def split(clusters: Clusters, k: int, min_size: float, max_std: Floats) -> Cente
     return _listed(np.hstack([centers - steps, centers + steps]), np.hstack([sizes > 0, wanted]), metric)
 
 
-def merge(clusters: Clusters, min_distance: Floats, most: Ints) -> Centers:
+def merge(clusters: ClusterStatistics, min_distance: Floats, most: Ints) -> Centers:
     """Steps 11 to 13: a group's `most` closest pairs under its `min_distance` merge, each cluster at most once."""
     centers, sizes = clusters.centers.copy(), clusters.sizes
     keep, unmerged, found = sizes > 0, sizes > 0, []

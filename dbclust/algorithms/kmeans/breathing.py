@@ -47,7 +47,9 @@ def after_lloyd(points: Points, start: Floats, max_iter: int, tol: float) -> Sol
 
 
 def settle(points: Points, start: Floats) -> Solution:
-    """A local optimum, roughly. Larger groups get more from Lloyd's bounds and threads than from Hartigan."""
+    """Converge roughly to a local optimum: by Hartigan's method in small groups, and by Lloyd's, which is faster,
+    in large.
+    """
     _, k, width = start.shape
     small = sizes_of(points.bounds) * k * width <= _SMALL_GROUP
     if small.all():
@@ -117,7 +119,7 @@ def _breathe(points: Points, best: Solution, seed: tuple[int, ...]) -> Solution:
 
 
 def _depths(k: int) -> list[int]:
-    """How many centres a breath adds, stage by stage. Among many, one or two misplaced matter little."""
+    """How many centres to add and remove at each stage. With a large k, one or two misplaced centres matter little."""
     deepest = min(k - 1, max(_FEW_CENTERS, k // 8))
     depths = [deepest >> halvings for halvings in range(deepest.bit_length())]
     if k > _MANY_CENTERS:
@@ -126,7 +128,9 @@ def _depths(k: int) -> list[int]:
 
 
 def _without_least_useful(points: Points, solution: Solution, count: int) -> Floats:
-    """A centre's use is the error that its loss would add. Its neighbour takes over, and so must stay."""
+    """Remove the centres whose loss adds the least error. A removed centre's neighbour takes its rows, and so must
+    stay.
+    """
     centers, (labels, first, second), _ = solution
     groups, k, width = centers.shape
     positions = per_row(np.arange(groups) * k, points.bounds) + labels

@@ -18,7 +18,7 @@ _MOST_PASSES = 20
 _LEAST_GAIN = 2e-4
 
 
-class _Clusters(NamedTuple):
+class _Partition(NamedTuple):
     panels: Floats
     weights: Floats
     labels: Ints
@@ -30,7 +30,7 @@ def hartigan(points: Points, start: Floats) -> Floats:
     _, k, width = centers.shape
 
     def improve(first: int, last: int) -> None:
-        room = _Clusters(to_panels(centers[first]), np.empty(k), np.empty(sizes[first:last].max(), np.int64))
+        room = _Partition(to_panels(centers[first]), np.empty(k), np.empty(sizes[first:last].max(), np.int64))
         _improve_groups(first, last, points, centers, room)
 
     run_groups(improve, sizes * (k * width + 32) * 4)
@@ -38,7 +38,7 @@ def hartigan(points: Points, start: Floats) -> Floats:
 
 
 @kernel(_nrt=False)
-def _improve_groups(first: int, last: int, points: Points, centers: Floats, clusters: _Clusters) -> None:
+def _improve_groups(first: int, last: int, points: Points, centers: Floats, clusters: _Partition) -> None:
     panels, totals, labels = clusters
     for group in range(first, last):
         start, stop, own = points.bounds[group], points.bounds[group + 1], centers[group]
@@ -64,7 +64,7 @@ def _improve_groups(first: int, last: int, points: Points, centers: Floats, clus
 
 
 @inner_kernel
-def _move_rows(values: Floats, weights: Floats, clusters: _Clusters) -> bool:
+def _move_rows(values: Floats, weights: Floats, clusters: _Partition) -> bool:
     """One pass. Returns whether it gained enough to make another."""
     panels, totals, labels = clusters
     error, gain, lightest = 0.0, 0.0, np.inf
@@ -101,7 +101,7 @@ def _move_rows(values: Floats, weights: Floats, clusters: _Clusters) -> bool:
 
 
 @inner_kernel
-def _shift(clusters: _Clusters, center: int, values: Floats, row: int, weight: float) -> None:
+def _shift(clusters: _Partition, center: int, values: Floats, row: int, weight: float) -> None:
     clusters.weights[center] += weight
     share, mean = weight / clusters.weights[center], clusters.panels[center // WIDTH, :, center % WIDTH]
     for feature in range(values.shape[1]):

@@ -99,7 +99,9 @@ def _best_start(
 
 
 def _affordable_searches(sample: Points, k: int) -> Ints:
-    """One search may end a few percent over the best. Beside the work on a large table, more cost little."""
+    """How many searches to make. One may end a few percent above the best, and on a large table more add little
+    time.
+    """
     rows = np.add.reduceat(sample.weights, sample.bounds[:-1]) * (sizes_of(sample.bounds) >= sample_size(k))
     searches: Floats = rows // (_ROWS_A_SEARCH * k * sample.values.shape[1])
     return searches.clip(1, _MOST_SEARCHES).astype(np.int64)

@@ -29,7 +29,7 @@ _LEAST_GAIN = 0.02
 _BY_WEIGHT_ALONE = 0b11000000  # these runs ignore distance in their draws, which remote rows would win
 
 
-class _Runs(NamedTuple):
+class _Restarts(NamedTuple):
     """The last axis is the run. centers: (k, d, 8). The others have a row for each of the group's."""
 
     centers: Floats
@@ -47,14 +47,16 @@ def best_of_eight(points: Points, k: int, random: np.random.Generator) -> Floats
 
     def run(first: int, last: int) -> None:
         rows = np.empty((3, sizes[first:last].max(), WIDTH))
-        _run_groups(first, last, points, draws, _Runs(np.empty((k, width, WIDTH)), *rows), centers)
+        _run_groups(first, last, points, draws, _Restarts(np.empty((k, width, WIDTH)), *rows), centers)
 
     run_groups(run, sizes * k * (width + 2) * _MOST_ROUNDS)
     return centers
 
 
 @kernel(_nrt=False)
-def _run_groups(first: int, last: int, points: Points, draws: Floats, runs: _Runs, centers: Floats) -> None:
+def _run_groups(
+    first: int, last: int, points: Points, draws: Floats, runs: _Restarts, centers: Floats
+) -> None:
     for group in range(first, last):
         start, stop = points.bounds[group], points.bounds[group + 1]
         values, weights = points.values[start:stop], points.weights[start:stop]
@@ -79,7 +81,7 @@ def _run_groups(first: int, last: int, points: Points, draws: Floats, runs: _Run
 
 
 @inner_kernel
-def _draw_center(values: Floats, weights: Floats, runs: _Runs, center: int, draws: Lanes) -> None:
+def _draw_center(values: Floats, weights: Floats, runs: _Restarts, center: int, draws: Lanes) -> None:
     """A row's chance is its weight times its squared distance from the centres before this one."""
     passed = chosen = zero = spread(0.0)
     one = spread(1.0)
@@ -95,7 +97,7 @@ def _draw_center(values: Floats, weights: Floats, runs: _Runs, center: int, draw
 
 
 @inner_kernel
-def _offer(values: Floats, weights: Floats, runs: _Runs, center: int) -> Lanes:
+def _offer(values: Floats, weights: Floats, runs: _Restarts, center: int) -> Lanes:
     """Rows that are nearer to this centre than to those before it join it. Returns the squared errors."""
     errors, label = spread(0.0), spread(float(center))
     for row in range(len(values)):
@@ -113,7 +115,7 @@ def _offer(values: Floats, weights: Floats, runs: _Runs, center: int) -> Lanes:
 
 
 @inner_kernel
-def _move_to_mean(values: Floats, weights: Floats, runs: _Runs, center: int) -> None:
+def _move_to_mean(values: Floats, weights: Floats, runs: _Restarts, center: int) -> None:
     """Rows are summed as offsets from the centre, so that large values lose nothing; two features a pass."""
     zero, label = spread(0.0), spread(float(center))
     for first in range(0, values.shape[1], 2):

@@ -31,7 +31,9 @@ Summary = TypeVar("Summary")
 
 
 class Nominees(NamedTuple):
-    """Eight places a cluster. The first is the medoid's; a row's hash tells which other it competes for."""
+    """Eight candidates for each cluster. The first is its medoid; a row's hash decides which other place it
+    competes for.
+    """
 
     distances: Floats
     keys: Floats
@@ -60,7 +62,9 @@ def _over_chunks(
 
 
 def pulls(block: Points, medoids: Floats) -> Sums:
-    """The sums for one step of Weiszfeld's method: each row pulls as hard as any other, however far it is."""
+    """The sums for one step of Weiszfeld's method for the geometric median, in which a row counts as 1 / its
+    distance.
+    """
     labels = nearest_labels(block, Centers.of(medoids))
     terms = np.empty((len(labels), medoids.shape[1] + 1))
     _write_pulls(block, medoids, labels, terms)

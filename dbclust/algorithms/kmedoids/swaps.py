@@ -1,6 +1,6 @@
 """FasterPAM (Schubert and Rousseeuw, 2021): swap a medoid for another row whenever that lowers the total.
 
-One pass over the rows prices eight candidates against every medoid. No distance matrix is kept.
+One pass over the rows evaluates eight candidates against every medoid. No distance matrix is kept.
 """
 
 from typing import NamedTuple
@@ -34,8 +34,8 @@ _PANELS_IN_A_BATCH = 64
 _LEAST_WIDTH_FOR_PRODUCTS = 48
 
 
-class _Search(NamedTuple):
-    """For each row: its medoid, the distances to that one and to the next, and the next one's reduced."""
+class _Assignment(NamedTuple):
+    """For each row: its medoid, the distances to that and to the second-nearest, and in `reach` the latter reduced."""
 
     medoid_panels: Floats
     labels: Ints
@@ -45,29 +45,30 @@ class _Search(NamedTuple):
     total: Floats
 
 
-class _Prices(NamedTuple):
-    """The candidates, and what the rows of each medoid would lose with it: by candidate, and under all.
+class _SwapCosts(NamedTuple):
+    """Eight candidates, and what removing each medoid would add to the total distance.
 
-    hopeful: the medoids whose rows are measured even where there are bounds.
+    losses: by medoid and candidate. common_losses: by medoid, from the rows that no candidate would take.
+    may_gain: the medoids that the lower bounds do not rule out, whose rows are measured exactly.
     """
 
     candidates: Floats
     losses: Floats
     common_losses: Floats
-    hopeful: Flags
+    may_gain: Flags
 
 
-class _Bounds(NamedTuple):
-    """At most the reduced distances from each row to some panels, in that `unit`. There may be no rows."""
+class _CandidateBounds(NamedTuple):
+    """Lower bounds on the reduced distances from each row to some panels, in that `unit`. Empty if there are none."""
 
     squares: Singles
     unit: float
 
 
-_NO_BOUNDS = _Bounds(np.empty((0, 0), np.float32), 0.0)
+_NO_BOUNDS = _CandidateBounds(np.empty((0, 0), np.float32), 0.0)
 
 
-class _Products:
+class _CandidateScreen:
     """Float32 lower bounds from every row to the candidates, which spare most rows an exact distance."""
 
     def __init__(self, points: Points) -> None:
@@ -77,20 +78,20 @@ class _Products:
         self._frame = Frame(origin, scale_for(float(np.median(np.abs(sample - origin).max(axis=1))) or 1.0))
         self._rows = self._frame.left(values, np.arange(len(values)))
 
-    def to_panels(self, panels: Ints) -> _Bounds:
+    def to_panels(self, panels: Ints) -> _CandidateBounds:
         candidates = np.minimum((panels[:, None] * WIDTH + np.arange(WIDTH)).ravel(), len(self._values) - 1)
         with serial_blas():
-            return _Bounds(
+            return _CandidateBounds(
                 lower_bounds(self._rows, self._frame.right(self._values, candidates)), self._frame.unit
             )
 
 
-def _room(rows: int, k: int, width: int) -> tuple[_Search, _Prices]:
+def _workspace(rows: int, k: int, width: int) -> tuple[_Assignment, _SwapCosts]:
     panels = np.full((-(-k // WIDTH), width, WIDTH), np.inf)
-    search = _Search(
+    assignment = _Assignment(
         panels, np.empty(rows, np.int64), np.empty(rows), np.empty(rows), np.empty(rows), np.zeros(1)
     )
-    return search, _Prices(
+    return assignment, _SwapCosts(
         np.empty((1, width, WIDTH)), np.empty((k, WIDTH)), np.empty(k), np.empty(k, np.bool_)
     )
 
@@ -102,7 +103,7 @@ def swap_until_best(points: Points, medoids: Floats, max_iter: int) -> Floats:
     small = work <= 8 * TASK_WORK
 
     def run_small(first: int, last: int) -> None:
-        room = _room(int(sizes[first:last].max()), k, width)
+        room = _workspace(int(sizes[first:last].max()), k, width)
         _run_groups(first, last, points, small, medoids, *room, _NO_BOUNDS, max_iter, totals)
 
     if small.any():
@@ -113,29 +114,31 @@ def swap_until_best(points: Points, medoids: Floats, max_iter: int) -> Floats:
 
 
 def _run_large(points: Points, medoids: Floats, max_iter: int) -> float:
-    """Threads price a batch of panels. Those that promise a gain are priced again, in turn, and swapped."""
+    """Threads evaluate a batch of panels. Those that promise a gain are evaluated again, in turn, and swapped."""
     (count, width), k = points.values.shape, len(medoids)
-    search, prices = _room(count, k, width)
-    _start(points, medoids, search, prices)
+    assignment, costs = _workspace(count, k, width)
+    _start(points, medoids, assignment, costs)
     order = np.random.default_rng(0).permutation(-(-count // WIDTH))
 
-    products = _Products(points) if is_squared(points.metric) and width >= _LEAST_WIDTH_FOR_PRODUCTS else None
+    products = (
+        _CandidateScreen(points) if is_squared(points.metric) and width >= _LEAST_WIDTH_FOR_PRODUCTS else None
+    )
     chunk = _PANELS_IN_A_BATCH // (2 if products else 8)
 
-    def price(start: int, stop: int, panels: Ints) -> tuple[_Bounds, list[float]]:
-        own, changes = _room(0, k, width)[1], []
+    def evaluate(start: int, stop: int, panels: Ints) -> tuple[_CandidateBounds, list[float]]:
+        own, changes = _workspace(0, k, width)[1], []
         bounds = products.to_panels(panels[start:stop]) if products else _NO_BOUNDS
         for place, panel in enumerate(panels[start:stop].tolist()):
             runtime.checkpoint()
-            changes.append(_price(points, panel, search, own, bounds, place)[0])
+            changes.append(_best_swap(points, panel, assignment, own, bounds, place)[0])
         return bounds, changes
 
     batches, quiet = np.array_split(order, -(-len(order) // _PANELS_IN_A_BATCH)), 0
     with runtime.stage("swapping medoids", 4 * len(batches)) as report:
         for turn in range(max_iter * len(batches)):
             panels = batches[turn % len(batches)]
-            priced = runtime.run_chunks(price, len(panels), panels, chunk=chunk)
-            changes = np.concatenate([own for _, own in priced])
+            evaluated = runtime.run_chunks(evaluate, len(panels), panels, chunk=chunk)
+            changes = np.concatenate([own for _, own in evaluated])
             quiet += 1
             for place in np.argsort(changes, kind="stable")[: np.count_nonzero(changes < 0)].tolist():
                 runtime.checkpoint()
@@ -143,16 +146,16 @@ def _run_large(points: Points, medoids: Floats, max_iter: int) -> float:
                     points,
                     int(panels[place]),
                     medoids,
-                    search,
-                    prices,
-                    priced[place // chunk][0],
+                    assignment,
+                    costs,
+                    evaluated[place // chunk][0],
                     place % chunk,
                 ):
                     quiet = 0
             if quiet == len(batches):
                 break
             report(turn < 4 * len(batches))
-    return float(search.total[0])
+    return float(assignment.total[0])
 
 
 @kernel(_nrt=False)
@@ -162,9 +165,9 @@ def _run_groups(
     points: Points,
     small: Flags,
     medoids: Floats,
-    search: _Search,
-    prices: _Prices,
-    no_bounds: _Bounds,
+    assignment: _Assignment,
+    costs: _SwapCosts,
+    no_bounds: _CandidateBounds,
     max_iter: int,
     totals: Floats,
 ) -> None:
@@ -172,18 +175,18 @@ def _run_groups(
         if small[group]:
             start, stop = points.bounds[group], points.bounds[group + 1]
             own = Points(points.values[start:stop], points.weights[start:stop], points.metric, points.bounds)
-            _start(own, medoids[group], search, prices)
+            _start(own, medoids[group], assignment, costs)
             panels, turn, quiet = panel_count(stop - start), 0, 0
             while quiet < panels and turn // panels < max_iter:
                 # A prime stride visits every panel, and does not creep along the sorted rows.
                 panel = turn * 7919 % panels
                 quiet = (
                     0
-                    if _try_swap(own, panel, medoids[group], search, prices, no_bounds, panel)
+                    if _try_swap(own, panel, medoids[group], assignment, costs, no_bounds, panel)
                     else quiet + 1
                 )
                 turn += 1
-            totals[group] = search.total[0]
+            totals[group] = assignment.total[0]
 
 
 @inner_kernel
@@ -199,52 +202,59 @@ def true_lanes(metric: int, reduced: Lanes) -> Lanes:
 
 
 @kernel(_nrt=False)
-def _start(points: Points, medoids: Floats, search: _Search, prices: _Prices) -> None:
+def _start(points: Points, medoids: Floats, assignment: _Assignment, costs: _SwapCosts) -> None:
     for medoid in range(len(medoids)):
-        put_in_panel(search.medoid_panels, medoid, medoids, medoid)
+        put_in_panel(assignment.medoid_panels, medoid, medoids, medoid)
     for slot in range(WIDTH):
-        put_in_panel(prices.candidates, slot, medoids, plain_int(0))
+        put_in_panel(costs.candidates, slot, medoids, plain_int(0))
     for row in range(len(points.values)):
-        search.reach[row] = np.inf
-    _reassign(points, search, prices.candidates)
+        assignment.reach[row] = np.inf
+    _reassign(points, assignment, costs.candidates)
 
 
 @kernel(_nrt=False)
-def _reassign(points: Points, search: _Search, changed: Floats) -> None:
+def _reassign(points: Points, assignment: _Assignment, changed: Floats) -> None:
     """Look again at the rows that have one of the panel `changed` as near as their second medoid."""
     values, weights, metric, _ = points
-    panels, only, total = search.medoid_panels, plain_int(0), 0.0
+    panels, only, total = assignment.medoid_panels, plain_int(0), 0.0
     for row in range(len(values)):
-        if panel_distances(metric, values, row, changed, only) <= spread(search.reach[row]):
-            search.labels[row], first, second = scan_panels(metric, values, row, panels, only, len(panels))
-            search.first[row], search.second[row] = (
+        if panel_distances(metric, values, row, changed, only) <= spread(assignment.reach[row]):
+            assignment.labels[row], first, second = scan_panels(
+                metric, values, row, panels, only, len(panels)
+            )
+            assignment.first[row], assignment.second[row] = (
                 true_distance(metric, first),
                 true_distance(metric, second),
             )
-            search.reach[row] = second
-        total += weights[row] * search.first[row]
-    search.total[0] = total
+            assignment.reach[row] = second
+        total += weights[row] * assignment.first[row]
+    assignment.total[0] = total
 
 
 @kernel(_nrt=False)
-def _price(
-    points: Points, panel: int, search: _Search, prices: _Prices, bounds: _Bounds, place: int
+def _best_swap(
+    points: Points,
+    panel: int,
+    assignment: _Assignment,
+    costs: _SwapCosts,
+    bounds: _CandidateBounds,
+    place: int,
 ) -> tuple[float, int, int]:
     """The best swap for one of the panel's eight rows: its change to the total, the medoid and the row.
 
-    With bounds, whose panel at `place` is this one, a first turn finds the medoids that a swap might gain by.
+    With bounds, whose panel at `place` is this one, a first scan finds the medoids whose swap may gain.
     The change is exact if it is a gain.
     """
     values = points.values
-    candidates, losses, common_losses, hopeful = prices
+    candidates, losses, common_losses, may_gain = costs
     for slot in range(WIDTH):
         put_in_panel(candidates, slot, values, min(panel * WIDTH + slot, len(values) - 1))
     best, best_medoid, best_slot = np.inf, 0, 0
     for turn in range(0 if len(bounds.squares) else 1, 2):
-        gains, best = _add_up_changes(points, search, prices, bounds, place, turn == 1), np.inf
+        gains, best = _add_up_changes(points, assignment, costs, bounds, place, turn == 1), np.inf
         for medoid in range(len(losses)):
             changes = gains + load(losses, (medoid, 0)) + spread(common_losses[medoid])
-            hopeful[medoid] = not smallest(changes) > 0
+            may_gain[medoid] = not smallest(changes) > 0
             if smallest(changes) < best:
                 best, best_medoid = smallest(changes), medoid
                 best_slot = lowest_lane(changes == spread(best))
@@ -255,46 +265,57 @@ def _price(
 
 @inner_kernel
 def _add_up_changes(
-    points: Points, search: _Search, prices: _Prices, bounds: _Bounds, place: int, measures: bool
+    points: Points,
+    assignment: _Assignment,
+    costs: _SwapCosts,
+    bounds: _CandidateBounds,
+    place: int,
+    measures: bool,
 ) -> Lanes:
     """Fill in the losses, and return each candidate's gains."""
     values, weights, metric, _ = points
-    candidates, losses, common_losses, hopeful = prices
+    candidates, losses, common_losses, may_gain = costs
     gains = zero = spread(0.0)
     for medoid in range(len(losses)):
         store(losses, (medoid, 0), zero)
         common_losses[medoid] = 0.0
     for row in range(len(values)):
-        medoid, reduced, matters = search.labels[row], zero, measures
+        medoid, reduced, matters = assignment.labels[row], zero, measures
         if len(bounds.squares):
             reduced = max(load_singles(bounds.squares, (row, place * WIDTH)), zero) * spread(bounds.unit)
             matters = measures and (
-                hopeful[medoid] or (true_lanes(metric, reduced) <= spread(search.first[row])) != 0
+                may_gain[medoid] or (true_lanes(metric, reduced) <= spread(assignment.first[row])) != 0
             )
         if matters:
             reduced = panel_distances(metric, values, row, candidates, plain_int(0))
-        if reduced < spread(search.reach[row]):
-            distance = min(true_lanes(metric, reduced), spread(search.second[row]))
-            change = (distance - spread(search.first[row])) * spread(weights[row])
+        if reduced < spread(assignment.reach[row]):
+            distance = min(true_lanes(metric, reduced), spread(assignment.second[row]))
+            change = (distance - spread(assignment.first[row])) * spread(weights[row])
             gains = gains + min(change, zero)
             store(losses, (medoid, 0), load(losses, (medoid, 0)) + max(change, zero))
         else:
-            common_losses[medoid] += (search.second[row] - search.first[row]) * weights[row]
+            common_losses[medoid] += (assignment.second[row] - assignment.first[row]) * weights[row]
     return gains
 
 
 @kernel(_nrt=False)
 def _try_swap(
-    points: Points, panel: int, medoids: Floats, search: _Search, prices: _Prices, bounds: _Bounds, place: int
+    points: Points,
+    panel: int,
+    medoids: Floats,
+    assignment: _Assignment,
+    costs: _SwapCosts,
+    bounds: _CandidateBounds,
+    place: int,
 ) -> bool:
-    change, medoid, row = _price(points, panel, search, prices, bounds, place)
-    if not change < -_LEAST_GAIN * search.total[0]:
+    change, medoid, row = _best_swap(points, panel, assignment, costs, bounds, place)
+    if not change < -_LEAST_GAIN * assignment.total[0]:
         return False
     for slot in range(WIDTH - 1):
-        put_in_panel(prices.candidates, slot, medoids, medoid)
-    put_in_panel(prices.candidates, plain_int(WIDTH - 1), points.values, row)
-    put_in_panel(search.medoid_panels, medoid, points.values, row)
+        put_in_panel(costs.candidates, slot, medoids, medoid)
+    put_in_panel(costs.candidates, plain_int(WIDTH - 1), points.values, row)
+    put_in_panel(assignment.medoid_panels, medoid, points.values, row)
     for feature in range(medoids.shape[1]):
         medoids[medoid, feature] = points.values[row, feature]
-    _reassign(points, search, prices.candidates)
+    _reassign(points, assignment, costs.candidates)
     return True

@@ -48,7 +48,7 @@ class Queries(NamedTuple):
     groups: Ints
 
 
-class _Index(NamedTuple):
+class _LookupTree(NamedTuple):
     """For each inner node, `axes` parts its children best; along it, `edges` end the left and begin the right.
 
     labels: by position, and then one for a query that finds nothing.
@@ -75,7 +75,7 @@ class Lookup:
             tree.low[tree.right[inner], axes[inner]],
         )
         labels = np.append(labels.take(tree.rows), np.int32(NOISE))
-        self._index = _Index(tree, axes, edges, labels, limits, float(max_gap or 0))
+        self._index = _LookupTree(tree, axes, edges, labels, limits, float(max_gap or 0))
         # In many dimensions a search may look at every point.
         width = points.values.shape[1]
         self._chunk = max(
@@ -94,7 +94,7 @@ class Lookup:
 
 @kernel
 def _search(
-    start: int, stop: int, index: _Index, queries: Queries, labels: Labels, distances: Floats
+    start: int, stop: int, index: _LookupTree, queries: Queries, labels: Labels, distances: Floats
 ) -> None:
     """A batch goes to its leaves side by side, so that the queries wait for memory together."""
     tree, stack = index.tree, np.empty(STACK_SIZE, np.int64)
@@ -116,8 +116,8 @@ def _search(
 
 
 @inner_kernel
-def _step(index: _Index, queries: Queries, query: int, node: int) -> tuple[int, int, float]:
-    """The child on the query's side, the other, and at most the reduced distance to that other."""
+def _step(index: _LookupTree, queries: Queries, query: int, node: int) -> tuple[int, int, float]:
+    """The child on the query's side, the other child, and a lower bound on the reduced distance to that other."""
     at, left = np.uint64(node), node + 1
     axis, right = index.axes[at], index.tree.right[at]
     is_time = axis == queries.values.shape[1]
@@ -131,9 +131,9 @@ def _step(index: _Index, queries: Queries, query: int, node: int) -> tuple[int, 
 
 @inner_kernel
 def _find_leaves(
-    index: _Index, queries: Queries, first: int, count: int, nodes: Ints, slacks: Floats
+    index: _LookupTree, queries: Queries, first: int, count: int, nodes: Ints, slacks: Floats
 ) -> None:
-    """`slacks` are at most the reduced distances to the points of other leaves."""
+    """Each query's own leaf. `slacks` get lower bounds on its reduced distance to the points of all other leaves."""
     tree, going = index.tree, True
     for place in range(count):
         nodes[place], slacks[place] = tree.roots[np.uint64(max(queries.groups[first + place], 0))], np.inf
@@ -151,7 +151,7 @@ def _find_leaves(
 
 @inner_kernel
 def _nearest(
-    index: _Index, queries: Queries, query: int, leaf: int, slack: float, stack: Ints
+    index: _LookupTree, queries: Queries, query: int, leaf: int, slack: float, stack: Ints
 ) -> tuple[int, float]:
     """The query's own leaf, and then, depth first, what lies beside the way to it and may be as near."""
     tree, group, time_axis = index.tree, queries.groups[query], queries.values.shape[1]
@@ -180,7 +180,7 @@ def _nearest(
 
 
 @inner_kernel
-def _reduced(index: _Index, queries: Queries, query: int, first: int, stop: int) -> Lanes:
+def _reduced(index: _LookupTree, queries: Queries, query: int, first: int, stop: int) -> Lanes:
     """To eight positions. It is infinite from `stop` on, and for those too far off in time."""
     tree, counted = index.tree, first_lanes(stop - first)
     if len(queries.times):
@@ -193,7 +193,7 @@ def _reduced(index: _Index, queries: Queries, query: int, first: int, stop: int)
 
 @inner_kernel
 def _scan_leaf(
-    index: _Index, queries: Queries, query: int, leaf: int, winner: int, best: float
+    index: _LookupTree, queries: Queries, query: int, leaf: int, winner: int, best: float
 ) -> tuple[int, float]:
     tree = index.tree
     start, stop, ranking = tree.start[leaf], tree.stop[leaf], start_ranking(spread(np.inf))

@@ -41,7 +41,7 @@ def within(bounds: LowerBounds, a: int, first: int, limit: float) -> int:
     return int(lanes & (1 << min(SINGLES, len(bounds.right) - first)) - 1)
 
 
-class Blocks(NamedTuple):
+class ProductBlocks(NamedTuple):
     """For one group, under a metric whose reduced distance is a sum of squares."""
 
     values: Floats  # by position
@@ -85,7 +85,7 @@ class Blocks(NamedTuple):
             yield LowerBounds(left, right, squares, frame.unit)
 
 
-def build_blocks(points: Points, resolution: float) -> Blocks:
+def build_blocks(points: Points, resolution: float) -> ProductBlocks:
     """Gather the points around pivots. Those unusually far from theirs go last, so as not to swell its blocks.
 
     resolution: a reduced distance that never counts as far. It is the unit of the bounds.
@@ -116,13 +116,13 @@ def build_blocks(points: Points, resolution: float) -> Blocks:
     ]
     bounds = np.unique(np.concatenate(cuts))
     centers, radii = np.zeros((len(bounds) - 1, values.shape[1])), np.zeros(len(bounds) - 1)
-    blocks = Blocks(np.empty_like(values), rows, bounds, centers, radii, points.metric, frame.scale)
+    blocks = ProductBlocks(np.empty_like(values), rows, bounds, centers, radii, points.metric, frame.scale)
     runtime.run_chunks(_fill_blocks, len(radii), values, blocks, chunk=16, name="indexing")
     return blocks
 
 
 @kernel(_nrt=False)
-def _fill_blocks(first: int, last: int, values: Floats, blocks: Blocks) -> None:
+def _fill_blocks(first: int, last: int, values: Floats, blocks: ProductBlocks) -> None:
     for block in range(first, last):
         start, stop = blocks.bounds[block], blocks.bounds[block + 1]
         share, reduced = 1 / (stop - start), 0.0

@@ -158,7 +158,9 @@ def _split(
 
 @inner_kernel
 def _partition(values: Floats, rows: Ints, start: int, stop: int) -> int:
-    """Cut across the middle of a sample's widest side: cells stay plump, and an outlier seldom has a say."""
+    """Split at the midpoint of a sample's widest side. That keeps boxes close to cubes, and seldom follows an
+    outlier.
+    """
     step = max(1, (stop - start) // (_SAMPLE if stop - start < 256 else 4 * _SAMPLE))
     widest, side, cut = 0.0, 0, 0.0
     while widest == 0 and step:

@@ -15,7 +15,7 @@ from dbclust.algorithms.neighbors.interface import Neighbors, Pairs
 from dbclust.algorithms.neighbors.queries import nearest_rows
 from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.optics.pair_count import estimate_pairs
-from dbclust.algorithms.optics.seed_walk import Graph, walk
+from dbclust.algorithms.optics.seed_walk import ReachabilityGraph, walk
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import group_starts, subset
@@ -117,12 +117,12 @@ def _anchors(points: Points, pairs: Pairs, rows: Ints, core: Floats, cut: float)
     return anchors
 
 
-def _graph_of(pairs: list[Pairs], core: Floats) -> Graph:
-    graph = Graph(np.zeros(len(core) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+def _graph_of(pairs: list[Pairs], core: Floats) -> ReachabilityGraph:
+    graph = ReachabilityGraph(np.zeros(len(core) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
     for filling in (False, True):
         if filling:
             ends = np.cumsum(graph.bounds)
-            graph = Graph(ends, np.empty(ends[-1], np.int64), np.empty(ends[-1]))
+            graph = ReachabilityGraph(ends, np.empty(ends[-1], np.int64), np.empty(ends[-1]))
         for some in pairs:
             for start in range(0, len(some.points), _PAIRS_A_CALL):
                 runtime.checkpoint()
@@ -131,7 +131,9 @@ def _graph_of(pairs: list[Pairs], core: Floats) -> Graph:
 
 
 @kernel(_nrt=False)
-def _add_arcs(start: int, stop: int, pairs: Pairs, core: Floats, graph: Graph, filling: bool) -> None:
+def _add_arcs(
+    start: int, stop: int, pairs: Pairs, core: Floats, graph: ReachabilityGraph, filling: bool
+) -> None:
     """Count each point's arcs into `bounds`, or fill them in backwards from their ends there."""
     for pair in range(start, stop):
         p, q, distance = pairs.points[pair], pairs.neighbors[pair], pairs.reduced[pair]

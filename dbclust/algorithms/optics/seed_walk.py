@@ -13,7 +13,7 @@ _POINT_BITS = 32
 _POINT_MASK = 2**_POINT_BITS - 1
 
 
-class Graph(NamedTuple):
+class ReachabilityGraph(NamedTuple):
     """Point p reaches `targets[bounds[p]:bounds[p + 1]]`."""
 
     bounds: Ints
@@ -29,7 +29,7 @@ class _Seeds(NamedTuple):
     slots: Ints  # by point
 
 
-def walk(graph: Graph, starts: Ints, rows: Ints) -> tuple[Ints, Floats, Ints]:
+def walk(graph: ReachabilityGraph, starts: Ints, rows: Ints) -> tuple[Ints, Floats, Ints]:
     """The order, and by point its reachability and predecessor.
 
     The lower of `rows` wins a tie. With nothing in reach, the walk takes the first of `starts` that is left.
@@ -51,7 +51,7 @@ def walk(graph: Graph, starts: Ints, rows: Ints) -> tuple[Ints, Floats, Ints]:
 
 @kernel(_nrt=False)
 def _visit(
-    graph: Graph,
+    graph: ReachabilityGraph,
     rows: Ints,
     seeds: _Seeds,
     size: int,

@@ -15,7 +15,7 @@ from dbclust.algorithms.primitives.sorting import distinct_points
 _FEW_CUTS = 32
 
 
-class _Blocks(NamedTuple):
+class _Pools(NamedTuple):
     """The rows that have weight, pooled by key. The means are measured from `origin`."""
 
     keys: Floats
@@ -38,37 +38,35 @@ def ordered_clusters(points: Points, k: int, order_by: Floats, min_size: float |
     if is_plain.any():
         plain, rows = subset(points, is_plain.repeat(sizes))
         plain = plain._replace(bounds=np.unique(plain.bounds))
-        blocks = _pool_by_key(plain, order_by[rows])
-        labels[rows] = label_short_sequences(blocks.table, blocks.bounds, k, float(min_size or 0))[
-            blocks.of_row
-        ]
+        pools = _pool_by_key(plain, order_by[rows])
+        labels[rows] = label_short_sequences(pools.table, pools.bounds, k, float(min_size or 0))[pools.of_row]
     return Clustering(labels, numbered=True)
 
 
 def _label_group(points: Points, k: int, order_by: Floats, min_size: float) -> Labels:
-    blocks = _blocks(points, order_by)
-    cuts = _natural_breaks(blocks.table, k)
-    if cuts is None or (min_size and _weights(blocks.table, cuts).min() < min_size):
-        sequence = sequence_of(blocks.table, min_size)
-        k, count = most_runs(sequence, k), len(blocks.keys)
+    pools = _pools(points, order_by)
+    cuts = _natural_breaks(pools.table, k)
+    if cuts is None or (min_size and _weights(pools.table, cuts).min() < min_size):
+        sequence = sequence_of(pools.table, min_size)
+        k, count = most_runs(sequence, k), len(pools.keys)
         windows = [range(run, count - (k - run) + 1) for run in range(1, k)]
         (cuts,) = best_cuts(sequence, [*windows, range(count, count + 1)], range(k, k + 1))
-    return _labels(points, order_by, blocks, cuts)
+    return _labels(points, order_by, pools, cuts)
 
 
 def partitions_up_to(
     points: Points, k_max: int, order_by: Floats, min_size: float | None = None
 ) -> list[Labels]:
     """The best labels for 1, 2, ... `k_max` runs, from one programme. Fewer, if fewer runs fit."""
-    blocks = _blocks(points, order_by)
-    sequence = sequence_of(blocks.table, float(min_size or 0))
-    k_max, count = most_runs(sequence, k_max), len(blocks.keys)
+    pools = _pools(points, order_by)
+    sequence = sequence_of(pools.table, float(min_size or 0))
+    k_max, count = most_runs(sequence, k_max), len(pools.keys)
     windows = [*(range(run, count + 1) for run in range(1, k_max)), range(count, count + 1)]
     partitions = best_cuts(sequence, windows, range(1, k_max + 1))
-    return [_labels(points, order_by, blocks, cuts) for cuts in partitions]
+    return [_labels(points, order_by, pools, cuts) for cuts in partitions]
 
 
-def _blocks(points: Points, order_by: Floats) -> _Blocks:
+def _pools(points: Points, order_by: Floats) -> _Pools:
     """Of one group."""
     points, rows = subset(points, points.weights > 0)
     keys = order_by if len(rows) == len(order_by) else order_by[rows]
@@ -79,14 +77,14 @@ def _blocks(points: Points, order_by: Floats) -> _Blocks:
     return _pool_by_key(points, keys)
 
 
-def _pool_by_key(points: Points, keys: Floats) -> _Blocks:
+def _pool_by_key(points: Points, keys: Floats) -> _Pools:
     """Rows that tie are summed in value order, and equal ones as one."""
     distinct = distinct_points(points._replace(values=np.column_stack((keys, points.values))))
     keyed = distinct.points.values
     return _pool_sorted(distinct.points._replace(values=keyed[:, 1:]), keyed[:, 0], distinct.of_row)
 
 
-def _pool_sorted(points: Points, keys: Floats, of_row: Ints) -> _Blocks:
+def _pool_sorted(points: Points, keys: Floats, of_row: Ints) -> _Pools:
     is_edge = np.concatenate(([True], keys[1:] != keys[:-1], [True]))
     is_edge[points.bounds] = True
     edges, origin = np.flatnonzero(is_edge), nearest_to_zero(points)
@@ -94,24 +92,24 @@ def _pool_sorted(points: Points, keys: Floats, of_row: Ints) -> _Blocks:
     table = pooled(np.subtract(points.values, shifts, order="C"), points.weights, edges)
     if len(table) < len(keys):
         keys, of_row = keys[edges[:-1]], (np.cumsum(is_edge) - 1)[of_row]
-    return _Blocks(keys, table, origin, np.searchsorted(edges, points.bounds), of_row)
+    return _Pools(keys, table, origin, np.searchsorted(edges, points.bounds), of_row)
 
 
-def _natural_breaks(blocks: Floats, k: int) -> Ints | None:
-    if not is_sorted(blocks[:, MEAN:]):
+def _natural_breaks(pools: Floats, k: int) -> Ints | None:
+    if not is_sorted(pools[:, MEAN:]):
         return None
-    windows = narrow_windows(blocks[:, MEAN].copy(), blocks[:, WEIGHT].copy(), k)
-    return None if windows is None else best_cuts(sequence_of(blocks, 0.0), windows, range(k, k + 1))[0]
+    windows = narrow_windows(pools[:, MEAN].copy(), pools[:, WEIGHT].copy(), k)
+    return None if windows is None else best_cuts(sequence_of(pools, 0.0), windows, range(k, k + 1))[0]
 
 
-def _weights(blocks: Floats, cuts: Ints) -> Floats:
-    return np.add.reduceat(blocks[:, WEIGHT], np.concatenate(([0], cuts)))
+def _weights(pools: Floats, cuts: Ints) -> Floats:
+    return np.add.reduceat(pools[:, WEIGHT], np.concatenate(([0], cuts)))
 
 
-def _labels(points: Points, order_by: Floats, blocks: _Blocks, cuts: Ints) -> Labels:
-    first_keys = blocks.keys[cuts]
+def _labels(points: Points, order_by: Floats, pools: _Pools, cuts: Ints) -> Labels:
+    first_keys = pools.keys[cuts]
     if not points.weights.all():
-        first_keys = _share_weightless(points, order_by, blocks, cuts)
+        first_keys = _share_weightless(points, order_by, pools, cuts)
     if len(cuts) > _FEW_CUTS:
         return np.searchsorted(first_keys, order_by, side="right").astype(np.int32)
     labels = np.zeros(len(order_by), np.int8)
@@ -120,15 +118,15 @@ def _labels(points: Points, order_by: Floats, blocks: _Blocks, cuts: Ints) -> La
     return labels.astype(np.int32)
 
 
-def _share_weightless(points: Points, order_by: Floats, blocks: _Blocks, cuts: Ints) -> Floats:
+def _share_weightless(points: Points, order_by: Floats, pools: _Pools, cuts: Ints) -> Floats:
     """Each run's first key, once the weightless rows between two runs are divided as suits them best."""
-    table, first_keys = blocks.table, blocks.keys[cuts]
+    table, first_keys = pools.table, pools.keys[cuts]
     bounds = np.concatenate(([0], cuts, [len(table)]))
     means = pooled(table[:, MEAN:].copy(), table[:, WEIGHT].copy(), bounds)[:, MEAN:]
     weightless = points.weights == 0
-    rows = np.column_stack((order_by[weightless], points.values[weightless] - blocks.origin))
+    rows = np.column_stack((order_by[weightless], points.values[weightless] - pools.origin))
     rows = distinct_points(Points.of(rows)).points.values
-    lows = np.searchsorted(rows[:, 0], blocks.keys[cuts - 1], side="right")
+    lows = np.searchsorted(rows[:, 0], pools.keys[cuts - 1], side="right")
     highs = np.searchsorted(rows[:, 0], first_keys)
     for cut in np.flatnonzero(lows < highs):
         keys, values = rows[lows[cut] : highs[cut], 0], rows[lows[cut] : highs[cut], 1:]

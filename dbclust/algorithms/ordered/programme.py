@@ -19,7 +19,7 @@ from dbclust.algorithms.ordered.run_statistics import (
     START,
     WEIGHT,
     WIDE,
-    Sequence,
+    PooledSequence,
     clear,
     copy,
     join,
@@ -43,19 +43,19 @@ class Layer(NamedTuple):
 
 
 def short_length(features: int) -> int:
-    """A layer of so few ends is one chunk."""
+    """The most ends for which a layer is a single chunk."""
     return min(1024, _most_ends(features))
 
 
 def _most_ends(features: int) -> int:
-    """In a chunk. More features make each candidate dearer, and leave more of them."""
+    """The most ends that one chunk takes. More features make each candidate cost more, and prune fewer."""
     return max(64, 6 * _CHUNK_FIELDS // (MEAN + features) ** 2)
 
 
-def layers(sequence: Sequence, windows: list[range]) -> Iterator[Layer]:
+def layers(sequence: PooledSequence, windows: list[range]) -> Iterator[Layer]:
     """The layers for 1, 2, ... runs, where run m may end anywhere in `windows[m - 1]`."""
     previous = Layer(0, np.zeros(1), np.zeros(1, np.int32))
-    features = sequence.blocks.shape[1] - MEAN
+    features = sequence.pools.shape[1] - MEAN
     with runtime.stage("placing cuts", len(windows)) as advance:
         for window in windows:
             layer = Layer(window.start, np.empty(len(window)), np.empty(len(window), np.int32))
@@ -67,39 +67,39 @@ def layers(sequence: Sequence, windows: list[range]) -> Iterator[Layer]:
             previous = layer
 
 
-def best_cuts(sequence: Sequence, windows: list[range], counts: range) -> list[Ints]:
+def best_cuts(sequence: PooledSequence, windows: list[range], counts: range) -> list[Ints]:
     """For each of `counts`, where the runs after the first start in the best partition into so many."""
     runtime.require_memory(
-        4 * sum(map(len, windows)) + 4 * sequence.blocks.nbytes,
-        f"cutting {len(sequence.blocks):,} values of order_by into {len(windows):,} runs",
+        4 * sum(map(len, windows)) + 4 * sequence.pools.nbytes,
+        f"cutting {len(sequence.pools):,} values of order_by into {len(windows):,} runs",
         "lower k, or round order_by so that more rows tie",
     )
     choices = [(layer.first, layer.starts) for layer in layers(sequence, windows)]
     partitions = []
     for count in counts:
-        cuts = [len(sequence.blocks)]
+        cuts = [len(sequence.pools)]
         for first, starts in reversed(choices[1:count]):
             cuts.append(int(starts[cuts[-1] - first]))
         partitions.append(np.array(cuts[:0:-1], np.int64))
     return partitions
 
 
-def label_short_sequences(blocks: Floats, bounds: Ints, k: int, min_size: float) -> Labels:
-    """Each block's run in the best partition of its own sequence, where none is over `short_length`."""
-    labels, longest = np.empty(len(blocks), np.int32), int(np.diff(bounds).max())
-    chunk = max(1, _CHUNK_FIELDS // (longest * min(k, longest) * blocks.shape[1]))
-    arguments = (blocks, bounds, k, min_size, labels)
+def label_short_sequences(pools: Floats, bounds: Ints, k: int, min_size: float) -> Labels:
+    """Each pool's run in the best partition of its own sequence, where none is over `short_length`."""
+    labels, longest = np.empty(len(pools), np.int32), int(np.diff(bounds).max())
+    chunk = max(1, _CHUNK_FIELDS // (longest * min(k, longest) * pools.shape[1]))
+    arguments = (pools, bounds, k, min_size, labels)
     runtime.run_chunks(_label_sequences, len(bounds) - 1, *arguments, chunk=chunk, name="placing cuts")
     return labels
 
 
 @kernel
 def _label_sequences(
-    start: int, stop: int, blocks: Floats, bounds: Ints, k: int, min_size: float, labels: Labels
+    start: int, stop: int, pools: Floats, bounds: Ints, k: int, min_size: float, labels: Labels
 ) -> None:
     for group in range(start, stop):
         low, count = bounds[group], bounds[group + 1] - bounds[group]
-        sequence = sequence_of(blocks[low : low + count], min_size)
+        sequence = sequence_of(pools[low : low + count], min_size)
         runs = most_runs(sequence, k)
         ends = count - runs + 1
         costs, starts = np.empty((runs + 1, ends)), np.empty((runs + 1, ends), np.int32)
@@ -113,29 +113,29 @@ def _label_sequences(
         end = count
         for run in range(runs, 0, -1):
             first = starts[run, end - run] if run > 1 else 0
-            for block in range(first, end):
-                labels[low + block] = run - 1
+            for pool in range(first, end):
+                labels[low + pool] = run - 1
             end = first
 
 
 @kernel
-def _solve(start: int, stop: int, sequence: Sequence, previous: Layer, layer: Layer) -> None:
+def _solve(start: int, stop: int, sequence: PooledSequence, previous: Layer, layer: Layer) -> None:
     """Fill this chunk of the layer.
 
     A candidate is a run up to `end`, with the cost of the runs before it added to its own. Those for the ends
     from `end` to `stop` are `runs[low:high]`; below them lie the candidates of the halves that wait.
     """
     end, stop = layer.first + start, layer.first + stop
-    width = sequence.blocks.shape[1]
+    width = sequence.pools.shape[1]
     runs = np.empty((min(len(previous.costs), max(0, end - previous.first) + 1) + 64, width))
     spare = np.empty((2, width))
     waiting = np.empty((64, 4), np.int64)
     depth = low = plain_int(0)
     high = _extend(sequence, previous, runs, spare, low, low, previous.first, end)
     while True:
-        high = _prune(sequence.blocks, runs, spare, low, high, _least(runs, low, high, COST), end, stop)
+        high = _prune(sequence.pools, runs, spare, low, high, _least(runs, low, high, COST), end, stop)
         if high - low > 4 * (stop - end) + 32:  # a short run's mean is a poor guide to what comes next
-            high = _prune(sequence.blocks, runs, spare, low, high, _least(runs, low, high, START), end, stop)
+            high = _prune(sequence.pools, runs, spare, low, high, _least(runs, low, high, START), end, stop)
         entering = min(len(previous.costs), sequence.eligible[stop - 1] - sequence.eligible[end])
         if 2 * high - low + entering > len(runs):
             larger = np.empty((2 * (2 * high - low + entering), width))
@@ -164,21 +164,28 @@ def _solve(start: int, stop: int, sequence: Sequence, previous: Layer, layer: La
 
 @kernel(_nrt=False)
 def _extend(
-    sequence: Sequence, previous: Layer, runs: Floats, tail: Floats, low: int, high: int, end: int, to: int
+    sequence: PooledSequence,
+    previous: Layer,
+    runs: Floats,
+    tail: Floats,
+    low: int,
+    high: int,
+    end: int,
+    to: int,
 ) -> int:
     """Lengthen the candidates from `end` to `to`, add those that become eligible, and return the new `high`."""
-    blocks, eligible, shortest = sequence
+    pools, eligible, shortest = sequence
     first, costs, _ = previous
     top = high
     clear(tail, plain_int(0))
-    for block in range(to - 1, end - 1, -1):
-        for start in range(max(eligible[block], first), min(eligible[block + 1], first + len(costs))):
+    for pool in range(to - 1, end - 1, -1):
+        for start in range(max(eligible[pool], first), min(eligible[pool + 1], first + len(costs))):
             if costs[start - first] < np.inf:
                 join(runs, top, shortest, start, tail, plain_int(0))
                 runs[top, COST] += costs[start - first]
                 runs[top, START] = start
                 top += 1
-        join(tail, plain_int(0), blocks, block, tail, plain_int(0))
+        join(tail, plain_int(0), pools, pool, tail, plain_int(0))
     for candidate in range(low, high):
         join(runs, candidate, runs, candidate, tail, plain_int(0))
     return top
@@ -186,11 +193,11 @@ def _extend(
 
 @kernel(_nrt=False)
 def _prune(
-    blocks: Floats, runs: Floats, spare: Floats, low: int, high: int, guide: int, end: int, stop: int
+    pools: Floats, runs: Floats, spare: Floats, low: int, high: int, guide: int, end: int, stop: int
 ) -> int:
     """Drop the candidates that are best at no end before `stop`, and return the new `high`.
 
-    Measure from the guide's mean. Let Q be the coming blocks' squares, and ρ the furthest that their weighted
+    Measure from the guide's mean. Let Q be the coming pools' squares, and ρ the furthest that their weighted
     sum drifts. A candidate of weight w, whose mean is δ away, then gains at most Q + wδ², and at least
     Q - 2δρ - ρ²/w. Q is the same for all.
     """
@@ -200,15 +207,15 @@ def _prune(
     copy(spare, center, runs, guide)
     clear(spare, drift)
     furthest = 0.0
-    for block in range(end, stop - 1):
+    for pool in range(end, stop - 1):
         squared = 0.0
         for field in range(MEAN, runs.shape[1]):
-            spare[drift, field] += blocks[block, WEIGHT] * (blocks[block, field] - spare[center, field])
+            spare[drift, field] += pools[pool, WEIGHT] * (pools[pool, field] - spare[center, field])
             squared += spare[drift, field] * spare[drift, field]
         furthest = max(furthest, squared)
     reach = 2 * math.sqrt(furthest)
     _swap(runs, low, guide)
-    ceiling, kept = runs[low, COST], low + 1
+    upper_bound, kept = runs[low, COST], low + 1
     for candidate in range(low + 1, high):
         apart = 0.0
         if runs.shape[1] > WIDE:
@@ -222,8 +229,8 @@ def _prune(
                 runs[kept, field] = runs[candidate, field]
         weight, cost = runs[candidate, WEIGHT], runs[candidate, COST]
         runs[kept, WEIGHT], runs[kept, COST], runs[kept, START] = weight, cost, runs[candidate, START]
-        kept += cost - ceiling < reach * math.sqrt(apart) + furthest / weight
-        ceiling = min(ceiling, cost + weight * apart)
+        kept += cost - upper_bound < reach * math.sqrt(apart) + furthest / weight
+        upper_bound = min(upper_bound, cost + weight * apart)
     return kept
 
 

@@ -18,61 +18,61 @@ WEIGHT, COST, START, MEAN = range(4)
 WIDE = MEAN + 2 * WIDTH  # in runs with more fields, the features go eight at a time
 
 
-class Sequence(NamedTuple):
-    """What is partitioned. A run from `start` to `end` holds the blocks `start` to `end - 1`.
+class PooledSequence(NamedTuple):
+    """What is partitioned. A run from `start` to `end` holds the pools `start` to `end - 1`.
 
-    blocks: (n, MEAN + d), the pieces that no cut divides. Their own error is in every partition, so it is 0.
+    pools: (n, MEAN + d), the pieces that no cut divides. Their own error is in every partition, so it is 0.
     eligible: (n + 1,), a run to `end` is heavy enough if it starts before `eligible[end]`.
     shortest: for each start, the shortest run from it that is heavy enough.
     """
 
-    blocks: Floats
+    pools: Floats
     eligible: Ints
     shortest: Floats
 
 
 @kernel
-def sequence_of(blocks: Floats, min_size: float) -> Sequence:
-    eligible = np.empty(len(blocks) + 1, np.int64)
+def sequence_of(pools: Floats, min_size: float) -> PooledSequence:
+    eligible = np.empty(len(pools) + 1, np.int64)
     eligible[0] = start = 0
     weight = 0.0  # exact, as every sum of weights is
-    for end in range(1, len(blocks) + 1):
-        weight += blocks[end - 1, WEIGHT]
+    for end in range(1, len(pools) + 1):
+        weight += pools[end - 1, WEIGHT]
         while start < end and weight >= min_size:
-            weight -= blocks[start, WEIGHT]
+            weight -= pools[start, WEIGHT]
             start += 1
         eligible[end] = start
-    return Sequence(blocks, eligible, _shortest_runs(blocks, eligible) if min_size else blocks)
+    return PooledSequence(pools, eligible, _shortest_runs(pools, eligible) if min_size else pools)
 
 
 @kernel
-def most_runs(sequence: Sequence, k: int) -> int:
+def most_runs(sequence: PooledSequence, k: int) -> int:
     """`k`, or as many as fit: take the shortest runs that are heavy enough, from the last one back."""
-    count, end = 0, len(sequence.blocks)
+    count, end = 0, len(sequence.pools)
     while count < k and sequence.eligible[end] > 0:
         count, end = count + 1, sequence.eligible[end] - 1
     return max(count, 1)
 
 
 def pooled(values: Floats, weights: Floats, bounds: Ints) -> Floats:
-    """A block for each stretch `bounds[b]:bounds[b + 1]` of the rows."""
-    blocks = np.empty((len(bounds) - 1, MEAN + values.shape[1]))
-    _pool(values, weights, bounds, blocks)
-    return blocks
+    """A pool for each stretch `bounds[b]:bounds[b + 1]` of the rows."""
+    pools = np.empty((len(bounds) - 1, MEAN + values.shape[1]))
+    _pool(values, weights, bounds, pools)
+    return pools
 
 
 @kernel
-def _pool(values: Floats, weights: Floats, bounds: Ints, blocks: Floats) -> None:
-    for block in range(len(blocks)):
-        first, weight = bounds[block], 0.0
-        for row in range(first, bounds[block + 1]):
+def _pool(values: Floats, weights: Floats, bounds: Ints, pools: Floats) -> None:
+    for pool in range(len(pools)):
+        first, weight = bounds[pool], 0.0
+        for row in range(first, bounds[pool + 1]):
             weight += weights[row]
-        blocks[block, WEIGHT], blocks[block, COST] = weight, 0.0
+        pools[pool, WEIGHT], pools[pool, COST] = weight, 0.0
         for feature in range(values.shape[1]):
             pull = 0.0
-            for row in range(first + 1, bounds[block + 1]):
+            for row in range(first + 1, bounds[pool + 1]):
                 pull += weights[row] * (values[row, feature] - values[first, feature])
-            blocks[block, MEAN + feature] = values[first, feature] + pull / weight
+            pools[pool, MEAN + feature] = values[first, feature] + pull / weight
 
 
 @inner_kernel
@@ -129,18 +129,18 @@ def clear(runs: Floats, at: int) -> None:
 
 
 @kernel
-def _shortest_runs(blocks: Floats, eligible: Ints) -> Floats:
+def _shortest_runs(pools: Floats, eligible: Ints) -> Floats:
     """A sliding window that never subtracts: each run is a part up to a pivot and a part after it."""
-    after = len(blocks)  # a spare row, for the part after the pivot
-    shortest, pivot = np.empty((after + 1, blocks.shape[1])), 0
+    after = len(pools)  # a spare row, for the part after the pivot
+    shortest, pivot = np.empty((after + 1, pools.shape[1])), 0
     clear(shortest, after)
-    for end in range(1, len(blocks) + 1):
-        join(shortest, after, shortest, after, blocks, end - 1)
+    for end in range(1, len(pools) + 1):
+        join(shortest, after, shortest, after, pools, end - 1)
         for start in range(eligible[end - 1], eligible[end]):
             if start >= pivot:
                 pivot = end
                 clear(shortest, after)
-                for block in range(pivot - 1, start - 1, -1):
-                    join(shortest, block, blocks, block, shortest, block + 1 if block + 1 < pivot else after)
+                for pool in range(pivot - 1, start - 1, -1):
+                    join(shortest, pool, pools, pool, shortest, pool + 1 if pool + 1 < pivot else after)
             join(shortest, start, shortest, start, shortest, after)
     return shortest

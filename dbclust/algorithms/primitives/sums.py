@@ -169,7 +169,7 @@ def merge_sums(parts: Sequence[Sums], clusters: Sequence[Ints] | None = None) ->
 
 @kernel(_nrt=False)
 def _add_part(total: Sums, part: Sums, clusters: Ints) -> None:
-    """One carry for each part keeps a digit within its 64 bits, however many rows there are."""
+    """Carrying once for each part keeps a digit within its 64 bits, however many rows there are."""
     _, places, width = part.digits.shape
     for own in range(len(clusters)):
         total.weights[clusters[own]] += part.weights[own]

@@ -96,7 +96,7 @@ def plan_cut(form: Form, sample: Floats, count: int, capacity: int) -> Cut:
 
 
 def _crowds_to_try(form: Form, sample: Floats, room: float) -> Iterator[Crowds]:
-    """None at first, then more and more."""
+    """Ever larger sets of crowds, beginning with none."""
     nowhere = np.empty((0, form.place_width))
     yield Crowds(Boxes.of(nowhere, nowhere), np.empty(0, np.int64))
     cells, tried = count_cells(form, sample), 0

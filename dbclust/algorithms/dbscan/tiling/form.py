@@ -15,7 +15,7 @@ _LONGEST = 1e280
 
 
 class Form(NamedTuple):
-    """What is asked, and so which columns a row has: id, values, time, weight, raw values.
+    """The call's options, and the columns that they give a row: id, values, time, weight, raw values.
 
     Values and time are a row's *place*. An id is a whole number from 0 to 2^53 that no other row has.
     width: how many values there are.

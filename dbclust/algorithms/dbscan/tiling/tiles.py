@@ -77,7 +77,7 @@ def _cluster_crowd(cut: Cut, tile: int, rows: Floats) -> Found:
 
 
 def _cluster_region(cut: Cut, region: int, rows: Floats) -> Found:
-    """A row in the outer halo may be core and not seem so, but never the other way round."""
+    """A row in the outer halo may be core without being found so here, but every row that is found core is core."""
     form, low, high = cut.form, cut.low[region], cut.high[region]
     labels, roles = form.dbscan(rows)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dbclust.algorithms.distances.metrics import reduced_distance
 from dbclust.algorithms.neighbors.interface import Neighbors
-from dbclust.algorithms.neighbors.products import Blocks, LowerBounds, build_blocks, within
+from dbclust.algorithms.neighbors.products import LowerBounds, ProductBlocks, build_blocks, within
 from dbclust.algorithms.neighbors.tree import KdTree
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
@@ -20,7 +20,7 @@ from dbclust.algorithms.primitives.simd.lanes import SINGLES, lowest_lane
 
 
 class GroupBlocks(NamedTuple):
-    blocks: Blocks
+    blocks: ProductBlocks
     members: list[Ints]  # each block's points, by position in the tree
 
     def lower_bounds(self, block: int, asking: Flags, other: int) -> Iterator[LowerBounds]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dbclust.algorithms.distances.metrics import reduced_distance
-from dbclust.algorithms.neighbors.products import Blocks
+from dbclust.algorithms.neighbors.products import ProductBlocks
 from dbclust.algorithms.neighbors.radius.candidates import CandidateFinder, Candidates
 from dbclust.algorithms.neighbors.union_find import find, singletons, unite
 from dbclust.algorithms.primitives.atomics import atomic_add, atomic_load
@@ -21,7 +21,7 @@ from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints
 class RadiusByProducts:
     """A `RadiusSearch` of one group, without times."""
 
-    def __init__(self, blocks: Blocks, limit: float) -> None:
+    def __init__(self, blocks: ProductBlocks, limit: float) -> None:
         self.rows, self._blocks, self._limit = blocks.rows, blocks, limit
         self._finder = CandidateFinder(blocks, limit)
 
@@ -82,13 +82,13 @@ class RadiusByProducts:
 
 
 @inner_kernel
-def _distance(blocks: Blocks, i: int, j: int) -> float:
+def _distance(blocks: ProductBlocks, i: int, j: int) -> float:
     return reduced_distance(blocks.metric, blocks.values, i, blocks.values, j)
 
 
 @kernel(_nrt=False)
 def _weigh_pairs(
-    blocks: Blocks, pairs: Candidates, limit: float, weights: Floats, enough: float, totals: Floats
+    blocks: ProductBlocks, pairs: Candidates, limit: float, weights: Floats, enough: float, totals: Floats
 ) -> None:
     for pair in range(len(pairs.left)):
         i, j = pairs.left[pair], pairs.right[pair]
@@ -98,7 +98,7 @@ def _weigh_pairs(
             atomic_add(totals, j, weights[i])
 
 
-def _by_block(blocks: Blocks, flags: Flags) -> list[Ints]:
+def _by_block(blocks: ProductBlocks, flags: Flags) -> list[Ints]:
     positions = np.flatnonzero(flags)
     return np.split(positions, np.searchsorted(positions, blocks.bounds[1:-1]))
 
@@ -112,7 +112,7 @@ def _roots(parent: Ints, positions: Ints) -> Ints:
 
 
 @kernel(_nrt=False)
-def _connect_pairs(blocks: Blocks, pairs: Candidates, limit: float, parent: Ints) -> None:
+def _connect_pairs(blocks: ProductBlocks, pairs: Candidates, limit: float, parent: Ints) -> None:
     for pair in range(len(pairs.left)):
         i, j = pairs.left[pair], pairs.right[pair]
         above_i, above_j = atomic_load(parent, i), atomic_load(parent, j)
@@ -122,7 +122,9 @@ def _connect_pairs(blocks: Blocks, pairs: Candidates, limit: float, parent: Ints
 
 
 @kernel(_nrt=False)
-def _attach_pairs(blocks: Blocks, pairs: Candidates, parent: Ints, nearest: Ints, least: Floats) -> None:
+def _attach_pairs(
+    blocks: ProductBlocks, pairs: Candidates, parent: Ints, nearest: Ints, least: Floats
+) -> None:
     for pair in range(len(pairs.left)):
         i, j = pairs.left[pair], pairs.right[pair]
         if parent[j] != NOISE and pairs.squares[pair] * pairs.unit <= least[i]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.neighbors.products import Blocks, LowerBounds, within
+from dbclust.algorithms.neighbors.products import LowerBounds, ProductBlocks, within
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Ints
 from dbclust.algorithms.primitives.simd.lanes import SINGLES, count_lanes, lowest_lane
@@ -27,7 +27,7 @@ class Candidates(NamedTuple):
 
 
 class CandidateFinder:
-    def __init__(self, blocks: Blocks, limit: float) -> None:
+    def __init__(self, blocks: ProductBlocks, limit: float) -> None:
         self.blocks, self.limit = blocks, limit
         self._kept: dict[tuple[int, int], Candidates] = {}
         self._room = _KEPT_PAIRS_A_ROW * len(blocks.rows)

@@ -41,7 +41,7 @@ def _differences(columns: Floats, feature: int, i: int, first: int) -> Lanes:
 
 @inner_kernel
 def _within_few(space: Neighborhood, i: int, first: int, limit: float) -> int:
-    """For two or three plain features, where a loop would cost more than its turns."""
+    """`packet_near` unrolled for two or three features, where the loop would cost more than its body."""
     x, y = (
         _differences(space.columns, plain_int(0), i, first),
         _differences(space.columns, plain_int(1), i, first),

@@ -91,7 +91,10 @@ def _weight_of(sums: Floats, start: int, end: int) -> float:
 
 @inner_kernel
 def _cheaper_together(space: Neighborhood, lanes: int, length: int) -> bool:
-    """In few dimensions, a packet against one point costs about a sixth of one point against a span."""
+    """Whether to test the whole packet against one point at a time, rather than each lane against the range.
+
+    In few dimensions, the first costs about a sixth of testing one point against SPAN others.
+    """
     return bool(len(space.columns) <= 4 and lanes > 0 and min(length, SPAN) <= 6 * lanes)
 
 
@@ -153,7 +156,7 @@ def chain(start: int, last: int, space: Neighborhood, packets: Ints, one_group: 
 
 @inner_kernel
 def _reaches(space: Neighborhood, first: int, core: int) -> int:
-    """Who reaches whom among eight points is a matrix of 64 bits, which Warshall's algorithm closes."""
+    """Which of eight core points are connected, as an 8 × 8 matrix of bits closed by Warshall's algorithm."""
     reaches = 0
     for at in range(WIDTH):
         near = packet_near(space, first + at, first) & core
