@@ -10,6 +10,8 @@ import pytest
 
 import dbclust
 from dbclust.algorithms.birch import method as birch
+from dbclust.algorithms.birch import waves
+from dbclust.algorithms.birch.cf_growth import build_tree
 from dbclust.algorithms.isodata import method as isodata
 from dbclust.algorithms.primitives.blocks import Block, Group
 from dbclust.algorithms.primitives.points import Points
@@ -82,6 +84,22 @@ def test_what_the_first_passes_hold_saves_later_ones(method, most_passes):
     whole = getattr({"birch": birch, "isodata": isodata}[method], f"fit_{method}")(points, **options)
     assert found.values.tolist() == whole.centers.values.tolist()
     assert len(passes) <= most_passes
+
+
+def test_birch_holds_no_more_rows_than_its_share():
+    points, held = Points.of(blobs(100_000, count=7, spread=0.3)), []
+    blocks = [Block(part, part.values, {}, np.arange(20_000)) for part in cut(points, 5)]
+
+    def summarize(step):
+        summary = summarize_all(step, blocks)
+        held.append((sum(len(piece.keys) for piece in summary[1].pieces), summary[1].last_key))
+        return summary
+
+    group = Group(count=100_000, metric=0, width=2, spare_share=0.04)
+    tree, _ = drive(waves.grow_tree(group, 6, None, 50, 50), summarize)
+    assert 1000 < max(rows for rows, _ in held) <= 2000
+    assert any(last_key < np.inf for _, last_key in held[1:]), "no wave had more rows than fit"
+    np.testing.assert_equal(tuple(tree.entries()), tuple(build_tree(points, 6, None, 50, 50).entries()))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "haversine"])

@@ -7,8 +7,8 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.dbscan.tiling import cut as cutting
-from dbclust.algorithms.dbscan.tiling.form import Form
-from dbclust.algorithms.dbscan.tiling.tiles import Parts, cluster_tile, merge_tiles
+from dbclust.algorithms.dbscan.tiling.form import RowFormat
+from dbclust.algorithms.dbscan.tiling.tiles import TileSummary, cluster_tile, merge_tiles
 from dbclust.algorithms.primitives.blocks import Block, ByTile, Group, Records
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints
 from dbclust.runtime.memory import working_bytes
@@ -22,7 +22,7 @@ def dbscan(
     if isinstance(eps, str):
         work = f"eps := 'auto' on {group.count:,} rows"
         raise runtime.over_budget(working_bytes(group.count, group.width), work, "give eps as a number")
-    form = Form(group.metric, eps, min_pts, group.width, group.raw_width, max_gap, weighted=True)
+    form = RowFormat(group.metric, eps, min_pts, group.width, group.raw_width, max_gap, weighted=True)
     capacity = cutting.tile_capacity(form, runtime.current_job().memory_budget)
 
     share = cutting.sample_share(group.count, capacity)
@@ -33,11 +33,11 @@ def dbscan(
     return ByTile(partial(_route, cut), partial(_work, cut), merge_tiles, early=cut.first_region)
 
 
-def _pack(form: Form, block: Block) -> Floats:
+def _pack(form: RowFormat, block: Block) -> Floats:
     return form.pack(block.rows, block.points, block.auxiliaries.get("time"), block.raw)
 
 
-def _draw(form: Form, share: float, block: Block) -> tuple[Floats, bool]:
+def _draw(form: RowFormat, share: float, block: Block) -> tuple[Floats, bool]:
     """Also whether any weight is not 1."""
     drawn = np.flatnonzero(cutting.is_drawn(block.rows, share))
     points = block.points._replace(values=block.points.values[drawn], weights=block.points.weights[drawn])
@@ -51,7 +51,7 @@ def _merge_draws(draws: list[tuple[Floats, bool]]) -> tuple[Floats, bool]:
     return np.vstack(samples), any(has_weights)
 
 
-def _route(cut: cutting.Cut, block: Block) -> tuple[Ints, Records]:
+def _route(cut: cutting.Tiling, block: Block) -> tuple[Ints, Records]:
     return _as_records(*cutting.route(cut, _pack(cut.form, block)))
 
 
@@ -60,8 +60,8 @@ def _as_records(tiles: Ints, rows: Floats) -> tuple[Ints, Records]:
 
 
 def _work(
-    cut: cutting.Cut, tile: int, records: Records
-) -> tuple[Ints, Clustering, Parts, tuple[Ints, Records] | None]:
+    cut: cutting.Tiling, tile: int, records: Records
+) -> tuple[Ints, Clustering, TileSummary, tuple[Ints, Records] | None]:
     found = cluster_tile(cut, tile, records["row"])
     onward = found.onward and _as_records(*found.onward)
     return found.ids, Clustering(found.labels, {"role": found.roles}), found.parts, onward

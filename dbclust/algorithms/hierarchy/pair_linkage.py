@@ -30,7 +30,7 @@ _KEPT_LINKS = 32  # a lone point further down the chain gives up its row, which 
 _WORK_A_CALL = 1 << 27
 
 
-class _Matrix(NamedTuple):
+class _DistanceRows(NamedTuple):
     """A cluster is named by its first point. The live ones fill the first columns, in no order."""
 
     distances: Distances  # between the clusters' first points
@@ -109,7 +109,7 @@ def _merge_groups(start: int, stop: int, points: Points, linkage: int, edges: Ed
 
 
 @kernel
-def _lone_points(distances: Distances, weights: Floats, cells: Floats, linkage: int) -> _Matrix:
+def _lone_points(distances: Distances, weights: Floats, cells: Floats, linkage: int) -> _DistanceRows:
     count = len(weights)
     numbers, own_weights = np.empty((6, count), np.int64), np.empty(count)
     column, is_lone, slot, owner, free, chain = (
@@ -126,13 +126,13 @@ def _lone_points(distances: Distances, weights: Floats, cells: Floats, linkage: 
     counts[_LIVE], counts[_STRIDE] = count, count + WIDTH
     chain[0] = counts[_DEPTH] = counts[_SLOTS] = counts[_FREE] = 0
     names = distances.columns[0]
-    return _Matrix(
+    return _DistanceRows(
         distances, names, column, own_weights, is_lone, slot, owner, free, cells, chain, counts, linkage
     )
 
 
 @kernel(_nrt=False)
-def _follow_chain(matrix: _Matrix, edges: Edges, steps: int) -> None:
+def _follow_chain(matrix: _DistanceRows, edges: Edges, steps: int) -> None:
     """Step to the nearest cluster until two are each other's nearest, and merge those."""
     chain, counts = matrix.chain, matrix.counts
     for _ in range(steps):
@@ -159,12 +159,12 @@ def _follow_chain(matrix: _Matrix, edges: Edges, steps: int) -> None:
 
 
 @inner_kernel
-def _first_cell(matrix: _Matrix, cluster: int) -> int:
+def _first_cell(matrix: _DistanceRows, cluster: int) -> int:
     return int(matrix.slot[cluster] * matrix.counts[_STRIDE])
 
 
 @kernel(_nrt=False)
-def _make_row(matrix: _Matrix, point: int) -> None:
+def _make_row(matrix: _DistanceRows, point: int) -> None:
     """Measure the distances to lone points; the merged clusters' own rows have the rest."""
     counts, cells, live = matrix.counts, matrix.cells, matrix.counts[_LIVE]
     if counts[_FREE]:
@@ -194,7 +194,7 @@ def _make_row(matrix: _Matrix, point: int) -> None:
 
 
 @inner_kernel
-def _release_row(matrix: _Matrix, cluster: int) -> None:
+def _release_row(matrix: _DistanceRows, cluster: int) -> None:
     slot = matrix.slot[cluster]
     if slot != _NONE:
         matrix.slot[cluster] = matrix.owner[slot] = _NONE
@@ -203,7 +203,7 @@ def _release_row(matrix: _Matrix, cluster: int) -> None:
 
 
 @kernel(_nrt=False)
-def _merge(matrix: _Matrix, kept: int, gone: int) -> None:
+def _merge(matrix: _DistanceRows, kept: int, gone: int) -> None:
     """Merge two clusters, and fill the column that one leaves with the last."""
     live, stride = matrix.counts[_LIVE], matrix.counts[_STRIDE]
     row, other_row = matrix.cells[_first_cell(matrix, kept) :], matrix.cells[_first_cell(matrix, gone) :]

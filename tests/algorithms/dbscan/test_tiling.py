@@ -8,7 +8,7 @@ import pytest
 from dbclust import runtime
 from dbclust.algorithms.dbscan import method
 from dbclust.algorithms.dbscan.tiling.cut import is_drawn, plan_cut, route
-from dbclust.algorithms.dbscan.tiling.form import Form
+from dbclust.algorithms.dbscan.tiling.form import RowFormat
 from dbclust.algorithms.dbscan.tiling.tiles import cluster_tile, merge_tiles
 from dbclust.algorithms.distances import metrics, sphere
 from dbclust.algorithms.primitives.numbering import number_by_size
@@ -51,7 +51,7 @@ def check(raw, eps, min_pts, capacity, share=1.0, metric=0, weights=None, times=
     labels = number_by_size(whole.labels, members, points.weights, points.bounds)
 
     widths = (points.values.shape[1], raw.shape[1] if embed else 0)
-    form = Form(metric, eps, min_pts, *widths, gap, weights is not None)
+    form = RowFormat(metric, eps, min_pts, *widths, gap, weights is not None)
     answers, cut, largest = in_tiles(form, form.pack(ids, points, times, raw), capacity, share)
     assert answers == list(zip(ids, labels, whole.columns["role"], strict=True))
     return cut, largest, labels

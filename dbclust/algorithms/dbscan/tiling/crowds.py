@@ -12,7 +12,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.dbscan.tiling.boxes import NO_COLOR, Boxes
-from dbclust.algorithms.dbscan.tiling.form import Form
+from dbclust.algorithms.dbscan.tiling.form import RowFormat
 from dbclust.algorithms.distances.metrics import accumulate
 from dbclust.algorithms.neighbors.reach import with_reach
 from dbclust.algorithms.neighbors.tree import LEAF, STACK_SIZE, KdTree, build_tree
@@ -32,7 +32,7 @@ class Crowds(NamedTuple):
     cells: Boxes
     colors: Ints
 
-    def locate(self, form: Form, rows: Floats) -> Ints:
+    def locate(self, form: RowFormat, rows: Floats) -> Ints:
         """Each row's crowd, or LOOSE."""
         crowd_of_row = np.full(len(rows), LOOSE)
         crowds, members = self.cells.pairs(rows)
@@ -41,7 +41,7 @@ class Crowds(NamedTuple):
             crowd_of_row[form.weights(rows) == 0] = LOOSE
         return crowd_of_row
 
-    def guests(self, form: Form, rows: Floats, crowd_of_row: Ints) -> tuple[Ints, Ints]:
+    def guests(self, form: RowFormat, rows: Floats, crowd_of_row: Ints) -> tuple[Ints, Ints]:
         """(crowd, row) for each row that may reach a crowd and is not known to be in its cluster."""
         return self.cells.widened(form.reach()).pairs(rows, np.append(self.colors, NO_COLOR)[crowd_of_row])
 
@@ -54,7 +54,7 @@ class Cells(NamedTuple):
     counts: Ints
 
 
-def count_cells(form: Form, sample: Floats) -> Cells:
+def count_cells(form: RowFormat, sample: Floats) -> Cells:
     """Each is shrunk to about where its rows are, since a smaller crowd has fewer guests."""
     distinct = distinct_points(Points.of(np.hstack(form.cells(sample))))
     low, high = np.hsplit(distinct.points.values, 2)
@@ -65,7 +65,7 @@ def count_cells(form: Form, sample: Floats) -> Cells:
     return Cells(np.maximum(low, least - beyond_sample), np.minimum(high, most + beyond_sample), counts)
 
 
-def find_crowds(form: Form, sample: Floats, cells: Cells, chosen: Flags) -> Crowds:
+def find_crowds(form: RowFormat, sample: Floats, cells: Cells, chosen: Flags) -> Crowds:
     """Those of the chosen cells whose sample rows weigh enough."""
     low, high, weights = cells.low[chosen], cells.high[chosen], form.weights(sample)
     crowd_of_row = Crowds(Boxes.of(low, high), np.empty(0, np.int64)).locate(form, sample)
@@ -80,7 +80,7 @@ def find_crowds(form: Form, sample: Floats, cells: Cells, chosen: Flags) -> Crow
     return Crowds(Boxes.of(low[kept], high[kept], colors[kept]), colors[kept])
 
 
-def choose_witnesses(form: Form, hosts: Floats, guests: Floats) -> Floats:
+def choose_witnesses(form: RowFormat, hosts: Floats, guests: Floats) -> Floats:
     """For some rows of one crowd.
 
     They always weigh `min_pts` if the hosts do, so that the crowd's witnesses are core points in any tile.
@@ -95,7 +95,7 @@ def choose_witnesses(form: Form, hosts: Floats, guests: Floats) -> Floats:
     return hosts[is_chosen]
 
 
-def _add_neighbors(form: Form, hosts: Floats, guests: Floats, is_chosen: Flags) -> None:
+def _add_neighbors(form: RowFormat, hosts: Floats, guests: Floats, is_chosen: Flags) -> None:
     both = np.vstack([hosts, guests])
     points, reach = with_reach(form.points(both), form.eps, form.times(both), form.max_gap)
     queries, weights = points.values[len(hosts) :], points.weights[: len(hosts)]

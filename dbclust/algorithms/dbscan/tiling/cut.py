@@ -14,7 +14,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.dbscan.tiling.boxes import Boxes
 from dbclust.algorithms.dbscan.tiling.crowds import LOOSE, Crowds, count_cells, find_crowds
-from dbclust.algorithms.dbscan.tiling.form import Form
+from dbclust.algorithms.dbscan.tiling.form import RowFormat
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints
 
 _SAMPLE_PER_TILE = 2_000
@@ -24,14 +24,14 @@ _MOST_TILES = 1 << 20
 _AXES_TRIED = 4
 
 
-class Cut(NamedTuple):
+class Tiling(NamedTuple):
     """The crowds' tiles come first. The others have regions, closed boxes that together hold every place once.
 
     A crowd's rows are dealt into shares, and so are its guests; it has a tile for each pair of shares.
     firsts: each crowd's first tile, and then the first region's.
     """
 
-    form: Form
+    form: RowFormat
     low: Floats
     high: Floats
     crowds: Crowds
@@ -46,12 +46,12 @@ class Cut(NamedTuple):
         return int(np.searchsorted(self.firsts, tile, "right")) - 1
 
 
-def bytes_per_row(form: Form) -> int:
+def bytes_per_row(form: RowFormat) -> int:
     """What a row of a tile takes while the tile is clustered."""
     return 8 * (2 * form.row_width + 3 * form.place_width) + 96
 
 
-def tile_capacity(form: Form, memory: int) -> int:
+def tile_capacity(form: RowFormat, memory: int) -> int:
     """Half of what fits, since a tile's size is known only from the sample."""
     return max(1, memory // (2 * bytes_per_row(form)))
 
@@ -74,7 +74,7 @@ def _scramble(ids: Floats | Ints) -> Ints:
     return (bits >> np.uint64(32)).astype(np.int64)
 
 
-def plan_cut(form: Form, sample: Floats, count: int, capacity: int) -> Cut:
+def plan_cut(form: RowFormat, sample: Floats, count: int, capacity: int) -> Tiling:
     """Tiles of at most about `capacity` rows, halo included, for the `count` rows that the sample is from."""
     best, least_copies = None, math.inf
     for rows in sorted({min(capacity, _LARGE_TILE), capacity}):
@@ -95,7 +95,7 @@ def plan_cut(form: Form, sample: Floats, count: int, capacity: int) -> Cut:
     return best
 
 
-def _crowds_to_try(form: Form, sample: Floats, room: float) -> Iterator[Crowds]:
+def _crowds_to_try(form: RowFormat, sample: Floats, room: float) -> Iterator[Crowds]:
     """Ever larger sets of crowds, beginning with none."""
     nowhere = np.empty((0, form.place_width))
     yield Crowds(Boxes.of(nowhere, nowhere), np.empty(0, np.int64))
@@ -108,7 +108,7 @@ def _crowds_to_try(form: Form, sample: Floats, room: float) -> Iterator[Crowds]:
             yield find_crowds(form, sample, cells, chosen)
 
 
-def _cut_around(form: Form, crowds: Crowds, sample: Floats, room: float) -> tuple[Cut | None, float]:
+def _cut_around(form: RowFormat, crowds: Crowds, sample: Floats, room: float) -> tuple[Tiling | None, float]:
     """Also how many sample rows all the tiles get together."""
     crowd_of_row = crowds.locate(form, sample)
     regions = _split(form.places(sample[crowd_of_row == LOOSE]), 2 * form.reach(), room)
@@ -122,7 +122,7 @@ def _cut_around(form: Form, crowds: Crowds, sample: Floats, room: float) -> tupl
     copies = sizes.sum() + hosts @ guest_shares + guests @ host_shares
     if firsts[-1] + len(low) > _MOST_TILES or copies > _MOST_COPIES * len(sample):
         return None, math.inf
-    return Cut(form, low, high, crowds, guest_shares, firsts), float(copies)
+    return Tiling(form, low, high, crowds, guest_shares, firsts), float(copies)
 
 
 def _split(places: Floats, halo: Floats, room: float) -> list[tuple[Floats, Floats, int]] | None:
@@ -167,7 +167,7 @@ def _best_plane(held: Floats, halo: Floats, tiles: int) -> tuple[int, float] | N
     return best
 
 
-def route(cut: Cut, rows: Floats) -> tuple[Ints, Floats]:
+def route(cut: Tiling, rows: Floats) -> tuple[Ints, Floats]:
     """For a block of rows: tiles, and beside each a row that it needs."""
     if not cut.first_region:
         return route_to_regions(cut, rows)
@@ -193,12 +193,12 @@ def route(cut: Cut, rows: Floats) -> tuple[Ints, Floats]:
     return sent[0], rows.take(sent[1], axis=0)
 
 
-def route_to_regions(cut: Cut, rows: Floats) -> tuple[Ints, Floats]:
+def route_to_regions(cut: Tiling, rows: Floats) -> tuple[Ints, Floats]:
     regions, held = _halos(cut).pairs(rows)
     return cut.first_region + regions, rows.take(held, axis=0)
 
 
-def _halos(cut: Cut) -> Boxes:
+def _halos(cut: Tiling) -> Boxes:
     return Boxes.of(cut.low, cut.high).widened(2 * cut.form.reach())
 
 

@@ -14,7 +14,7 @@ _MARGIN = 2.0**-10  # far more than rounding can move a distance by
 _LONGEST = 1e280
 
 
-class Form(NamedTuple):
+class RowFormat(NamedTuple):
     """The call's options, and the columns that they give a row: id, values, time, weight, raw values.
 
     Values and time are a row's *place*. An id is a whole number from 0 to 2^53 that no other row has.

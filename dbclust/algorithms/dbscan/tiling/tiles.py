@@ -1,6 +1,6 @@
 """Clustering one tile, and merging the tiles' clusters.
 
-A tile sees only a *part* of a cluster. Parts that have core points in the same cell belong together, and so do
+A tile sees only a *part* of a cluster. TileSummary that have core points in the same cell belong together, and so do
 those that hold crowds of the same colour.
 """
 
@@ -12,8 +12,8 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.dbscan.method import BORDER_ROLE, CORE_ROLE, Roles
 from dbclust.algorithms.dbscan.tiling.crowds import choose_witnesses
-from dbclust.algorithms.dbscan.tiling.cut import Cut, bytes_per_row, route_to_regions
-from dbclust.algorithms.dbscan.tiling.form import Form
+from dbclust.algorithms.dbscan.tiling.cut import Tiling, bytes_per_row, route_to_regions
+from dbclust.algorithms.dbscan.tiling.form import RowFormat
 from dbclust.algorithms.primitives.merge_tree import Edges, components
 from dbclust.algorithms.primitives.numbering import measure_clusters, rank_clusters
 from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints, Labels
@@ -22,7 +22,7 @@ from dbclust.algorithms.primitives.sorting import value_order
 _COPIES_TO_MERGE = 6
 
 
-class Parts(NamedTuple):
+class TileSummary(NamedTuple):
     """A tile's summary.
 
     sizes, smallest: for each part, the weight and the smallest of the tile's own rows; infinite if there is none.
@@ -38,7 +38,7 @@ class Parts(NamedTuple):
     color_parts: Labels
 
 
-class Found(NamedTuple):
+class TileResult(NamedTuple):
     """ids, labels, roles: of the rows that the tile owns. Every row has one owner. A label is a part, or NOISE.
 
     onward: from a crowd's tile, rows for the regions' tiles, as from `route`. So crowds must come first.
@@ -47,11 +47,11 @@ class Found(NamedTuple):
     ids: Ints
     labels: Labels
     roles: Roles
-    parts: Parts
+    parts: TileSummary
     onward: tuple[Ints, Floats] | None = None
 
 
-def cluster_tile(cut: Cut, tile: int, rows: Floats) -> Found:
+def cluster_tile(cut: Tiling, tile: int, rows: Floats) -> TileResult:
     """`rows` are all that were sent to the tile, in any order."""
     work = f"a tile of {len(rows):,} rows, which are too close together to cut apart,"
     runtime.require_memory(len(rows) * bytes_per_row(cut.form), work, "use a smaller eps or min_pts")
@@ -60,7 +60,7 @@ def cluster_tile(cut: Cut, tile: int, rows: Floats) -> Found:
     return _cluster_region(cut, tile - cut.first_region, _without_repeats(rows))
 
 
-def _cluster_crowd(cut: Cut, tile: int, rows: Floats) -> Found:
+def _cluster_crowd(cut: Tiling, tile: int, rows: Floats) -> TileResult:
     form, crowd = cut.form, cut.crowd_of(tile)
     is_host = cut.crowds.locate(form, rows) == crowd
     hosts = rows[is_host]
@@ -72,11 +72,11 @@ def _cluster_crowd(cut: Cut, tile: int, rows: Floats) -> Found:
     labels, only_part = np.zeros(len(hosts), np.int32), np.zeros(1, np.int32)
     roles = np.where(form.weights(hosts) > 0, CORE_ROLE, BORDER_ROLE).astype(np.int8)
     no_cells, color = np.empty((0, form.place_width)), cut.crowds.colors[[crowd]]
-    parts = Parts(*_measure(form, hosts, labels, 1), no_cells, only_part[:0], color, only_part)
-    return Found(hosts[:, 0].astype(np.int64), labels, roles, parts, route_to_regions(cut, witnesses))
+    parts = TileSummary(*_measure(form, hosts, labels, 1), no_cells, only_part[:0], color, only_part)
+    return TileResult(hosts[:, 0].astype(np.int64), labels, roles, parts, route_to_regions(cut, witnesses))
 
 
-def _cluster_region(cut: Cut, region: int, rows: Floats) -> Found:
+def _cluster_region(cut: Tiling, region: int, rows: Floats) -> TileResult:
     """A row in the outer halo may be core without being found so here, but every row that is found core is core."""
     form, low, high = cut.form, cut.low[region], cut.high[region]
     labels, roles = form.dbscan(rows)
@@ -95,8 +95,8 @@ def _cluster_region(cut: Cut, region: int, rows: Floats) -> Found:
     first = order[~is_repeat]
 
     measures = _measure(form, rows, np.where(is_own, labels, np.int32(NOISE)), labels.max() + 1)
-    parts = Parts(*measures, cells[first], labels[rim[first]], colors, color_parts)
-    return Found(ids[is_own], labels[is_own], roles[is_own], parts)
+    parts = TileSummary(*measures, cells[first], labels[rim[first]], colors, color_parts)
+    return TileResult(ids[is_own], labels[is_own], roles[is_own], parts)
 
 
 def _without_repeats(rows: Floats) -> Floats:
@@ -113,7 +113,7 @@ def _within(places: Floats, low: Floats, high: Floats) -> Flags:
     return inside
 
 
-def _measure(form: Form, rows: Floats, labels: Labels, count: int) -> tuple[Floats, Floats]:
+def _measure(form: RowFormat, rows: Floats, labels: Labels, count: int) -> tuple[Floats, Floats]:
     return _add_up(labels, form.members(rows), form.weights(rows), count)
 
 
@@ -125,14 +125,14 @@ def _add_up(labels: Labels, members: Floats, weights: Floats, count: int) -> tup
     return sizes, smallest
 
 
-def merge_tiles(summaries: Mapping[int, Parts]) -> dict[int, Labels]:
+def merge_tiles(summaries: Mapping[int, TileSummary]) -> dict[int, Labels]:
     """For each tile, the final number of each of its parts."""
     each = list(summaries.values())
     starts = np.cumsum([0, *(len(parts.sizes) for parts in each)])
     need = _COPIES_TO_MERGE * sum(array.nbytes for parts in each for array in parts)
     runtime.require_memory(need, f"numbering about {starts[-1]:,} clusters", "raise eps or min_pts")
 
-    whole = Parts(*map(np.concatenate, zip(*each, strict=True)))
+    whole = TileSummary(*map(np.concatenate, zip(*each, strict=True)))
     in_cells = whole.cell_parts + starts[:-1].repeat([len(parts.cells) for parts in each])
     in_colors = whole.color_parts + starts[:-1].repeat([len(parts.colors) for parts in each])
     ends = np.hstack([_link(whole.cells, in_cells), _link(whole.colors[:, None].astype(float), in_colors)])
