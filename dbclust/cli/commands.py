@@ -164,7 +164,7 @@ for _function in all_functions().values():
             callback=partial(_run_function, _function),
             params=[click.Argument(["source"]), *flags_of(_function), *_QUERY_FLAGS, *CSV_FLAGS],
             short_help=_function.summary,
-            help=f"{_function.summary}\n\nSOURCE is a file, a glob, a query, a table of --db, or - for CSV on "
+            help=f"{_function.summary}\n\nSOURCE is a file, a glob, a query, a table of --db, or - for "
             "standard input.",
         )
     )

@@ -114,7 +114,7 @@ def _no_features(call: Call, schema: Schema, has_named_features: bool) -> set[st
     names = {column.name for column in schema.columns} - named_by("partition_by")
     if has_named_features:
         return names
-    if call.options.get("metric") == "haversine" and (pair := named_pair(schema.columns)):
+    if call.metric.on_globe and (pair := named_pair(schema.columns)):
         return names - {column.name for column in pair}
     return names & named_by("exclude")
 

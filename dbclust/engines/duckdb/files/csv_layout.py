@@ -18,6 +18,7 @@ _TOP_LINES = 100
 _WIDE = 100  # columns
 _DELIMITERS = ";\t|,"  # The comma is last, since it is the likeliest to stand inside a field.
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_YEAR = re.compile(r"(1[89]|20)\d\d")
 
 _Rows = dict[int, list[str]]  # by the number of lines above each
 
@@ -37,7 +38,8 @@ def lines_sql(path: str, given: Options) -> str:
     """The file's lines, in a column called `line`."""
     options = {name: given[name] for name in ("encoding", "compression") if name in given}
     options |= {"auto_detect": False, "header": False, "columns": {"line": "VARCHAR"}, "delim": "\x01"}
-    return reader_call("read_csv", path, options | {"quote": "", "strict_mode": False} | ONE_FILE)
+    options |= {"quote": "", "escape": "", "strict_mode": False}
+    return reader_call("read_csv", path, options | ONE_FILE)
 
 
 def text_sql(path: str, options: Options, width: int) -> str:
@@ -50,20 +52,23 @@ def find_layout(connection: duckdb.DuckDBPyConnection, path: str, given: Options
     """None for a file with nothing in it. `given` are the user's options for read_csv."""
     skip = given.get("skip", 0)
     top = connection.execute(f"FROM {lines_sql(path, given)} LIMIT {_TOP_LINES} OFFSET {skip}").fetchall()
-    lines = {above: line for above, (line,) in enumerate(top, skip) if line and line.strip()}
-    if not lines:
+    text = "\n".join(line or "" for (line,) in top)
+    if not text.strip():
         return None
     marks = (
         [given["delim"]] if "delim" in given else _DELIMITERS.replace(given.get("decimal_separator", "."), "")
     )
-    split = {mark: {above: _cells(line, mark) for above, line in lines.items()} for mark in marks}
+    split = {mark: _rows(text, mark, skip) for mark in marks}
     delimiter = max(marks, key=lambda mark: _fit(split[mark]))
     if _width(split[delimiter]) == 1 and "," in marks:
         delimiter = ","
-    rows, first = split[delimiter], min(lines)
+    rows, first = split[delimiter], min(split[delimiter])
 
     def sniffed(above: int) -> Layout:
-        return _sniff(connection, path, {**given, "delim": delimiter, "skip": above}, len(rows[above]))
+        known = {**given, "delim": delimiter, "skip": above}
+        if _is_numbered_header(rows[above], [cells for n, cells in rows.items() if n > above]):
+            known["header"] = True
+        return _sniff(connection, path, known, len(rows[above]))
 
     if "skip" in given or (header := _header_below_a_title(rows)) is None:
         return sniffed(first)
@@ -77,9 +82,16 @@ def find_layout(connection: duckdb.DuckDBPyConnection, path: str, given: Options
     raise needs_option(cause, path, "skip", header)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    unquoted = re.sub(r'"([^"]*)"', lambda quoted: quoted[1].replace(delimiter, ""), line)
-    return [cell.strip() for cell in unquoted.split(delimiter)]
+def _rows(text: str, delimiter: str, above: int) -> _Rows:
+    """Only the cells' number and kind matter, so a delimiter or line break in quotes is dropped."""
+    quoted = rf'(?m)(?:^|(?<={re.escape(delimiter)}))"((?:[^"]+|"")*+)"?'
+    flat = re.sub(quoted, lambda cell: cell[1].replace(delimiter, "").replace("\n", "\r") or "\v", text)
+    rows = {}
+    for line in flat.split("\n"):
+        if line.strip(" "):
+            rows[above] = [cell.strip() for cell in line.split(delimiter)]
+        above += 1 + line.count("\r")
+    return rows
 
 
 def _width(rows: _Rows) -> int:
@@ -103,6 +115,19 @@ def _header_below_a_title(rows: _Rows) -> int | None:
     full = (above for above, cells in rows.items() if len(cells) == width < 2 * sum(map(bool, cells)))
     header = next(full, min(rows))
     return header if min(rows) < header < max(rows) and not _has_number(rows[header]) else None
+
+
+def _is_numbered_header(cells: list[str], below: list[list[str]]) -> bool:
+    """The sniffer takes `country,2023,2024` for a row, and so the `0,1,2` of a saved matrix."""
+
+    def are_years(row: list[str]) -> bool:
+        numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
+        return len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers)) and numbers == sorted(set(numbers))
+
+    if are_years(cells):
+        return bool(below) and not any(_YEAR.fullmatch(row[-1]) or are_years(row) for row in below[:3])
+    counts = cells[1:] and cells == [str(place) for place in range(len(cells))]
+    return bool(counts and below) and all("." in cell for row in below for cell in row if cell)
 
 
 def _sniff(connection: duckdb.DuckDBPyConnection, path: str, known: Options, width: int) -> Layout:

@@ -100,6 +100,21 @@ def test_the_source_that_a_refusal_gives_runs(con, content):
     assert con.sql(f"SELECT cluster FROM dbscan({source_in(error)}, 1, 2)").fetchall() == [(0,), (1,)] * 3
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("country,2023,2024\na,7,8\nb,9,9\n", 2),
+        ("0,1\n0.5,1.5\n2.5,3.5\n", 2),
+        ("a,1950,2020\nb,1960,2010\n", 2),
+        ("0,1\n1,1\n2,3\n", 3),
+        ('name,x\n"a\nb; c\n\nd; e\nf; g\nh; i",1\n', 1),
+    ],
+)
+def test_a_header_is_told_from_a_row(con, text, rows):
+    write(text)
+    assert len(con.sql("FROM dbscan('p.csv', 1)").fetchall()) == rows
+
+
 @pytest.mark.parametrize("name", ["p.csv", "p.csv.gz"])
 def test_a_last_line_of_totals_is_refused(run, name):
     write(f"{HEADER}{BODY}Total,30,24\n,,\n", name)
