@@ -41,7 +41,7 @@ def section(function: Function, shared: Sequence[Option]) -> list[str]:
 
     is_method = isinstance(function, Method)
     rows = [["`cluster`", "INTEGER", "The label."]] if is_method else []
-    for output in function.outputs:
+    for output in function.outputs + function.on_request:
         type_ = f"ENUM({', '.join(map(show, output.choices))})" if output.choices else output.type
         rows.append([f"`{'cluster_' * is_method}{output.name}`", type_, output.help])
     if rows:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from dbclust.engines.duckdb.planning.inputs import prediction_udf
+from dbclust.engines.duckdb.planning.inputs import answer_udf, prediction_udf
 from dbclust.functions.declarations import Output
 from dbclust.functions.registry import all_functions, prediction_outputs
 
@@ -35,6 +35,9 @@ def _guarded(udf: Udf) -> Callable[..., Any]:
 
 
 def _declared() -> dict[str, Udf]:
+    functions = (
+        replace(f, outputs=f.outputs + wanted) for f in all_functions().values() for wanted in f.requests()
+    )
     return {
         "_dbclust_refusal": Udf(boundary.fetch_refusal, [], "VARCHAR", arrow=False),
         "_dbclust_describe": Udf(
@@ -61,10 +64,10 @@ def _declared() -> dict[str, Udf]:
             for outputs in prediction_outputs().values()
         },
         **{
-            f"_dbclust_{name}": Udf(
+            answer_udf(function): Udf(
                 streaming.run_function, ["BIGINT", pieces.SQL_TYPE], streaming.return_type(function)
             )
-            for name, function in all_functions().items()
+            for function in functions
         },
         # Last, since it is the sign that a database has them all.
         "_dbclust_bind": Udf(binding.bind, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),

@@ -68,6 +68,8 @@ def _to_array(column: Any, type_: Any) -> Any:
         return column.cast(type_)
     if not isinstance(column, np.ndarray) or column.dtype.kind not in "iuf":
         return pa.array(column, type_)
+    if column.ndim == 2:
+        return _to_lists(np.ma.filled(column, np.nan)).cast(type_)
     values, is_null = np.ma.getdata(column), np.ma.getmask(column)
     if values.dtype.kind == "f":
         is_null = is_null | np.isnan(values)
@@ -75,3 +77,16 @@ def _to_array(column: Any, type_: Any) -> Any:
     with np.errstate(invalid="ignore"):
         data = pa.py_buffer(np.ascontiguousarray(values, numpy_type(type_)))
     return pa.Array.from_buffers(type_, len(values), [validity, data])
+
+
+def _to_lists(padded: Any) -> Any:
+    """A list of each row's numbers, or NULL where it has none."""
+    present = ~np.isnan(padded)
+    lengths = present.sum(axis=1)
+    ends, numbers = (
+        _to_array(np.r_[0, lengths.cumsum()], pa.int64()),
+        _to_array(padded[present], pa.float64()),
+    )
+    validity = pa.py_buffer(np.packbits(lengths > 0, bitorder="little"))
+    buffers = [validity, ends.buffers()[1]]
+    return pa.Array.from_buffers(pa.large_list(pa.float64()), len(padded), buffers, children=[numbers])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
+from dbclust.algorithms.primitives.cluster_lists import in_number_order
 from dbclust.algorithms.primitives.gathering import take_rows
 from dbclust.algorithms.primitives.numbering import number_by_size
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Points
@@ -44,7 +45,9 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
     method, points = call.function, dataset.points
     assert isinstance(method, Method)
     if not dataset.group_count:
-        return Clustering(np.empty(0, np.int32), {output.name: np.empty(0) for output in method.outputs})
+        return Clustering(
+            np.empty(0, np.int32), {o.name: np.empty((0, 1) if o.longest else 0) for o in method.outputs}
+        )
     check_resolution(call, dataset)
     block = dataset.as_block()
     members = block.tie_breakers()
@@ -103,7 +106,8 @@ def _numbered(found: Clustering, points: Points, members: Floats) -> Clustering:
     if found.numbered:
         return found
     labels = number_by_size(found.labels.astype(np.int32, copy=False), members, points.weights, points.bounds)
-    return Clustering(labels, found.columns, numbered=True)
+    columns = in_number_order(found.columns, found.labels, labels, points.bounds, points.bounds)
+    return Clustering(labels, columns, numbered=True)
 
 
 def method_options(call: Call, dataset: Dataset) -> dict[str, Any]:
@@ -153,9 +157,9 @@ def spread(call: Call, dataset: Dataset, found: Clustering) -> dict[str, NDArray
         left_out[dataset.positions] = False
 
     def place(column: NDArray[Any]) -> NDArray[Any]:
-        placed = np.zeros(dataset.source_count, column.dtype)
+        placed = np.zeros((dataset.source_count, *column.shape[1:]), column.dtype)
         placed[dataset.positions] = column
-        return np.ma.masked_array(placed, left_out.copy())
+        return np.ma.masked_array(placed, np.broadcast_to(left_out, placed.T.shape).T.copy())
 
     columns = dict(zip(columns, runtime.run_each(place, list(columns.values())), strict=True))
     for name, value in noise_columns(call).items():

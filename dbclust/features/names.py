@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from dbclust.functions.registry import all_methods
@@ -54,7 +55,7 @@ def is_added(name: str, output: str) -> bool:
 
 @lru_cache(maxsize=16)
 def _added_names(output: str) -> set[str]:
-    methods = all_methods().values()
+    methods = (replace(m, outputs=m.outputs + m.on_request) for m in all_methods().values())
     return {
         name for method in methods for prefix in ("cluster", output) for name in method.added_names(prefix)
     }

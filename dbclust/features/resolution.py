@@ -16,7 +16,7 @@ def check_resolution(call: Call, dataset: Dataset) -> None:
     )
     if call.metric.kernel != "euclidean" or (has_radius and k is None):
         return
-    if blurs(dataset.points, k):
+    if blurs(dataset.points, k if isinstance(k, int) else None):
         raise DataError(
             f"some rows differ only in values under {TINY:g}, and such distances leave the range of float64. In a "
             "query as the source, take logarithms to tell them apart, or round(value, 100) to make them equal."

@@ -71,7 +71,7 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
                 raise ArgumentError(_describe_misfit(option, value))
             else:
                 options[name], kinds[name] = kind.read(value), kind
-        call = Call(function, options, kinds, arguments, caller)
+        call = Call(function.asked(options), options, kinds, arguments, caller)
         _check_scaling(call)
         if function.check is not None:
             function.check(options)

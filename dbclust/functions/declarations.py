@@ -2,12 +2,14 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any
+from itertools import combinations
+from typing import Any, Self
 
 from dbclust.algorithms.distances.table import ALL_METRICS, Metric
 from dbclust.functions.options import (
+    Boolean,
     Choice,
     Column,
     ColumnWeights,
@@ -18,7 +20,7 @@ from dbclust.functions.options import (
     Text,
     Whole,
 )
-from dbclust.runtime.memory import ROW_BYTES
+from dbclust.runtime.memory import COPIES, ROW_BYTES
 
 
 class FunctionKind(Enum):
@@ -54,6 +56,7 @@ class Output:
     """A column of the result. With `choices` it is an enum of them, and the algorithm gives positions among them.
 
     sent_as: the type that `run` gives it, where the plan makes another of that.
+    longest: of a method's list with a value for each cluster: from the call's options to its greatest length.
     """
 
     name: str
@@ -61,6 +64,11 @@ class Output:
     help: str
     choices: tuple[str, ...] = ()
     sent_as: str = ""
+    longest: Callable[[Mapping[str, Any]], int] | None = None
+
+    def option(self) -> Option:
+        """The one that asks for a column that comes on request."""
+        return Option(self.name, Boolean(), f"Whether to add `cluster_{self.name}`.", False, goes_last=True)
 
 
 MODEL_DISTANCE = Output(
@@ -71,7 +79,7 @@ MODEL_DISTANCE = Output(
 @dataclass(frozen=True)
 class StoredAs:
     """protocol: "module:name" of the method's `ModelProtocol`.
-    outputs: what a prediction adds after `cluster`.
+    outputs: what a prediction adds after `cluster`. It also has the method's columns `on_request`.
     refit: if its `init` may be a model, the `run` (which takes a `Block`) and the `blocks` of such a call.
     """
 
@@ -114,6 +122,7 @@ class Function:
     kind: the shape of its work. Each engine has a plan for each kind that it serves.
     options: its own, in the order of the SQL signature. `source` comes before and the shared ones after.
     outputs: the columns that it makes.
+    on_request: those that follow where the option of the same name is true. A checked call has them in `outputs`.
     run: "module:function", imported on first use.
     blocks: "module:generator" that does the work in passes, for a table over the memory budget. See
         `primitives.blocks` for a method's, and `out_of_core.driver.label` for any other function's.
@@ -133,6 +142,7 @@ class Function:
     summary: str
     options: tuple[Option, ...] = ()
     outputs: tuple[Output, ...] = ()
+    on_request: tuple[Output, ...] = ()
     run: str = ""
     kind: FunctionKind
     blocks: str = ""
@@ -168,12 +178,23 @@ class Function:
     def all_options(self) -> tuple[Option, ...]:
         return tuple(sorted((SOURCE, *self.options, *self.shared_options), key=lambda o: o.goes_last))
 
+    def asked(self, options: Mapping[str, Any]) -> Self:
+        """With the columns that a call's options ask for, and the memory that they take."""
+        wanted = tuple(o for o in self.on_request if options[o.name] and o not in self.outputs)
+        row_bytes = self.row_bytes + sum(8 * COPIES * o.longest(options) for o in wanted if o.longest)
+        return replace(self, outputs=self.outputs + wanted, row_bytes=row_bytes) if wanted else self
+
+    def requests(self) -> list[tuple[Output, ...]]:
+        """Each set of columns that a call may ask for."""
+        counts = range(len(self.on_request) + 1)
+        return [wanted for count in counts for wanted in combinations(self.on_request, count)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Method(Function):
     """A function that labels every row: `run(points, **own_options)` returns a `Clustering`.
 
-    outputs: the columns after `cluster`, named without that prefix: numbers, booleans or choices.
+    outputs: the columns after `cluster`, named without that prefix: numbers, booleans, choices or lists.
     distinct: `run` gets the distinct rows in value order, with added weights, so that settling a tie by
         position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
     grouped: `run` takes all groups in one call. Otherwise it is called for each.

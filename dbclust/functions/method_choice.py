@@ -6,7 +6,7 @@ from typing import Any
 
 from dbclust.algorithms.distances.table import ALL_METRICS, Metric
 from dbclust.functions.calls import check_call
-from dbclust.functions.declarations import Method, Option
+from dbclust.functions.declarations import Method, Option, Output
 from dbclust.functions.options import Choice, Either
 from dbclust.runtime.errors import ArgumentError
 
@@ -43,7 +43,12 @@ class MethodChoice:
 
     def options(self) -> tuple[Option, ...]:
         """Each once, and without a default, since that depends on the method."""
-        own = (option for method in self.methods.values() for option in method.options)
+        own = (
+            option
+            for method in self.methods.values()
+            for option in method.options
+            if option not in map(Output.option, method.on_request)  # the function has columns of its own
+        )
         return tuple(
             self._passed_on(name)
             for name in dict.fromkeys(o.name for o in own if o.name not in self.withheld)

@@ -139,6 +139,15 @@ class ColumnWeights(Kind):
 
 
 @dataclass(frozen=True)
+class Boolean(Kind):
+    def allowed(self) -> str:
+        return "true or false"
+
+    def read(self, value: Any) -> bool | None:
+        return {"true": True, "false": False}.get(str(value).lower())
+
+
+@dataclass(frozen=True)
 class Text(Kind):
     meaning: str = "a name"
 

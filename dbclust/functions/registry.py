@@ -40,6 +40,9 @@ def all_metrics() -> dict[str, Metric]:
 
 
 def prediction_outputs() -> dict[tuple[str, ...], tuple[Output, ...]]:
-    """By their names, each set of columns that some model adds."""
-    added = (method.model.outputs for method in all_methods().values() if method.model)
+    """By their names, each set of columns that some model adds, unasked or on request."""
+    methods = all_methods().values()
+    added = (
+        method.model.outputs + wanted for method in methods if method.model for wanted in method.requests()
+    )
     return {tuple(output.name for output in outputs): outputs for outputs in added}

@@ -52,11 +52,13 @@ class ModelPart(NamedTuple):
         forms = {column: Form(form) for column, _, _, form in described if form}
         return Encoding.of({column: width for column, width, _, _ in described}, categories, forms)
 
-    def predictor(self) -> Predict:
+    def predictor(self, asked: Iterable[str] = ()) -> Predict:
+        """`asked` names the columns that the call wants. The method finds each as an option that is true."""
         metric, settings = self.pipeline.metric, self.settings
         with _as_damage("its state is not that of a fit"):
             width = metric.projected_width or sum(settings.widths)
-            return protocol_of(self.method).predictor(self.state, metric.code, width, settings.options)
+            options = {**settings.options, **dict.fromkeys(asked, True)}
+            return protocol_of(self.method).predictor(self.state, metric.code, width, options)
 
 
 @dataclass(frozen=True)

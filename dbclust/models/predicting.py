@@ -88,7 +88,9 @@ class _PartPredictor:
             call, function=replace(call.function, metrics=(part.pipeline.metric,)), options=options
         )
         self.encoding = part.encoding(self._selection.features)
-        self._predict = part.predictor() if part.state else None
+        self._predict = (
+            part.predictor(output.name for output in call.function.outputs) if part.state else None
+        )
         self._has_groups = any(len(array) > 1 for step in part.pipeline.steps for array in step)
         times = {name.lower() for name in part.settings.times}
         for column in (

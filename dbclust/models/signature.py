@@ -12,10 +12,10 @@ from dbclust.features.choice import Selection
 from dbclust.features.names import kept_names
 from dbclust.features.schema import CATEGORIES, SEQUENCES, Schema, SourceColumn
 from dbclust.functions.calls import Call
-from dbclust.functions.declarations import MODEL_DISTANCE, SCALE, Option
+from dbclust.functions.declarations import MODEL_DISTANCE, SCALE, Option, Output
 from dbclust.functions.options import Column
 from dbclust.functions.registry import all_metrics, prediction_outputs
-from dbclust.functions.stored import cluster_model
+from dbclust.functions.stored import cluster_model, cluster_predict
 from dbclust.runtime.errors import ArgumentError, DataError
 from dbclust.runtime.messages import show
 
@@ -170,7 +170,18 @@ def complete_prediction(request: Request) -> Request:
     function = replace(
         call.function,
         options=(*call.function.options, Option("time", Column(reading="time"), "")),
-        outputs=prediction_outputs()[signature.adds],
+        outputs=_outputs_asked(call, signature),
         metrics=(all_metrics()[signature.metric],),
     )
     return replace(request, call=replace(call, function=function, options={**call.options, **options}))
+
+
+def _outputs_asked(call: Call, signature: Signature) -> tuple[Output, ...]:
+    wanted = tuple(output.name for output in cluster_predict.ON_REQUEST if call[output.name])
+    if signature.adds + wanted not in prediction_outputs():
+        methods = cluster_model.METHODS.methods
+        able = [name for name, method in methods.items() if any(o.name in wanted for o in method.on_request)]
+        raise ArgumentError(
+            f"this model gives no {', '.join(wanted)}. Leave that option out, or fit {' or '.join(able)}."
+        )
+    return prediction_outputs()[signature.adds + wanted]

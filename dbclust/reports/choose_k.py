@@ -24,9 +24,9 @@ def list_trials(request: Request, rows: SourceRows) -> dict[str, Any]:
         return {"group_row": []}
     ks = range(call["k_min"], call["k_max"] + 1)
     if is_sequence(request):
-        scores, merits = _try_sequence(request, dataset, ks)
+        scores, merits = _try_sequence(request, rows, dataset, ks)
     else:
-        scores = _try_each(request, dataset, ks)
+        scores = _try_each(request, rows, dataset, ks)
         merits = separation(scores, _row_counts(dataset.points), dataset.points.values.shape[1])
     columns = score_columns(Scores._make(column.ravel() for column in scores))
     return {
@@ -38,11 +38,11 @@ def list_trials(request: Request, rows: SourceRows) -> dict[str, Any]:
     }
 
 
-def _try_each(request: Request, dataset: Dataset, ks: range) -> Scores:
+def _try_each(request: Request, rows: SourceRows, dataset: Dataset, ks: range) -> Scores:
     """Each score as (groups, ks)."""
     call, found = request.call, []
     with runtime.stage("trying each k", len(ks)) as advance:
-        for labels in labels_for_each(request, dataset, ks):
+        for labels in labels_for_each(request, rows, dataset, ks):
             found.append(
                 score(dataset.points, labels.astype(float), call["sample_size"], call["seed"], len(ks))
             )
@@ -50,11 +50,11 @@ def _try_each(request: Request, dataset: Dataset, ks: range) -> Scores:
     return Scores._make(map(np.column_stack, zip(*found, strict=True)))
 
 
-def _try_sequence(request: Request, dataset: Dataset, ks: range) -> tuple[Scores, Floats]:
+def _try_sequence(request: Request, rows: SourceRows, dataset: Dataset, ks: range) -> tuple[Scores, Floats]:
     """Runs far apart in a sequence may be alike, which the silhouette would hold against them. The error
     decides instead, and it is needed one step beyond each end of the range."""
     wider, points = range(max(1, ks.start - 1), ks.stop + 1), dataset.points
-    scores, asked = _try_each(request, dataset, wider), slice(ks.start - wider.start, -1)
+    scores, asked = _try_each(request, rows, dataset, wider), slice(ks.start - wider.start, -1)
     merits = sharpness(scores.sse, _row_counts(points), points.values.shape[1])
     return Scores._make(column[:, asked] for column in scores), merits[:, asked]
 

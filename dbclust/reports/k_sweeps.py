@@ -14,7 +14,8 @@ from dbclust.algorithms.primitives.points import Labels, Points
 from dbclust.algorithms.primitives.sorting import distinct_points
 from dbclust.execution.in_memory import cluster
 from dbclust.execution.request import Request
-from dbclust.features.dataset import Dataset
+from dbclust.features.dataset import Dataset, prepare
+from dbclust.features.rows import SourceRows
 from dbclust.functions.calls import check_call
 from dbclust.functions.reports.choose_k import METHODS, method_arguments
 
@@ -25,7 +26,7 @@ def is_sequence(request: Request) -> bool:
     return order is not None and request.selection.features != (order.column,)
 
 
-def labels_for_each(request: Request, dataset: Dataset, ks: range) -> Iterable[Labels]:
+def labels_for_each(request: Request, rows: SourceRows, dataset: Dataset, ks: range) -> Iterable[Labels]:
     """The partitions that the method itself gives, though the numbers may differ."""
     call, points = request.call, dataset.points
     method = METHODS[call["method"]]
@@ -50,6 +51,10 @@ def labels_for_each(request: Request, dataset: Dataset, ks: range) -> Iterable[L
         return (labels[distinct.of_row] for labels in partitions)
     if is_sequence(request):
         return _all_groups(points, ks, cut_sequence)
+    if (
+        method.takes_categories or method.takes_gaps
+    ):  # the scores need these as plain numbers, and it does not
+        dataset = prepare(own, request.selection, rows)
     return (cluster(check_call(method, method_arguments(call.options, k)), dataset).labels for k in ks)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from dbclust.algorithms.primitives.blocks import Block, ByBlock, ByTile, Group
+from dbclust.algorithms.primitives.cluster_lists import in_number_order
 from dbclust.algorithms.primitives.cluster_sizes import count_clusters
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Labels
 from dbclust.execution import in_memory
@@ -39,9 +40,14 @@ def _label_group(call: Call, group: Group, space: FeatureSpace) -> Passes[ByBloc
     counted = yield from count_clusters(result.label)
     numbers = np.full(counted.labels.max(initial=0) + 2, NOISE, np.int32)
     numbers[counted.labels] = counted.numbers()
-    return ByBlock(partial(_renumbered, result.label, numbers), numbered=True)
+    return ByBlock(partial(_renumbered, result.label, counted.labels, numbers), numbered=True)
 
 
-def _renumbered(label: Callable[[Block], Clustering], numbers: Labels, block: Block) -> Clustering:
+def _renumbered(
+    label: Callable[[Block], Clustering], used: Labels, numbers: Labels, block: Block
+) -> Clustering:
     found = label(block)
-    return Clustering(numbers.take(found.labels), found.columns, numbered=True)
+    columns = in_number_order(
+        found.columns, used, numbers[used], np.array([0, len(used)]), block.points.bounds
+    )
+    return Clustering(numbers.take(found.labels), columns, numbered=True)

@@ -51,9 +51,13 @@ class FinalStage:
 
     @cached_property
     def _no_answer(self) -> Records:
-        types = answer_types(self.reader.call.function)
+        call = self.reader.call
+        types = answer_types(call.function)
+        shapes = {o.name: (1, o.longest(call.options)) for o in call.function.outputs if o.longest}
         fields = {"row": np.int64} | {name: _held_as(type_) for name, type_ in types.items()}
-        columns = {name: np.full(1, _null(np.dtype(kind)), kind) for name, kind in fields.items()}
+        columns = {
+            name: np.full(shapes.get(name, 1), _null(np.dtype(kind)), kind) for name, kind in fields.items()
+        }
         return pack(columns | ({"tile": np.full(1, _FINAL)} if self._renumbers else {}))
 
     def no_answers(self, count: int) -> Records:
@@ -186,7 +190,7 @@ def _named(found: Clustering) -> dict[str, Any]:
 
 def _held_as(sql_type: str) -> Any:
     """A type with a value to spare for NULL."""
-    return np.int8 if sql_type == "BOOLEAN" else numpy_type(arrow_type(sql_type))
+    return np.int8 if sql_type == "BOOLEAN" else numpy_type(arrow_type(sql_type.removesuffix("[]")))
 
 
 def _with_nulls(column: NDArray[Any], sql_type: str) -> NDArray[Any]:

@@ -26,7 +26,7 @@ _FIRST = (
     "ordered_clusters",
 )
 _OTHER_WAYS_TO_SET_K = ("cut", "min_rho", "min_delta")
-_CHOICE = MethodChoice.of(_WITH_K, ("k", "seed", *_OTHER_WAYS_TO_SET_K), _FIRST)
+_CHOICE = MethodChoice.of(_WITH_K, ("k", "k_max", "seed", *_OTHER_WAYS_TO_SET_K), _FIRST)
 METHODS = _CHOICE.methods
 
 _MOST_TRIED = 1000

@@ -1,5 +1,10 @@
 from dbclust.functions.declarations import MODEL_DISTANCE, OUTPUT, FunctionKind, Method, Option
 from dbclust.functions.options import Relation
+from dbclust.functions.stored.cluster_model import METHODS
+
+ON_REQUEST = tuple(
+    dict.fromkeys(output for method in METHODS.methods.values() for output in method.on_request)
+)
 
 
 class _Prediction(Method):
@@ -12,7 +17,10 @@ class _Prediction(Method):
 FUNCTION = _Prediction(
     name="cluster_predict",
     summary="Labels rows with the clusters of a stored model, a batch at a time.",
-    options=(Option("model", Relation(), "What `cluster_model` returned.", required=True),),
+    options=(
+        Option("model", Relation(), "What `cluster_model` returned.", required=True),
+        *(output.option() for output in ON_REQUEST),
+    ),
     outputs=(MODEL_DISTANCE,),
     kind=FunctionKind.PREDICTION,
     complete="dbclust.models.signature:complete_prediction",

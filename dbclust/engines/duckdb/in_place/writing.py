@@ -1,5 +1,6 @@
 """The statements that label a table, in one transaction. No row passes through Python."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -16,8 +17,9 @@ from dbclust.engines.duckdb.templates import identifier, render
 from dbclust.features.choice import choose_features
 from dbclust.features.schema import Schema
 from dbclust.functions.calls import Call
-from dbclust.functions.declarations import Method
+from dbclust.functions.declarations import FunctionKind, Method
 from dbclust.functions.options import Relation
+from dbclust.functions.registry import prediction_outputs
 from dbclust.functions.spelling import Caller
 from dbclust.runtime.messages import speaking_for
 from dbclust.runtime.progress import Progress
@@ -48,6 +50,8 @@ def label_table(
     call = checked_call(method, {**options, "source": name})
     with speaking_for(method.name), _transaction(connection):
         table = find_table(connection, call["source"])
+        if method.kind is FunctionKind.PREDICTION:
+            call = _with_model_columns(connection, table, call, options)
         changes = plan_changes(table, call, replace)
         caller = caller._replace(in_place=True, source=call["source"], relation=table.sql)
         row_count = _find_labels(connection, table, changes, call, options, caller)
@@ -57,6 +61,18 @@ def label_table(
             _copy_labels(connection, table, changes, row_count)
             connection.execute(f"DROP TABLE {_LABELS}").fetchall()
     return Labelled(row_count, changes.written)
+
+
+def _with_model_columns(
+    connection: duckdb.DuckDBPyConnection, table: Table, call: Call, options: Mapping[str, Any]
+) -> Call:
+    """What a prediction adds depends on its model. The call's result, once bound, ends with those columns."""
+    bound = call_sql(call.function, {**options, "source": f"FROM {table.sql}", "output": "cluster"})
+    names = [name for name, *_ in connection.execute(f"DESCRIBE FROM {bound}").fetchall()]
+    added = tuple(name.removeprefix("cluster_") for name in names[names.index("cluster") + 1 :])
+    return dataclasses.replace(
+        call, function=dataclasses.replace(call.function, outputs=prediction_outputs()[added])
+    )
 
 
 @contextmanager

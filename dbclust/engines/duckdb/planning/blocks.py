@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from dbclust.engines.duckdb.planning.inputs import answer_udf
 from dbclust.engines.duckdb.templates import render
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, SourceColumn
@@ -19,7 +20,7 @@ def passes_of(request: Request) -> str:
 def last_steps(request: Request) -> str:
     """The CTEs from `blocks` to `answer`."""
     function = request.call.function
-    udf = f"_dbclust_{function.name}"
+    udf = answer_udf(function)
     if not passes_of(request):
         return render("whole", udf=udf)
     if (isinstance(function, Method) and function.tiled) or request.selection.partition:

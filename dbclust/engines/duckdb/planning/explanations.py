@@ -1,5 +1,6 @@
 """The plan of `cluster_profile` and `cluster_rules`."""
 
+from dbclust.engines.duckdb.planning.inputs import answer_udf
 from dbclust.engines.duckdb.planning.reports import select_list
 from dbclust.engines.duckdb.planning.steps import numbered_step
 from dbclust.engines.duckdb.templates import literal, render
@@ -28,7 +29,7 @@ def plan(request: Request) -> str:
         collated=f"[{', '.join(map(_position_if_collated, texts))}]",
         same_keys=" AND ".join(f"numbered.{key} IS NOT DISTINCT FROM clusters.{key}" for key in keys),
         inputs=", ".join(inputs + [_sent(described) for described in described_columns(request)]),
-        udf=f"_dbclust_{request.call.function.name}",
+        udf=answer_udf(request.call.function),
         columns=select_list(request),
     )
 

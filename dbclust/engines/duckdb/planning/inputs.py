@@ -16,7 +16,7 @@ from dbclust.features.schema import (
     SourceColumn,
     alias,
 )
-from dbclust.functions.declarations import Method, Output
+from dbclust.functions.declarations import Function, Method, Output
 
 # A struct costs DuckDB nothing to build and Python a copy for each field; a list is the other way round.
 _MOST_IN_A_STRUCT = 4
@@ -51,8 +51,15 @@ def _own_group_code(request: Request) -> str | None:
     return render("own_code", key=name) if column.type in EXACT_AS_BIGINT else None
 
 
+def answer_udf(function: Function) -> str:
+    """A UDF has one return type, so there is one for each set of columns that a call may ask for."""
+    return "_".join(
+        ["_dbclust", function.name, *(o.name for o in function.on_request if o in function.outputs)]
+    )
+
+
 def prediction_udf(outputs: Sequence[Output]) -> str:
-    """A UDF has one return type, so there is one for each set of columns that a model may add."""
+    """Likewise, one for each set of columns that a model may add."""
     return "_".join(["_dbclust_predict", *(output.name for output in outputs)])
 
 
