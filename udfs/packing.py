@@ -10,7 +10,7 @@ from dbclust.algorithms.primitives.blocks import Records
 from dbclust.algorithms.primitives.points import Ints
 from dbclust.execution.out_of_core.records import pack, unpack
 from dbclust.features.choice import Selection
-from dbclust.features.rows import SourceBlock, SourceRows, as_matrix, as_numpy, uneven_lengths
+from dbclust.features.rows import SourceBlock, SourceRows, as_matrix, as_numpy, sent_as, uneven_lengths
 from dbclust.features.schema import CATEGORIES
 
 from . import pieces
@@ -68,7 +68,10 @@ class Packer:
                 parts.append(texts.take(pa.array(codes, mask=codes < 0)))
             else:
                 parts.append(unpack(records, f"part {place}"))
-        auxiliaries = {option: unpack(records, f"auxiliary {option}") for option in selection.auxiliaries}
+        auxiliaries = {
+            option: unpack(records, f"auxiliary {option}", sent_as(auxiliary))
+            for option, auxiliary in selection.auxiliaries.items()
+        }
         groups = unpack(records, "group", np.int64) if selection.partition else None
         return SourceBlock(
             SourceRows(len(records), parts, auxiliaries, groups), unpack(records, "row", np.int64)

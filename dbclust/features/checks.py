@@ -12,8 +12,9 @@ from dbclust.algorithms.primitives.columns import ColumnRanges, column_ranges
 from dbclust.algorithms.primitives.points import Flags, Floats
 from dbclust.features.choice import Selection
 from dbclust.features.diagnostics.diagnosis import refuse_guesses
-from dbclust.features.encoding import Encoding
+from dbclust.features.encoding import Encoding, encode
 from dbclust.features.rows import SourceRows
+from dbclust.features.times import with_float_times
 from dbclust.features.transforms.pipeline import LARGEST_VALUE
 from dbclust.functions.calls import Call
 from dbclust.runtime.errors import DataError
@@ -32,6 +33,10 @@ class Matrix:
     call: Call
     rows: SourceRows
     values: Floats
+
+    @classmethod
+    def of(cls, call: Call, selection: Selection, rows: SourceRows, encoding: Encoding) -> "Matrix":
+        return cls(call, with_float_times(rows, encoding.time_scale), encode(selection, rows, encoding))
 
     @cached_property
     def ranges(self) -> ColumnRanges:

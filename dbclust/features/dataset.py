@@ -12,7 +12,7 @@ from dbclust.algorithms.primitives.gathering import order_by_group, take_rows
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.features.checks import Matrix, check_rows, on_exact_grid
 from dbclust.features.choice import Selection
-from dbclust.features.encoding import Encoding, encode, fit_encoding
+from dbclust.features.encoding import Encoding, fit_encoding
 from dbclust.features.rows import SourceRows, as_numpy
 from dbclust.features.transforms.fitting import fit_pipeline
 from dbclust.features.transforms.pipeline import Pipeline
@@ -74,9 +74,9 @@ class Dataset:
 def prepare(call: Call, selection: Selection, rows: SourceRows) -> Dataset:
     """The passes that a table over the memory budget takes, here on one block."""
     encoding = over_one(rows, fit_encoding(call, selection, rows.count))
-    matrix = Matrix(call, rows, encode(selection, rows, encoding))
+    matrix = Matrix.of(call, selection, rows, encoding)
     checked = over_one(matrix, check_rows(call, selection, encoding, rows.count, rows.text_samples))
-    return arrange(call, rows, matrix.values, encoding, matrix.usable, checked.weight_step)
+    return arrange(call, matrix.rows, matrix.values, encoding, matrix.usable, checked.weight_step)
 
 
 def arrange(

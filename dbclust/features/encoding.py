@@ -13,6 +13,7 @@ from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.features.choice import Selection
 from dbclust.features.rows import SourceRows, as_numpy, require_room, uneven_lengths
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
+from dbclust.features.times import TimeScale, fit_time_scale
 from dbclust.functions.calls import Call
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
@@ -66,6 +67,7 @@ class Encoding(NamedTuple):
     spans: Mapping[SourceColumn, slice]
     categories: Mapping[SourceColumn, Sequence[str | None]]
     forms: Mapping[SourceColumn, Form]
+    time_scale: TimeScale | None = None
 
     @classmethod
     def of(
@@ -129,7 +131,7 @@ class Encoding(NamedTuple):
 
 
 def fit_encoding(call: Call, selection: Selection, count: int) -> Passes[Encoding]:
-    """Passes over `SourceRows`, if the types leave anything open: the categories, or a list's length."""
+    """Passes over `SourceRows`, if the types leave anything open: the categories, a list's length, the times' span."""
     firsts = [part[0] for part in selection.parts]
     found: list[Any] = [set()] * len(firsts)
     if any(column.kind in SEQUENCES + CATEGORIES for column in firsts):
@@ -144,7 +146,8 @@ def fit_encoding(call: Call, selection: Selection, count: int) -> Passes[Encodin
             widths[column] = form.width(len(categories[column]))
         elif column.kind in SEQUENCES:
             widths[column] = max(shapes, default=2)
-    return Encoding.of(widths, categories, forms)
+    time_scale = yield from fit_time_scale(call, selection)
+    return Encoding.of(widths, categories, forms)._replace(time_scale=time_scale)
 
 
 def _shapes(columns: Sequence[SourceColumn], rows: SourceRows) -> list[set[Any]]:

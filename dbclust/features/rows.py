@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from dbclust import runtime
 from dbclust.algorithms.primitives.points import Floats, Ints
-from dbclust.features.choice import Selection
-from dbclust.features.schema import CATEGORIES, SourceColumn
+from dbclust.features.choice import AuxiliaryColumn, Selection
+from dbclust.features.schema import CATEGORIES, EXACT_AS_DOUBLE, SourceColumn
 from dbclust.functions.declarations import Function
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.memory import COPIES, ROW_BYTES, working_bytes
 from dbclust.runtime.messages import show
+
+MISSING_TIME = -(2**63)
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class SourceRows:
     """In source order, with NaN for NULL.
 
     parts: for each of `Selection.parts`, a matrix, or an Arrow array of text.
-    auxiliaries: by option.
+    auxiliaries: by option, each as it is `sent_as`.
     groups: codes that are equal within a group, or None without `partition_by`.
     text_samples: values of each of `Selection.sampled_text`.
     """
@@ -50,6 +52,13 @@ class SourceBlock(NamedTuple):
 
     rows: SourceRows
     numbers: Ints
+
+
+def sent_as(auxiliary: AuxiliaryColumn) -> type:
+    """A time that float64 might round comes as int64, with MISSING_TIME for NULL: see `features.times`."""
+    column = auxiliary.column
+    is_wide = auxiliary.reading == "time" and column.kind == "integer" and column.type not in EXACT_AS_DOUBLE
+    return np.int64 if is_wide else np.float64
 
 
 def held_width(function: Function, width: int) -> int:
@@ -83,7 +92,9 @@ class RowCollector:
             _TextStore() if part[0].kind in CATEGORIES else _MatrixStore(part[0], count)
             for part in selection.parts
         ]
-        self._auxiliaries = {option: np.empty(count) for option in selection.auxiliaries}
+        self._auxiliaries = {
+            option: np.empty(count, sent_as(own)) for option, own in selection.auxiliaries.items()
+        }
         self._groups = np.empty(count, np.int64) if selection.partition else None
 
     def add(self, positions: Ints, columns: Sequence[Any]) -> None:

@@ -90,14 +90,27 @@ class Duration(Kind):
         return "an interval such as INTERVAL 10 MINUTE, or a number for a numeric time column; not negative"
 
     def read(self, value: Any) -> float | None:
-        return _read_interval(value) if isinstance(value, str) else Real(zero=True).read(value)
+        if not isinstance(value, str):
+            return Real(zero=True).read(value)
+        months, length = _read_interval(value)
+        return None if months or length is None or length < 0 else Microseconds(length)
+
+    def advice(self, value: Any) -> str:
+        months, length = _read_interval(value) if isinstance(value, str) else (0, None)
+        if length is None or months <= 0 or length < 0:
+            return ""
+        days = months // 12 * 366 + months % 12 * 31 + math.ceil(length / 86_400e6)
+        return f" Months differ in length, so give it in days: INTERVAL {days} DAY covers the longest."
 
 
 @lru_cache(maxsize=64)
-def _read_interval(text: str) -> Microseconds | None:
+def _read_interval(text: str) -> tuple[int, int | None]:
+    """Its months, and the rest in microseconds."""
+    query = """SELECT coalesce(12 * year(whole) + month(whole), 0) AS months, epoch_us(whole - to_months(months))
+        FROM (SELECT TRY_CAST(? AS INTERVAL) AS whole)"""
     with duckdb.connect(config={"threads": 1}) as parser:
-        [(length,)] = parser.execute("SELECT epoch_us(TRY_CAST(? AS INTERVAL))", [text]).fetchall()
-    return None if length is None or length < 0 else Microseconds(length)
+        [(months, length)] = parser.execute(query, [text]).fetchall()
+    return months, length
 
 
 @dataclass(frozen=True)

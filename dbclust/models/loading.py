@@ -14,6 +14,7 @@ from dbclust.algorithms.primitives.points import Ints
 from dbclust.execution.answers import arrow_type
 from dbclust.features.encoding import Encoding, Form
 from dbclust.features.schema import SourceColumn
+from dbclust.features.times import TimeScale
 from dbclust.features.transforms.pipeline import Pipeline
 from dbclust.features.transforms.steps import Impute
 from dbclust.functions.declarations import load
@@ -50,7 +51,9 @@ class ModelPart(NamedTuple):
         )
         categories = {column: texts for column, _, texts, _ in described if texts}
         forms = {column: Form(form) for column, _, _, form in described if form}
-        return Encoding.of({column: width for column, width, _, _ in described}, categories, forms)
+        encoding = Encoding.of({column: width for column, width, _, _ in described}, categories, forms)
+        time_scale = self.settings.options.get("time_scale")
+        return encoding._replace(time_scale=TimeScale(*time_scale)) if time_scale else encoding
 
     def predictor(self, asked: Iterable[str] = ()) -> Predict:
         """`asked` names the columns that the call wants. The method finds each as an option that is true."""

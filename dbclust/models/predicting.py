@@ -10,7 +10,6 @@ from dbclust.algorithms.primitives.model_protocol import SKIPPED, NewRows
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints
 from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_ranges
-from dbclust.features.encoding import encode
 from dbclust.features.rows import SourceRows, as_matrix, as_numpy
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.models.keys import UNSEEN, GroupFinder
@@ -101,10 +100,7 @@ class _PartPredictor:
                 raise other_type(column, "a number" if column.kind == "time" else "a date or time")
 
     def predict(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
-        matrix, metric = (
-            Matrix(self._call, rows, encode(self._selection, rows, self.encoding)),
-            self._call.metric,
-        )
+        matrix, metric = Matrix.of(self._call, self._selection, rows, self.encoding), self._call.metric
         if metric.on_globe:
             check_ranges(self._call, self.encoding, *matrix.extremes())
         usable = matrix.usable & (groups != UNSEEN)
@@ -113,7 +109,7 @@ class _PartPredictor:
         points = self._pipeline.embed(matrix.values, groups if self._has_groups else None)
         if metric.needs_direction:
             usable &= ~np.isnan(points[:, 0])
-        found = self._predict(NewRows(points, np.where(usable, groups, SKIPPED), rows.auxiliaries))
+        found = self._predict(NewRows(points, np.where(usable, groups, SKIPPED), matrix.rows.auxiliaries))
         columns = {"cluster": found.labels, **found.columns}
         return columns if usable.all() else {name: _only_where(usable, own) for name, own in columns.items()}
 

@@ -60,6 +60,7 @@ def _settings(call: Call, selection: Selection, encoding: Encoding) -> Settings:
     options = {o.name: call[o.name] for o in (*call.function.options, WEIGHT, MISSING, COLUMN_WEIGHTS)}
     if not isinstance(options.get("init", ""), str):
         options["init"] = "given"
+    options["time_scale"] = encoding.time_scale
     columns = [
         *selection.features,
         *(own.column for own in selection.auxiliaries.values() if own.reading == "time"),

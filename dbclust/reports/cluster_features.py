@@ -10,7 +10,7 @@ from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_weights, weight_step
 from dbclust.features.dataset import gather
 from dbclust.features.diagnostics.diagnosis import diagnose
-from dbclust.features.encoding import Encoding, Form, encode, fit_encoding
+from dbclust.features.encoding import Encoding, Form, fit_encoding
 from dbclust.features.rows import SourceRows
 from dbclust.features.schema import SourceColumn
 from dbclust.features.transforms.fitting import feature_weights, fit_pipeline
@@ -31,7 +31,7 @@ def describe_features(request: Request, rows: SourceRows) -> dict[str, Any]:
     """One row for each source column, NULL where the rows add nothing to what its name and type say."""
     call, selection = request.call, request.selection
     encoding = over_one(rows, fit_encoding(call, selection, rows.count))
-    matrix = Matrix(call, rows, encode(selection, rows, encoding))
+    matrix = Matrix.of(call, selection, rows, encoding)
     findings = over_one(matrix, diagnose(call, selection, rows.count, rows.text_samples, encoding.spans))
     reasons = {column: finding.message for finding in reversed(findings) for column in finding.columns}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from pyspark.sql import Column, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type
@@ -9,6 +10,7 @@ from sqlglot import exp
 
 from dbclust.execution.answers import arrow_type
 from dbclust.features.choice import AuxiliaryColumn
+from dbclust.features.rows import MISSING_TIME, sent_as
 from dbclust.features.schema import CATEGORIES, EXACT_AS_DOUBLE, NUMBERS, SourceColumn, alias
 from dbclust.functions.declarations import Output
 
@@ -93,6 +95,8 @@ def feature_value(column: SourceColumn, schema: types.StructType) -> Column:
 def auxiliary_value(auxiliary: AuxiliaryColumn, partition: Sequence[SourceColumn]) -> Column:
     """See `options.Column`. Where only SQL can compare the values, each goes as its rank in its group."""
     column, name = auxiliary.column, alias(auxiliary.column)
+    if sent_as(auxiliary) is np.int64:
+        return sql.coalesce(sql.col(name).cast("BIGINT"), sql.lit(MISSING_TIME))
     if auxiliary.reading == "time" and column.kind == "time":
         return sql.expr(f"CAST({microseconds(column)} AS DOUBLE)")
     if auxiliary.reading in ("number", "time") or column.type in EXACT_AS_DOUBLE:

@@ -9,7 +9,7 @@ from dbclust.execution.out_of_core import sizes
 from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_rows
 from dbclust.features.choice import Selection
-from dbclust.features.encoding import Encoding, encode, fit_encoding
+from dbclust.features.encoding import Encoding, fit_encoding
 from dbclust.features.rows import SourceBlock, SourceRows, held_width
 from dbclust.functions.calls import Call
 from dbclust.runtime.passes import Passes, through
@@ -48,8 +48,7 @@ class TableReader:
 
     def matrices(self, block: SourceBlock) -> Iterator[Matrix]:
         for own in self._slices(block):
-            rows = block.rows.take(own)
-            yield Matrix(self.call, rows, encode(self.selection, rows, self.encoding))
+            yield Matrix.of(self.call, self.selection, block.rows.take(own), self.encoding)
 
     def _slices(self, block: SourceBlock) -> list[slice]:
         """A few rows at a time, since one-hot encoding can make a block far larger than it came."""

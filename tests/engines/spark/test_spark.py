@@ -461,3 +461,15 @@ def test_dbscan_on_executors_with_skew_and_retried_tasks(start, con, shrink, mon
         columns_of(dbclust.spark.cluster(frame, "dbscan", eps=0.05, weight="n")), expected
     )
     assert cuts[0].first_region > 0 and len(list(tmp_path.glob("* *"))) == 2
+
+
+def test_nanoseconds_exactly_max_gap_apart_are_neighbours(spark, con, shrink):
+    steps = np.arange(201)
+    seen = pa.array(1_700_000_000_123_456_789 + steps * 1000 + (steps >= 120), mask=steps == 200)
+    share(spark, con, np.zeros((201, 2)), seen=seen)
+    options = "eps := 1, min_pts := 2, columns := 'x0', time := 'seen', max_gap := 1000"
+    model = f"SELECT * FROM cluster_model('t', 'dbscan', {options})"
+    expected = [0] * 120 + [1] * 80 + [None]
+    assert sql(spark, f"WITH m AS ({model}) SELECT * FROM cluster_predict('t', 'm')")["cluster"] == expected
+    shrink()
+    assert sql(spark, f"SELECT * FROM dbscan('t', {options})")["cluster"] == expected

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from dbclust.algorithms.distances.table import Metric
 from dbclust.engines.common.geometry import coordinates_sql
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.execution.request import Request
 from dbclust.features.choice import AuxiliaryColumn
+from dbclust.features.rows import MISSING_TIME, sent_as
 from dbclust.features.schema import (
     CATEGORIES,
     EXACT_AS_BIGINT,
@@ -95,6 +98,8 @@ def _part(request: Request, part: Sequence[SourceColumn]) -> str:
 def _auxiliary(auxiliary: AuxiliaryColumn) -> str | None:
     """None where only SQL can compare the values, so that they must go as codes."""
     column, name = auxiliary.column, alias(auxiliary.column)
+    if sent_as(auxiliary) is np.int64:
+        return f"coalesce({name}::BIGINT, '{MISSING_TIME}'::BIGINT)"
     if auxiliary.reading == "time" and column.kind == "time":
         return f"epoch_us({name})::DOUBLE"
     if auxiliary.reading in ("number", "time") or column.type in EXACT_AS_DOUBLE:
