@@ -92,7 +92,7 @@ class RowCollector:
             _TextStore() if part[0].kind in CATEGORIES else _MatrixStore(part[0], count)
             for part in selection.parts
         ]
-        self._auxiliaries = {
+        self._auxiliaries: dict[str, Any] = {
             option: np.empty(count, sent_as(own)) for option, own in selection.auxiliaries.items()
         }
         self._groups = np.empty(count, np.int64) if selection.partition else None

@@ -8,14 +8,15 @@ import pytest
 
 from dbclust.execution.out_of_core import sizes
 from dbclust.features.times import TimeScale
-from tests.helpers import call
+from tests.helpers import call, call_sql
 
 START = 1_700_000_000_123_456_789
 DAY = 86_400 * 10**9
 
 
 def clusters(con, **options):
-    return call(con, "dbscan", eps=1, min_pts=2, columns="x", time="seen", **options)["cluster"]
+    source = call_sql("dbscan", eps=1, min_pts=2, columns="x", time="seen", **options)
+    return [cluster for (cluster,) in con.sql(f"SELECT cluster FROM {source}").fetchall()]
 
 
 @pytest.fixture(params=["in memory", "in blocks"])

@@ -13,6 +13,7 @@ from dbclust.execution.out_of_core import sizes
 from dbclust.functions.registry import all_functions
 from dbclust.runtime.errors import ArgumentError, DataError, TooLargeError
 from tests.helpers import call_sql
+from tests.test_docs import ROOT
 
 TABLES = """
 CREATE TABLE t AS SELECT i AS id, i % 3 * 5 + sin(i) AS x, i % 2 * 7 + cos(i * 1.7) AS y, 1 + i % 2 AS w,
@@ -31,11 +32,13 @@ CREATE TABLE centers AS FROM cluster_model('one', 'kmeans', k := 3);
 CREATE TABLE ix AS FROM grid_index('t', 0.1, columns := 'v', metric := 'cosine');
 """
 # Lists are variables, since the brackets in a user's own statement are the user's to shadow.
-LISTS = "SET VARIABLE xy = ['x', 'y']; SET VARIABLE mixed = ['x', '_seen', 'flag', 'pair']; SET VARIABLE spot = [1, 2]"
+LISTS = """SET VARIABLE xy = ['x', 'y']; SET VARIABLE mixed = ['x', '_seen', 'flag', 'pair'];
+SET VARIABLE spot = [1, 2]; SET VARIABLE described = ['x', 'word', 'flag', 'price']"""
 XY = "columns := getvariable('xy')"
 CALLS = [
     "dbscan('one', 1)",
     "dbscan('seen', 1)",
+    "dbscan(getvariable('file'), 1)",
     "dbscan('t', 1, columns := 'v', partition_by := 'word')",
     "dbscan('t', 1, columns := 'spot', metric := 'euclidean', partition_by := 'w')",
     "dbscan('t', 1, columns := getvariable('mixed'), scale := 'standard', weight := 'w')",
@@ -48,6 +51,8 @@ CALLS = [
     "cluster_predict('t', 'stored')",
     f"cluster_summary('t', {XY})",
     "cluster_features('one')",
+    "cluster_profile('t', columns := getvariable('described'))",
+    "cluster_rules('t', columns := getvariable('described'))",
     f"grid_index('t', 1, {XY}, scale := 'standard', partition_by := 'word')",
     f"grid_index('t', 9000, {XY}, metric := 'haversine')",
     "grid_index('t', 0.1, columns := 'v', metric := 'cosine')",
@@ -67,6 +72,8 @@ def answers(con):
             sizes, "for_width", lambda width: sizes.Sizes(most_rows=60, batch_rows=30, block_rows=50)
         )
         found |= {f"{call} in blocks": rows(call) for call in IN_BLOCKS}
+    con.execute("CREATE OR REPLACE TABLE fresh AS FROM cluster_model('one', 'kmeans', k := 2)")
+    found["fresh model"] = rows("cluster_predict('one', 'fresh')")
     dbclust.label(con, "one", "dbscan", eps=1, columns=["x", "y"])
     found["label"] = con.execute("FROM one").fetchall()
     con.execute("ALTER TABLE one DROP cluster; ALTER TABLE one DROP cluster_role")
@@ -76,6 +83,7 @@ def answers(con):
 def session():
     con = dbclust.connect()
     con.execute(TABLES + LISTS)
+    con.execute("SET VARIABLE file = ?", [str(ROOT / "examples" / "points.csv")])
     return con
 
 

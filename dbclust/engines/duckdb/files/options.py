@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from dbclust.engines.duckdb.templates import literal
+from dbclust.engines.duckdb.templates import identifier, literal
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
 
@@ -40,14 +40,17 @@ def escaped(path: str) -> str:
 def reader_call(reader: str, path: str | list[str], options: Options) -> str:
     """For these very files, whatever their names hold."""
     paths = escaped(path) if isinstance(path, str) else list(map(escaped, path))
-    arguments = [literal(paths), *(f"{name} := {_value(value)}" for name, value in options.items())]
+    arguments = [_value(paths), *(f"{name} := {_value(value)}" for name, value in options.items())]
     return f"system.main.{reader}({', '.join(arguments)})"
 
 
 def _value(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{show(name)}: {show(item)}" for name, item in value.items()) + "}"
-    return literal(list(value) if isinstance(value, tuple) else value)
+        fields = ", ".join(f"{identifier(name)} := {show(item)}" for name, item in value.items())
+        return f"system.main.struct_pack({fields})"
+    if isinstance(value, list | tuple):
+        return f"system.main.list_value({', '.join(map(literal, value))})"
+    return literal(value)
 
 
 @contextmanager
