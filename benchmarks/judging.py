@@ -23,7 +23,7 @@ _CALLS = {
     "choose_k kmeans": "choose_k('t')",
     "choose_k birch": "choose_k('t', method := 'birch')",
     "choose_k kmedoids": "choose_k('t', method := 'kmedoids')",
-    "choose_k single": "choose_k('t', method := 'agnes')",
+    "choose_k single": "choose_k('t', method := 'agnes', linkage := 'single')",
     "choose_k ward": "choose_k('t', method := 'agnes', linkage := 'ward')",
     "choose_k density_peaks": "choose_k('t', method := 'density_peaks')",
     "choose_k sequence": "choose_k('series', method := 'ordered_clusters', order_by := 'step')",

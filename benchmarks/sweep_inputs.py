@@ -50,7 +50,7 @@ SUBJECTS = {
     "kmedoids": Subject("kmedoids", 4_000, {"k": 16}),
     "isodata": Subject("isodata", 50_000, {"k": 16}),
     "birch": Subject("birch", 100_000, {"k": 16}),
-    "agnes-single": Subject("agnes", 50_000, {"k": 20}),
+    "agnes-single": Subject("agnes", 50_000, {"k": 20, "linkage": "single"}),
     "agnes-ward": Subject("agnes", 20_000, {"k": 20, "linkage": "ward"}),
     "agnes-average": Subject("agnes", 2_000, {"k": 20, "linkage": "average"}),
     "diana": Subject("diana", 2_000, {"k": 20}),

@@ -19,7 +19,7 @@ CALLS = (
     "kmeans('blobs', 6)",
     "kmedoids('blobs', 6, metric := 'manhattan')",
     "birch('rings', threshold := 0.7)",
-    "agnes('rings', 3)",
+    "agnes('rings', 3, 'single')",
     "dendrogram('blobs', 'ward')",
     "ordered_clusters('series', 5, 'day')",
     "choose_k('blobs')",

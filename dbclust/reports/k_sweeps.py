@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.hierarchy.clusters import linkage_edges, with_weight
+from dbclust.algorithms.hierarchy.clusters import default_linkage, linkage_edges, with_weight
 from dbclust.algorithms.mst.method import mst_partitions
 from dbclust.algorithms.ordered.partition import partitions_up_to
 from dbclust.algorithms.peaks.method import peak_partitions
@@ -33,7 +33,11 @@ def labels_for_each(request: Request, rows: SourceRows, dataset: Dataset, ks: ra
     own = check_call(method, method_arguments(call.options, ks[-1]))
 
     def cut_tree(group: int) -> Iterator[Labels]:
-        return _cuts(points.group(group), own.options.get("linkage", method.name), ks)
+        return _cuts(
+            points.group(group),
+            own.options.get("linkage", method.name) or default_linkage(points.metric, ks[-1]),
+            ks,
+        )
 
     def cut_sequence(group: int) -> list[Labels]:
         keys = dataset.auxiliaries["order_by"][points.bounds[group] : points.bounds[group + 1]]

@@ -106,3 +106,23 @@ def test_auto_where_there_is_no_knee(con, copies):
     assert run_on(con, "dbscan", [0, 1, 2], eps="auto")["cluster"] == [-1] * 3
     assert run_on(con, "dbscan", [7], eps="auto", min_pts=1)["cluster"] == [0]
     assert run_on(con, "dbscan", [0, 1e-9] * copies, eps="auto")["cluster"] == [0, 1] * copies
+
+
+def test_rows_past_the_knee_are_noise_only_if_they_are_an_even_background(con):
+    random = np.random.default_rng(0)
+    tight = blobs(2200, spread=0.005)
+    speeds = np.exp(random.normal(-4, 1, 60)).repeat(30)
+    track = np.cumsum(speeds[:, None] * random.normal(1, 0.2, (1800, 2)), axis=0)
+    noise_shares = [
+        np.mean(np.array(run_on(con, "dbscan", np.r_[tight, rest], eps="auto")["cluster"]) == -1)
+        for rest in (track, random.uniform(-3, 3, (1800, 2)))
+    ]
+    assert noise_shares[0] <= 0.1 and noise_shares[1] > 0.4
+
+
+def test_the_suggestion_spans_the_step_of_rounded_values(con):
+    make_table(con, np.r_[np.arange(10).repeat(6), blobs(50, 1)[:, 0]], g=np.repeat([0, 1], [60, 50]))
+    curve = call(con, "choose_eps", partition_by="g")
+    assert curve["distance"][:61] == [0] * 60 + [1.5] and curve["core_share"][60] == 1
+    alone = suggestion(call(con, "choose_eps", "FROM t WHERE g = 1", columns="x0"))
+    assert np.compress(curve["suggested"], curve["distance"]).tolist() == [1.5, alone]

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust.algorithms.distances.metrics import true_distances
+from dbclust.algorithms.distances.rounding import rounding_steps
 from dbclust.algorithms.neighbors.core_distances import core_distances_among
 from dbclust.algorithms.neighbors.interface import NearestSearch
 from dbclust.algorithms.neighbors.search import nearest_search
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import sizes_of, subset
+from dbclust.algorithms.primitives.segments import bounds_of, per_row, sizes_of, subset
 from dbclust.algorithms.primitives.sorting import distinct_points, value_order
 from dbclust.algorithms.scores.members import totals
 from dbclust.algorithms.scores.samples import Drawn, draw_rows
@@ -19,6 +20,9 @@ from dbclust.algorithms.scores.samples import Drawn, draw_rows
 # At the knee, 1% more of the rows cost this many percent of the median distance. The usual chord from the
 # curve's first point to its last would let a single far outlier set the slope.
 _KNEE_SLOPE = 15.0
+# More of the rows than this are left past the knee only if they look like an even background: one whose 90th
+# percentile of distance is under so many times its median. That is about 1.3 in a plane and 1.7 on a line.
+_SPARSE_SHARE, _EVEN_SPREAD = 0.1, 1.8
 
 _MOST_WORK = 5e9  # multiplications in a group: a few seconds
 _SAMPLE_SIZES = (500, 20_000)
@@ -64,7 +68,33 @@ def k_distance_curve(points: Points, min_pts: int) -> Curve:
     distances, weights = curve.values.take(value_order(curve.values, curve.bounds), axis=0).T.copy()
     knees = np.empty(len(sampled), np.int64)
     _find_knees(distances, weights, curve.bounds, knees)
-    return Curve(distances, weights, curve.bounds, knees, sampled)
+    return _past_rounding(
+        Curve(distances, weights, curve.bounds, knees, sampled), rounding_steps(distinct.points)
+    )
+
+
+def _past_rounding(curve: Curve, steps: Floats) -> Curve:
+    """A radius that does not span the step of rounded values would make each a cluster.
+
+    The knee moves to the first distance between one step and two. A curve with none gains one, of no weight.
+    """
+    least = steps * (1 + 1e-4)
+    is_low = (curve.knees >= 0) & (steps > 0) & (curve.distances[curve.knees] < least)
+    if not is_low.any():
+        return curve
+    starts = curve.bounds[:-1]
+    places = starts + np.add.reduceat(curve.distances < per_row(least, curve.bounds), starts, dtype=np.int64)
+    is_added = is_low & (
+        (places == curve.bounds[1:]) | (curve.distances.take(places, mode="clip") > 2 * least)
+    )
+    shifts = bounds_of(is_added)
+    return Curve(
+        np.insert(curve.distances, places[is_added], 1.5 * steps[is_added]),
+        np.insert(curve.weights, places[is_added], 0),
+        curve.bounds + shifts,
+        np.where(curve.knees >= 0, np.where(is_low, places, curve.knees) + shifts[:-1], -1),
+        curve.sampled,
+    )
 
 
 def _rows_to_measure(points: Points, min_pts: int) -> Drawn:
@@ -104,14 +134,27 @@ def _find_knees(distances: Floats, weights: Floats, bounds: Ints, knees: Ints) -
         total = 0.0
         for place in range(first, last + 1):
             total += weights[place]
-        middle, reached = first, weights[first]
-        while 2 * reached < total:
-            middle += 1
-            reached += weights[middle]
+        median = distances[_place_of(weights, first, total / 2)]
 
-        knees[group], reached, best = -1, 0.0, -np.inf
+        knees[group], reached, best, past = -1, 0.0, -np.inf, 0.0
         for place in range(first, last + 1):
             reached += weights[place]
-            gain = _KNEE_SLOPE * distances[middle] * (reached / total) - distances[place]
+            gain = _KNEE_SLOPE * median * (reached / total) - distances[place]
             if gain > best:  # never, where the distances are infinite
-                knees[group], best = place, gain
+                knees[group], best, past = place, gain, total - reached
+
+        if past > _SPARSE_SHARE * total:  # as on a map or a track, where density has many scales
+            middle = _place_of(weights, knees[group] + 1, past / 2)
+            high = _place_of(weights, knees[group] + 1, past * 0.9)
+            if distances[high] > _EVEN_SPREAD * distances[middle]:
+                knees[group] = _place_of(weights, first, (1 - _SPARSE_SHARE) * total)
+
+
+@inner_kernel
+def _place_of(weights: Floats, first: int, weight: float) -> int:
+    """The first place at which the rows from `first` on have this weight."""
+    place, reached = first, weights[first]
+    while reached < weight:
+        place += 1
+        reached += weights[place]
+    return place

@@ -1,1 +1,1 @@
-"""HDBSCAN: `method` runs it, and `condensed_tree` picks the clusters."""
+"""HDBSCAN: `method` runs it, `condensed_tree` picks the clusters, and `significance` drops those of chance."""

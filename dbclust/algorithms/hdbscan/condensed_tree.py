@@ -9,12 +9,13 @@ import numpy as np
 
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.merge_tree import Merges
-from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels
+from dbclust.algorithms.primitives.points import NOISE, Flags, Floats, Ints, Labels
 
 
 class CondensedTree(NamedTuple):
-    """Cluster 0 is the root of every group, and a parent comes before its children."""
+    """Cluster g is the root of group g, and its own parent. Any other comes after its parent."""
 
+    roots: int
     parents: Ints
     births: Floats  # the height at which a cluster parts from its parent
     stabilities: Floats
@@ -23,24 +24,26 @@ class CondensedTree(NamedTuple):
     exits: Floats  # and the height at which it leaves that one
 
 
-def condense(merges: Merges, weights: Floats, core: Floats, min_size: float) -> CondensedTree:
+def condense(merges: Merges, weights: Floats, core: Floats, bounds: Ints, min_size: float) -> CondensedTree:
     """`core` is each point's core distance: the height at which its copies part."""
-    count = len(weights)
+    count, roots = len(weights), len(bounds) - 1
     heights = np.concatenate((core, merges.heights))
     sizes = np.concatenate((weights, merges.sizes))
     branches = np.zeros(len(sizes), np.int32)
     _count_branches(merges, heights, sizes, min_size, branches)
-    most = 2 * int(min(count, weights.sum() / min_size)) + 1
+    most = 2 * int(min(count, weights.sum() / min_size)) + roots
     tree = CondensedTree(
-        parents=np.zeros(most, np.int64),
+        roots=roots,
+        parents=np.arange(most),
         births=np.full(most, np.inf),
         stabilities=np.zeros(most),
         densest=np.full(most, np.inf),
-        last_cluster=np.zeros(len(sizes), np.int64),
+        last_cluster=np.append(np.arange(roots).repeat(np.diff(bounds)), np.empty_like(merges.left)),
         exits=heights.copy(),
     )
     made = _descend(merges, heights, sizes, min_size, branches, tree)
     return CondensedTree(
+        roots,
         tree.parents[:made],
         tree.births[:made],
         tree.stabilities[:made],
@@ -73,7 +76,9 @@ def _descend(
 ) -> int:
     """From the root down, with an entry of `last_cluster` and `exits` for every node. Counts the clusters."""
     count = len(sizes) - len(merges.left)
-    made = 1
+    made = tree.roots
+    for merge in range(len(merges.left)):  # every node starts in its group's root
+        tree.last_cluster[count + merge] = tree.last_cluster[merges.left[merge]]
     for merge in range(len(merges.left) - 1, -1, -1):
         node = count + merge
         cluster, height = tree.last_cluster[node], heights[node]
@@ -106,19 +111,34 @@ def _leave(tree: CondensedTree, cluster: int, size: float, height: float) -> Non
         tree.densest[cluster] = height
 
 
-def most_stable(tree: CondensedTree) -> Labels:
-    """For each cluster, the chosen one that holds it, or NOISE. The root is never chosen."""
+def select_clusters(tree: CondensedTree, may_be_whole: Flags, leaves: bool, min_radius: float) -> Labels:
+    """For each cluster, the chosen one that holds it, or NOISE. `may_be_whole` says which roots can be chosen.
+
+    The most stable are chosen, or the leaves. One that parts under `min_radius` gives way to its parent
+    (Malzer and Baum, 2020).
+    """
     chosen = np.full(len(tree.parents), NOISE, np.int32)
-    _choose(tree.parents, tree.stabilities, np.zeros(len(chosen)), chosen)
+    stabilities = (
+        np.ones(len(chosen)) if leaves else tree.stabilities
+    )  # two children then outweigh any parent
+    _choose(tree._replace(stabilities=stabilities), may_be_whole, min_radius, np.zeros(len(chosen)), chosen)
     return chosen
 
 
-@kernel
-def _choose(parents: Ints, stabilities: Floats, best_below: Floats, chosen: Labels) -> None:
-    for cluster in range(len(parents) - 1, 0, -1):
-        if stabilities[cluster] >= best_below[cluster]:
+@kernel(_nrt=False)
+def _choose(
+    tree: CondensedTree, may_be_whole: Flags, min_radius: float, best_below: Floats, chosen: Labels
+) -> None:
+    for cluster in range(len(chosen) - 1, -1, -1):
+        if tree.stabilities[cluster] >= best_below[cluster]:
             chosen[cluster] = cluster
-        best_below[parents[cluster]] += max(stabilities[cluster], best_below[cluster])
-    for cluster in range(1, len(parents)):
-        if chosen[parents[cluster]] != NOISE:
-            chosen[cluster] = chosen[parents[cluster]]
+        if cluster >= tree.roots:
+            parent = tree.parents[cluster]
+            best_below[parent] += max(tree.stabilities[cluster], best_below[cluster])
+            if chosen[cluster] != NOISE and tree.births[cluster] < min_radius:
+                chosen[parent] = parent
+        elif not may_be_whole[cluster]:
+            chosen[cluster] = NOISE
+    for cluster in range(tree.roots, len(chosen)):
+        if chosen[tree.parents[cluster]] != NOISE:
+            chosen[cluster] = chosen[tree.parents[cluster]]

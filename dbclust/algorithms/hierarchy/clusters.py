@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.distances.metrics import EARTH_RADIUS, HAVERSINE, true_distances
+from dbclust.algorithms.distances.metrics import EARTH_RADIUS, HAVERSINE, is_squared, true_distances
 from dbclust.algorithms.hierarchy.diana import divisive_edges, small_divisive_edges
 from dbclust.algorithms.hierarchy.distance_rows import SMALL
 from dbclust.algorithms.hierarchy.pair_linkage import pair_edges, small_pair_edges
@@ -19,9 +19,10 @@ from dbclust.algorithms.primitives.sorting import value_order
 _SHARES_MEMORY = 2_000  # groups up to this size run side by side
 
 
-def agnes(points: Points, k: int | None, linkage: str, cut: float | None) -> Clustering:
+def agnes(points: Points, k: int | None, linkage: str | None, cut: float | None) -> Clustering:
     """In each group, `k` clusters, or those that merges up to the height `cut` make."""
     weighted, stand_in = with_weight(points)
+    linkage = linkage or default_linkage(points.metric, k)
     edges, bounds = linkage_edges(weighted, linkage, k, cut), edge_bounds(weighted)
     if cut is not None:
         is_made = edges.heights <= cut
@@ -31,6 +32,11 @@ def agnes(points: Points, k: int | None, linkage: str, cut: float | None) -> Clu
     labels = components(edges.take(np.flatnonzero(is_made)), len(weighted.values))
     labels -= group_starts(weighted.bounds)
     return Clustering(labels if stand_in is None else labels[stand_in])
+
+
+def default_linkage(metric: int, k: int | None) -> str:
+    """Single linkage suits a cut at a known gap. Asked for k clusters, it would peel off k - 1 strays."""
+    return "single" if k is None else "ward" if is_squared(metric) else "average"
 
 
 def diana(points: Points, k: int | None, cut: float | None) -> Clustering:

@@ -1,4 +1,4 @@
-"""OPTICS: the cluster order of the source rows, and clusters from it at a cut or by steepness."""
+"""OPTICS: the cluster order of the source rows, and clusters from it at a cut, by steepness or by depth."""
 
 import math
 
@@ -6,13 +6,12 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
+from dbclust.algorithms.hdbscan.method import Selection, extract_clusters
 from dbclust.algorithms.optics.reachability import Ordering, cluster_ordering
 from dbclust.algorithms.optics.steep_areas import Plot, steep_clusters
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import group_starts, within_groups
 from dbclust.algorithms.primitives.sorting import distinct_points, value_order
-
-DEFAULT_XI = 0.05
 
 
 def optics(
@@ -29,7 +28,7 @@ def optics(
     limit = math.inf if eps is None else reduced_radius(points.metric, eps)
     radius = None if xi is not None else eps if cut is None else cut
     level = None if radius is None or index is not None else reduced_radius(points.metric, radius)
-    reduced = cluster_ordering(distinct, min_pts, limit, level)
+    reduced = cluster_ordering(distinct, min_pts, limit, level, with_hierarchy=xi is None and radius is None)
     found = reduced._replace(
         reachability=true_distances(points.metric, reduced.reachability),
         core=true_distances(points.metric, reduced.core),
@@ -39,10 +38,12 @@ def optics(
         clusters = _cut(reduced, level)
     elif radius is not None and index is not None:
         clusters = _cut_on_grid(distinct, radius, min_pts, index[first_row])
-    else:
-        clusters = _steep_clusters(
-            found, distinct.weights, xi or DEFAULT_XI, min_pts, min_cluster_size or min_pts
-        )
+    elif xi is not None:
+        clusters = _steep_clusters(found, distinct.weights, xi, min_pts, min_cluster_size or min_pts)
+    else:  # the valleys at every level are the branches of HDBSCAN's hierarchy
+        assert found.hierarchy is not None
+        least_size = max(min_cluster_size or min_pts, 2)
+        clusters = extract_clusters(distinct, found.hierarchy, Selection(), least_size)[0]
     if radius is not None and min_cluster_size is not None:
         clusters[np.bincount(clusters + 1, distinct.weights)[clusters + 1] < min_cluster_size] = NOISE
     labels = within_groups(clusters, distinct.bounds)

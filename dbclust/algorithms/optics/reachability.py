@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.hdbscan.method import Hierarchy
 from dbclust.algorithms.neighbors.interface import Neighbors, Pairs
 from dbclust.algorithms.neighbors.queries import nearest_rows
 from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.optics.pair_count import estimate_pairs
 from dbclust.algorithms.optics.seed_walk import ReachabilityGraph, walk
 from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.merge_tree import Edges
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import group_starts, subset
 from dbclust.algorithms.spanning.rounds import forest_bytes, list_length, neighborhoods, reachability_forest
@@ -33,9 +35,12 @@ class Ordering(NamedTuple):
     core: Floats
     predecessors: Ints  # the row from which each was reached, or -1
     anchors: Ints  # at a cut, the nearest row that is core there, or -1; without one, empty
+    hierarchy: Hierarchy | None
 
 
-def cluster_ordering(points: Points, min_pts: int, limit: float, cut: float | None = None) -> Ordering:
+def cluster_ordering(
+    points: Points, min_pts: int, limit: float, cut: float | None = None, with_hierarchy: bool = False
+) -> Ordering:
     """`points` are distinct. Where nothing is in reach, the walk starts again from the first core row left."""
     count = len(points.values)
     need = forest_bytes(points, min_pts) + points.values.nbytes + 50 * count
@@ -47,6 +52,7 @@ def cluster_ordering(points: Points, min_pts: int, limit: float, cut: float | No
     around = neighborhoods(weighted, min_pts, limit)
     search, core = around.search, around.core
     pairs = [Pairs(*reachability_forest(around))]
+    hierarchy = Hierarchy.of(around, Edges(*pairs[0]), points.metric, min_pts) if with_hierarchy else None
     runtime.checkpoint()
     if around.lists_reach_core:
         pairs.append(_listed_pairs(around.listed, core))
@@ -73,7 +79,9 @@ def cluster_ordering(points: Points, min_pts: int, limit: float, cut: float | No
     starts = numbers[np.argsort(2 * group_starts(points.bounds) + ~is_core, kind="stable")]
     order, reachability, predecessors = walk(_graph_of(pairs, core), starts, rows)
     predecessors = np.append(rows, -1)[predecessors]
-    return Ordering(rows[order], reachability[numbers[:-1]], core_by_row, predecessors[numbers[:-1]], anchors)
+    return Ordering(
+        rows[order], reachability[numbers[:-1]], core_by_row, predecessors[numbers[:-1]], anchors, hierarchy
+    )
 
 
 def _require_memory(need: int, count: int, min_pts: int) -> None:

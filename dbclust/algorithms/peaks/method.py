@@ -7,16 +7,24 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
+from dbclust.algorithms.hdbscan.method import hdbscan
 from dbclust.algorithms.neighbors.interface import NearestSearch
 from dbclust.algorithms.neighbors.queries import nearest_rows
 from dbclust.algorithms.neighbors.search import nearest_costs, nearest_search
 from dbclust.algorithms.peaks.radius import default_radii
 from dbclust.algorithms.primitives import jit
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
-from dbclust.algorithms.primitives.segments import places_in_group, subset, within_groups
+from dbclust.algorithms.primitives.segments import (
+    group_starts,
+    per_row,
+    places_in_group,
+    subset,
+    within_groups,
+)
 from dbclust.algorithms.primitives.sorting import value_order
 
 CENTER, CORE, HALO = range(3)
+_CLEAR_DROP = 1.5  # the ratio of one ρ·δ to the next
 
 
 class _Graph(NamedTuple):
@@ -59,9 +67,10 @@ def density_peaks(
     """`points` are distinct, in any number of groups. O(n) memory; time grows with the neighbours in `dc`."""
     graph = _decision_graph(points, dc, neighbor_share, kernel)
     rho, delta = graph.rho, graph.delta
-    if min_rho is None and min_delta is None:
-        order, places = graph.by_promise(), places_in_group(graph.bounds)
-        centers = order[places < (k or _before_steepest_drop((rho * delta)[order], graph.bounds))]
+    if k is not None:
+        centers = graph.by_promise()[places_in_group(graph.bounds) < k]
+    elif min_rho is None and min_delta is None:
+        centers = _evident_centers(points, graph)
     else:
         dense = rho > (-1 if min_rho is None else min_rho)
         centers = np.flatnonzero(
@@ -114,16 +123,35 @@ def _decision_graph(points: Points, dc: float | None, neighbor_share: float | No
     return _Graph(rho, delta, ranks, parents[by_density], rows, weighted.bounds, search, limits)
 
 
+def _evident_centers(points: Points, graph: _Graph) -> Ints:
+    """The densest row of each part that real valleys set apart; and, if there are several, those that lead in ρ·δ.
+
+    The valleys find small and sparse clusters, whose ρ·δ is low. ρ·δ finds round ones that overlap.
+    """
+    parts = hdbscan(points, selection="leaf").labels
+    members = graph.rows[parts[graph.rows] != NOISE]
+    members = members[np.argsort(graph.ranks[members])]
+    peaks = members[np.unique((parts + group_starts(points.bounds))[members], return_index=True)[1]]
+    has_valleys = np.diff(np.searchsorted(np.sort(peaks), points.bounds)) > 1
+    order = graph.by_promise()
+    leading = np.where(has_valleys, _before_steepest_drop((graph.rho * graph.delta)[order], graph.bounds), 1)
+    return np.union1d(peaks, order[places_in_group(graph.bounds) < per_row(leading, graph.bounds)])
+
+
 def _before_steepest_drop(gamma: Floats, bounds: Ints) -> Ints:
-    """For each of the sorted ρ·δ, how many of its group come before the steepest drop among the first √n."""
+    """How many of each group's sorted ρ·δ come before the steepest clear drop among the first √n, or 1.
+
+    The drop after the first says nothing, since the densest row's δ is a convention.
+    """
     places, sizes = places_in_group(bounds), np.diff(bounds)
     candidates = np.flatnonzero(places < np.repeat(np.ceil(np.sqrt(sizes)), sizes))
     groups = np.searchsorted(bounds, candidates, side="right") - 1
     following = np.minimum(candidates + 1, bounds[groups + 1] - 1)
     with np.errstate(all="ignore"):
-        ratios = np.fmax(gamma[candidates] / gamma[following], 1)
-    steepest = np.lexsort((-ratios, groups))[places[candidates] == 0]
-    return np.repeat(places[candidates[steepest]] + 1, sizes)
+        ratios = np.fmax(gamma[candidates] / gamma[following], _CLEAR_DROP)
+    is_first = places[candidates] == 0
+    ratios[is_first] = _CLEAR_DROP
+    return places[candidates[np.lexsort((-ratios, groups))[is_first]]] + 1
 
 
 @jit.kernel

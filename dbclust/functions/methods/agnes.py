@@ -38,7 +38,11 @@ FUNCTION = Method(
     summary="Merges the two nearest clusters again and again, until k are left or the height cut is reached.",
     options=(
         Option("k", Whole(), "The number of clusters. Give this or cut."),
-        Option("linkage", Choice(LINKAGES), "How to measure the distance between two clusters.", "single"),
+        Option(
+            "linkage",
+            Choice(LINKAGES),
+            "How to measure the distance between two clusters. By default, 'single' with `cut`; with `k`, 'ward', or 'average' where the metric has no mean.",
+        ),
         Option("cut", Real(zero=True), "Make every merge up to this height. Give this or k."),
     ),
     run="dbclust.algorithms.hierarchy.clusters:agnes",

@@ -25,7 +25,11 @@ FUNCTION = Method(
     name="density_peaks",
     summary="Clusters around the rows that are dense and far from any denser row.",
     options=(
-        Option("k", Whole(1), "How many centres. By default, those before the steepest drop in ρ·δ."),
+        Option(
+            "k",
+            Whole(1),
+            "How many centres. By default, the peaks that real valleys part, and those that stand out in ρ·δ.",
+        ),
         Option(
             "dc", Distance(), "The radius over which density is measured. By default, by `neighbor_share`."
         ),

@@ -1,15 +1,39 @@
 from dbclust.functions.declarations import Method, Option, Output
-from dbclust.functions.options import Whole
+from dbclust.functions.options import Boolean, Choice, Real, Whole
 
 FUNCTION = Method(
     name="hdbscan",
     summary="Clusters of any shape and of differing densities, with noise, and no radius to choose.",
     options=(
-        Option("min_cluster_size", Whole(2), "The fewest rows that make a cluster.", 5),
+        Option(
+            "min_cluster_size",
+            Whole(2),
+            "The fewest rows that make a cluster. By default, clusters of any size that chance does not explain.",
+        ),
         Option(
             "min_pts",
             Whole(1),
-            "How many nearest rows, itself included, set a row's density. By default, `min_cluster_size`.",
+            "How many nearest rows, itself included, set a row's density. By default, `min_cluster_size`, or 5 and up.",
+        ),
+        Option(
+            "allow_single_cluster",
+            Boolean(),
+            "Whether a whole group may be one cluster. By default, only without `min_cluster_size` or a real split.",
+            goes_last=True,
+        ),
+        Option(
+            "selection",
+            Choice(("eom", "leaf")),
+            "Take the clusters that last longest (excess of mass), or the smallest.",
+            "eom",
+            goes_last=True,
+        ),
+        Option(
+            "min_radius",
+            Real(zero=True),
+            "Clusters that split below this distance stay merged.",
+            0.0,
+            goes_last=True,
         ),
     ),
     outputs=(Output("strength", "DOUBLE", "From 0 for noise to 1 in the densest part of a cluster."),),

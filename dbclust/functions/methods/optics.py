@@ -26,12 +26,12 @@ FUNCTION = Method(
         Option(
             "xi",
             Real(below=1),
-            "Take the valleys whose sides change by this share in a step. 0.05 without `eps` and `cut`.",
+            "Take the valleys whose sides change by this share in a step. Without this, `eps` and `cut`, those that chance does not explain.",
         ),
         Option(
             "min_cluster_size",
             Whole(1),
-            "The fewest rows that make a cluster. By default, `min_pts` under `xi` and any number at a cut.",
+            "The fewest rows that make a cluster. By default, any number at a cut, and otherwise `min_pts`.",
         ),
         INDEX,
     ),

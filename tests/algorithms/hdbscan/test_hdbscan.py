@@ -17,10 +17,10 @@ from tests.algorithms.density_definitions import (
     partition,
     true_matrix,
 )
-from tests.helpers import blobs, call, run_on
+from tests.helpers import blobs, call, make_table, run_on
 
 
-def by_definition(points, min_cluster_size, min_pts):
+def by_definition(points, min_cluster_size, min_pts, leaves=False, min_radius=0):
     """Labels and strengths, by removing the highest edges of the complete graph on all copies."""
     copies = np.repeat(np.arange(len(points.values)), points.weights.astype(int))
     distances = true_matrix(points)[np.ix_(copies, copies)]
@@ -44,7 +44,8 @@ def by_definition(points, min_cluster_size, min_pts):
         with np.errstate(all="ignore"):
             own = np.sum(1 / exits - 1 / birth)
             strengths = np.minimum(1, exits[exits > 0].min(initial=np.inf) / exits)
-        if not is_root and own >= total:
+        is_best = not parts if leaves else own >= total
+        if not is_root and (is_best or exits.min() < min_radius):
             return own, [(members, strengths)]
         return total, [cluster for _, clusters in below for cluster in clusters]
 
@@ -64,6 +65,32 @@ def test_it_equals_the_definition(seed):
     assert found.columns["strength"] == pytest.approx(strength)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_leaves_and_min_radius_equal_the_definition(seed):
+    points, leaves = awkward_points(seed, most=100), seed % 2 == 0
+    min_radius = np.quantile(true_matrix(points), (0, 0.05, 0.15, 0.3)[seed // 2 % 4])
+    found = hdbscan(points, 3, 2, selection="leaf" if leaves else "eom", min_radius=min_radius)
+    assert partition(found.labels) == partition(by_definition(points, 3, 2, leaves, min_radius)[0])
+
+
+def test_a_single_cluster_leaves_out_its_outliers(con):
+    values = np.r_[np.random.default_rng(0).normal(size=(1000, 2)), [[30, 0], [0, -50]]]
+    assert max(run_on(con, "hdbscan", values, min_cluster_size=5)["cluster"]) > 0
+    labels = run_on(con, "hdbscan", values, min_cluster_size=5, allow_single_cluster=True)["cluster"]
+    assert set(labels) == {0, -1} and labels[-2:] == [-1, -1] and labels.count(0) > 930
+    wide = run_on(con, "hdbscan", values, min_cluster_size=5, allow_single_cluster=True, min_radius=40)
+    assert wide["cluster"] == [0] * 1001 + [-1]
+    assert set(run_on(con, "hdbscan", values, allow_single_cluster=False)["cluster"]) == {-1}
+    apart = run_on(con, "hdbscan", blobs(900, spread=0.02), min_cluster_size=5, allow_single_cluster=True)
+    assert max(apart["cluster"]) == 3
+
+
+def test_new_options_follow_the_released_ones(con):
+    make_table(con, blobs(100))
+    by_place = con.sql("FROM hdbscan('t', 10, 5, ['x0'])").to_arrow_table().to_pydict()
+    assert by_place == call(con, "hdbscan", min_cluster_size=10, min_pts=5, columns=["x0"])
+
+
 def test_it_equals_scikit_learn_where_no_heights_tie(con):
     values = blobs(1500, count=6)
     theirs = HDBSCAN(min_cluster_size=20, min_samples=2, copy=True).fit(values)
@@ -78,8 +105,11 @@ def test_it_finds_the_published_groups(con, shared_data, name):
     assert adjusted_rand_score(found["label"], found["cluster"]) > 0.94
 
 
-def test_groups_are_apart():
-    check_groups_are_apart(hdbscan)
+@pytest.mark.parametrize(
+    "options", [{}, {"min_cluster_size": 5}, {"min_cluster_size": 5, "allow_single_cluster": True}]
+)
+def test_groups_are_apart(options):
+    check_groups_are_apart(hdbscan, **options)
 
 
 def test_weightless_rows_have_no_pull():

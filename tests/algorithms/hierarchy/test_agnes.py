@@ -221,3 +221,17 @@ def test_ward_weighs_wide_rows_as_it_does_narrow_ones():
 def test_bad_options(con, function, options, message):
     with pytest.raises(duckdb.Error, match=message):
         run_on(con, function, [0, 1, 2], **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "linkage"),
+    [
+        ({"k": 4}, "ward"),
+        ({"k": 4, "metric": "cosine"}, "ward"),
+        ({"k": 4, "metric": "manhattan"}, "average"),
+        ({"cut": 0.2}, "single"),
+    ],
+)
+def test_the_default_linkage(con, options, linkage):
+    values = blobs(200, spread=0.6)
+    assert run_on(con, "agnes", values, **options) == run_on(con, "agnes", values, linkage=linkage, **options)

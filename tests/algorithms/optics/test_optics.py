@@ -130,10 +130,9 @@ def test_steep_clusters_equal_scikit_learns_on_the_same_plot(seed):
     )
 
 
-def test_with_no_options_it_takes_steep_clusters(con, shared_data):
+def test_steep_clusters_are_the_published_groups(con, shared_data):
     source = str(shared_data / "hepta.parquet")
-    found = call(con, "optics", source, exclude="label", min_cluster_size=20)
-    assert found == call(con, "optics", source, exclude="label", min_cluster_size=20, xi=0.05)
+    found = call(con, "optics", source, exclude="label", min_cluster_size=20, xi=0.05)
     assert adjusted_rand_score(found["label"], found["cluster"]) > 0.96
 
 
@@ -146,7 +145,7 @@ def test_groups_are_apart_and_weightless_rows_have_no_pull(options):
 
 
 def test_a_weightless_row_is_reached_but_is_no_bridge(con):
-    found = run_on(con, "optics", [0, 1, 2, 3.5, 5, 6, 7, 0.5], [1, 1, 1, 0, 1, 1, 1, 0], min_pts=2)
+    found = run_on(con, "optics", [0, 1, 2, 3.5, 5, 6, 7, 0.5], [1, 1, 1, 0, 1, 1, 1, 0], min_pts=2, xi=0.05)
     assert found["cluster_order"] == [0, 2, 3, 4, 5, 6, 7, 1]
     assert found["cluster_reachability"] == [None, 1, 1, 1.5, 3, 1, 1, 1]
     assert found["cluster_core_distance"] == [1, 1, 1, None, 1, 1, 1, None]

@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from dbclust import runtime
+from dbclust.algorithms.hdbscan.method import hdbscan
 from dbclust.algorithms.peaks.method import CENTER, CORE, HALO, density_peaks
 from dbclust.algorithms.peaks.radius import default_radii
 from dbclust.algorithms.primitives.points import Points
@@ -60,10 +61,15 @@ def test_it_equals_the_definition(seed, kernel):
     def choose_centers(leading, delta):
         if "min_delta" in options:
             return np.flatnonzero((rho > options.get("min_rho", -1)) & (delta > options["min_delta"]))
-        gamma = (rho * delta)[leading][: int(np.ceil(np.sqrt(len(rho)))) + 1]
+        if "k" in options:
+            return leading[: options["k"]]
+        parts = hdbscan(points, selection="leaf").labels
+        peaks = [np.argmax(np.where(parts == part, rho, -1)) for part in set(parts) - {-1}]
+        gamma = (rho * delta)[leading][1 : int(np.ceil(np.sqrt(len(rho)))) + 1]
         with np.errstate(all="ignore"):
             ratios = np.nan_to_num(gamma[:-1] / gamma[1:], nan=1, posinf=np.inf)
-        return leading[: options.get("k") or (ratios.argmax() + 1 if len(ratios) else 1)]
+        stands_out = len(peaks) > 1 and ratios.max(initial=0) > 1.5
+        return np.union1d(peaks, leading[: ratios.argmax() + 2 if stands_out else 1]).astype(int)
 
     delta, labels, roles = by_definition(distances, rho, dc, choose_centers)
     assert np.array_equal(found.columns["delta"], delta)
