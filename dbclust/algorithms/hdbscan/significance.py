@@ -69,11 +69,11 @@ def _chance_depths(dimensions: Floats, neighbors: Floats, sizes: Floats, group_s
     smoothing = (LEAST_ROWS / np.maximum(neighbors, 3)) ** 0.7
     sizes = np.maximum(sizes, 2)
     luck = (
-        (1 + 1.5 / np.sqrt(sizes))
+        (1 + 3 / sizes)
         * np.maximum(1, (LEAST_ROWS - 1) / (sizes - 1))
         * np.sqrt(np.log1p(group_sizes))
     )
-    depths: Floats = (0.1 + 0.4 / dimensions) * smoothing * luck
+    depths: Floats = (0.12 + 0.48 / dimensions) * smoothing * luck
     return depths
 
 

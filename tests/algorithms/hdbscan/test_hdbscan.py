@@ -46,7 +46,7 @@ def by_definition(points, min_cluster_size, min_pts, leaves=False, min_radius=0)
             strengths = np.minimum(1, exits[exits > 0].min(initial=np.inf) / exits)
         is_best = not parts if leaves else own >= total
         if not is_root and (is_best or exits.min() < min_radius):
-            return own, [(members, strengths)]
+            return max(own, total), [(members, strengths)]
         return total, [cluster for _, clusters in below for cluster in clusters]
 
     labels, strength = np.full(len(points.values), -1), np.zeros(len(points.values))
