@@ -68,11 +68,7 @@ def _chance_depths(dimensions: Floats, neighbors: Floats, sizes: Floats, group_s
     """
     smoothing = (LEAST_ROWS / np.maximum(neighbors, 3)) ** 0.7
     sizes = np.maximum(sizes, 2)
-    luck = (
-        (1 + 3 / sizes)
-        * np.maximum(1, (LEAST_ROWS - 1) / (sizes - 1))
-        * np.sqrt(np.log1p(group_sizes))
-    )
+    luck = (1 + 3 / sizes) * np.maximum(1, (LEAST_ROWS - 1) / (sizes - 1)) * np.sqrt(np.log1p(group_sizes))
     depths: Floats = (0.12 + 0.48 / dimensions) * smoothing * luck
     return depths
 
