@@ -47,9 +47,9 @@ def without_chance_splits(
     groups = np.empty(len(tree.parents), np.int64)
     groups[: len(counts)] = np.arange(len(counts))
     with np.errstate(all="ignore"):
-        sizes, logs = (
-            np.bincount(tree.last_cluster, w, len(groups)) for w in (weights, weights * np.log(exits))
-        )
+        sizes, logs = np.zeros((2, len(groups)))
+        np.add.at(sizes, tree.last_cluster, weights)
+        np.add.at(logs, tree.last_cluster, weights * np.log(exits))
         _sum_branches(tree.parents, len(counts), sizes, logs, groups)
         dimensions = _dimensions(np.maximum(nearest, steps[:, None]), points)
         power = dimensions * (0.5 if points.metric == COSINE else 1)  # a cosine distance is a squared length
@@ -68,7 +68,8 @@ def _chance_depths(dimensions: Floats, neighbors: Floats, sizes: Floats, group_s
     """
     smoothing = (LEAST_ROWS / np.maximum(neighbors, 3)) ** 0.7
     sizes = np.maximum(sizes, 2)
-    luck = (1 + 3 / sizes) * np.maximum(1, (LEAST_ROWS - 1) / (sizes - 1)) * np.sqrt(np.log1p(group_sizes))
+    smallness = (1 + 3 / sizes) * np.maximum(1, (LEAST_ROWS - 1) / (sizes - 1)) - 1
+    luck = (1 + smallness * np.maximum(0, 1 - 2 * sizes / group_sizes)) * np.sqrt(np.log1p(group_sizes))
     depths: Floats = (0.12 + 0.48 / dimensions) * smoothing * luck
     return depths
 
@@ -99,9 +100,9 @@ def _merge_branches(tree: CondensedTree, weights: Floats, sizes: Floats, is_real
     last = numbers[tree.last_cluster]
     exits, densest = np.maximum(tree.exits, deaths[last]), np.where(deaths > 0, deaths, np.inf)
     np.minimum.at(densest, last, np.where(exits > 0, exits, np.inf))
-    children = slice(tree.roots, None)
+    children, stabilities = slice(tree.roots, None), np.zeros(len(parents))
     with np.errstate(divide="ignore"):
-        stabilities = np.bincount(last, weights * (1 / exits - 1 / births[last]), len(parents))
+        np.add.at(stabilities, last, weights * (1 / exits - 1 / births[last]))
     passed_on = sizes[is_kept][children] * (1 / births[children] - 1 / births[parents[children]])
     np.add.at(stabilities, parents[children], passed_on)
     return CondensedTree(tree.roots, parents, births, stabilities, densest, last, exits)

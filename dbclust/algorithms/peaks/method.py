@@ -135,7 +135,10 @@ def _evident_centers(points: Points, graph: _Graph) -> Ints:
     has_valleys = np.diff(np.searchsorted(np.sort(peaks), points.bounds)) > 1
     order = graph.by_promise()
     leading = np.where(has_valleys, _before_steepest_drop((graph.rho * graph.delta)[order], graph.bounds), 1)
-    return np.union1d(peaks, order[places_in_group(graph.bounds) < per_row(leading, graph.bounds)])
+    # Two bumps of the kernel that are nearer than twice its radius are one peak.
+    is_apart = graph.delta[order] > per_row(2 * true_distances(points.metric, graph.limits), graph.bounds)
+    places = places_in_group(graph.bounds)
+    return np.union1d(peaks, order[(places == 0) | (is_apart & (places < per_row(leading, graph.bounds)))])
 
 
 def _before_steepest_drop(gamma: Floats, bounds: Ints) -> Ints:
@@ -151,7 +154,8 @@ def _before_steepest_drop(gamma: Floats, bounds: Ints) -> Ints:
         ratios = np.fmax(gamma[candidates] / gamma[following], _CLEAR_DROP)
     is_first = places[candidates] == 0
     ratios[is_first] = _CLEAR_DROP
-    return places[candidates[np.lexsort((-ratios, groups))[is_first]]] + 1
+    steepest: Ints = candidates[np.lexsort((-ratios, groups))[is_first]]
+    return places[steepest] + 1
 
 
 @jit.kernel

@@ -41,7 +41,8 @@ FUNCTION = Method(
         Option(
             "linkage",
             Choice(LINKAGES),
-            "How to measure the distance between two clusters. By default, 'single' with `cut`; with `k`, 'ward', or 'average' where the metric has no mean.",
+            "How to measure the distance between two clusters. By default, 'single' with `cut`; "
+            "with `k`, 'ward', or 'average' where the metric has no mean.",
         ),
         Option("cut", Real(zero=True), "Make every merge up to this height. Give this or k."),
     ),

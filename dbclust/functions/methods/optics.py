@@ -26,7 +26,8 @@ FUNCTION = Method(
         Option(
             "xi",
             Real(below=1),
-            "Take the valleys whose sides change by this share in a step. Without this, `eps` and `cut`, those that chance does not explain.",
+            "Take the valleys whose sides change by this share in a step. "
+            "Without this, `eps` and `cut`, those that chance does not explain.",
         ),
         Option(
             "min_cluster_size",

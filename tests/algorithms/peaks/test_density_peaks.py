@@ -69,7 +69,8 @@ def test_it_equals_the_definition(seed, kernel):
         with np.errstate(all="ignore"):
             ratios = np.nan_to_num(gamma[:-1] / gamma[1:], nan=1, posinf=np.inf)
         stands_out = len(peaks) > 1 and ratios.max(initial=0) > 1.5
-        return np.union1d(peaks, leading[: ratios.argmax() + 2 if stands_out else 1]).astype(int)
+        others = leading[1 : ratios.argmax() + 2 if stands_out else 1]
+        return np.union1d([*peaks, leading[0]], others[delta[others] > 2 * dc])
 
     delta, labels, roles = by_definition(distances, rho, dc, choose_centers)
     assert np.array_equal(found.columns["delta"], delta)
