@@ -15,8 +15,9 @@ from dbclust.engines.duckdb.connection import register
 from dbclust.engines.duckdb.in_place.writing import Labelled, label_table
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.duckdb.templates import identifier
-from dbclust.functions.declarations import Function
+from dbclust.functions.declarations import Function, load
 from dbclust.functions.registry import all_methods, find_function
+from dbclust.functions.reports._labelled import LabelReport
 from dbclust.functions.spelling import Caller
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
@@ -39,6 +40,8 @@ def cluster(
         function = find_function(method)
         first = function.all_options[0].name
         _refuse_twice(first, options)
+        if isinstance(data, duckdb.DuckDBPyRelation) and isinstance(function, LabelReport):
+            options = load("dbclust.engines.duckdb.fits:with_fit")(data, function, options)
         has_frames = any(map(_is_frame, options.values()))
         if isinstance(data, duckdb.DuckDBPyRelation) and not has_frames and _has_functions(data):
             return _cluster_relation(data, function, options)

@@ -44,6 +44,9 @@ def _declared() -> dict[str, Udf]:
             binding.describe, ["VARCHAR", "VARCHAR[]", "VARCHAR[]"], "VARCHAR", arrow=False, folded=True
         ),
         "_dbclust_locate": Udf(binding.locate, ["BOOLEAN"], "VARCHAR", arrow=False, folded=True),
+        "_dbclust_note_comments": Udf(
+            binding.note_comments, ["VARCHAR"], "VARCHAR", arrow=False, folded=True
+        ),
         "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
         "_dbclust_open": Udf(
             streaming.open_inbox,

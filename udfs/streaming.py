@@ -39,6 +39,7 @@ class _Whole:
         self._waiting: list[Sequence[Any]] = []
         self._batches_a_copy = max(1, _VALUES_A_COPY // (_BATCH_ROWS * (width + 1)))
         self._lock = threading.Lock()
+        self._parts: Any = None
         self.is_done = False
         self.first_number = 0  # of the answers: see sql/labels.sql
 
@@ -68,8 +69,9 @@ class _Whole:
     work = route
 
     def answer(self, arrived: Any) -> tuple[int, dict[str, Any]]:
-        self.is_done = True
-        return 0, answer(self._request, self._collector.rows(self._text_samples))
+        self._parts = self._parts or answer(self._request, self._collector.rows(self._text_samples))
+        first, columns, self.is_done = next(self._parts)
+        return first, columns
 
 
 def answer_fields(function: Function) -> str:

@@ -1,6 +1,6 @@
 """A function's answer for a source's rows, as Arrow. Every engine's UDF ends here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dbclust.execution.request import Request
 from dbclust.features.rows import SourceRows
-from dbclust.functions.declarations import Function, Method, load
+from dbclust.functions.declarations import Function, Method, Report, load
 from dbclust.runtime.messages import speaking_for
 
 _ARROW_TYPES = {
@@ -28,7 +28,12 @@ def answer_types(function: Function) -> dict[str, str]:
     own = {o.name: "TINYINT" if o.choices else o.sent_as or o.type for o in function.outputs}
     if isinstance(function, Method):
         return {"cluster": "INTEGER", **own}
-    return {"group_row": "BIGINT", "source_row": "BIGINT", **own}
+    marks = {"asks_for_more": "BOOLEAN"} if is_in_parts(function) else {}
+    return {"group_row": "BIGINT", "source_row": "BIGINT", **own, **marks}
+
+
+def is_in_parts(function: Function) -> bool:
+    return isinstance(function, Report) and function.in_parts
 
 
 @cache
@@ -45,11 +50,21 @@ def numpy_type(type_: Any) -> Any:
     return np.from_dlpack(pa.Array.from_buffers(type_, 1, [None, pa.py_buffer(bytes(8))])).dtype
 
 
-def answer(request: Request, rows: SourceRows) -> dict[str, Any]:
-    function = request.call.function
+def answer(request: Request, rows: SourceRows) -> Iterator[tuple[int, dict[str, Any], bool]]:
+    """Its parts: the number of the first row, the columns, and whether it is the last. Most have one.
+
+    The last row of any but the last part `asks_for_more`.
+    """
+    function, types = request.call.function, answer_types(request.call.function)
     run = load("dbclust.execution.in_memory:label_rows" if isinstance(function, Method) else function.run)
     with speaking_for(function.name):
-        return to_arrow(run(request, rows), answer_types(function))
+        parts = run(request, rows) if is_in_parts(function) else iter([run(request, rows)])
+        first, part = 0, next(parts, {"group_row": []})
+        for following in parts:
+            count = len(part["group_row"])
+            yield first, to_arrow(part | {"asks_for_more": np.arange(count) == count - 1}, types), False
+            first, part = first + count, following
+        yield first, to_arrow(part, types), True
 
 
 def to_arrow(columns: Mapping[str, Any], types: Mapping[str, str]) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def read_request(text: str) -> Request:
         call = replace(call, caller=call.caller._replace(relation=fields.get("relation", "")))
     schemas = {option: Schema.of(columns) for option, columns in fields.get("schemas", {}).items()}
     request = Request(text, call, fields.get("settings", {}), schemas)
-    if call.function.complete and len(schemas) > 1:
+    if call.function.complete and (len(schemas) > 1 or "fits" in request.settings):
         with speaking_for(call.function.name):
             request = load(call.function.complete)(request)
     return request

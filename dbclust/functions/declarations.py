@@ -224,11 +224,13 @@ class Report(Function):
     by_label: the column that `output` names follows those, from the same row.
     with_source_rows: the result ends with the other source columns, from the position in the extra column
         `source_row`; -1 there gives NULLs.
+    in_parts: `run` yields the result a part at a time, none of them empty, since it may be far larger than the rows.
     """
 
     kind: FunctionKind = FunctionKind.REPORT
     by_label: bool = False
     with_source_rows: bool = False
+    in_parts: bool = False
 
 
 def load(reference: str) -> Any:

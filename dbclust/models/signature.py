@@ -10,7 +10,7 @@ from dbclust.execution.answers import arrow_type
 from dbclust.execution.request import Request
 from dbclust.features.choice import Selection
 from dbclust.features.names import kept_names
-from dbclust.features.schema import CATEGORIES, SEQUENCES, Schema, SourceColumn
+from dbclust.features.schema import CATEGORIES, PLAIN_NUMBER, SEQUENCES, Schema, SourceColumn
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import MODEL_DISTANCE, SCALE, Option, Output
 from dbclust.functions.options import Column
@@ -24,12 +24,14 @@ OWN_COLUMNS = tuple(output.name for output in cluster_model.FUNCTION.outputs)
 
 NUMBER, LIST, TEXT = "a number", "a list of numbers or a point", "text"
 _USUALLY_ADDED = (MODEL_DISTANCE.name,)
+_FOR_REPORTS = ("weight", "missing", "column_weights")
 
 
 class Signature(NamedTuple):
     """features: by source column, in order: NUMBER, LIST or TEXT.
     time: the column of times, if any.
     adds: the columns that a prediction adds after `cluster`.
+    weight, missing, column_weights: where given, for reports on the labels. The last has `name*weight` for each.
     """
 
     features: Mapping[str, str]
@@ -38,6 +40,9 @@ class Signature(NamedTuple):
     partition_by: tuple[str, ...]
     time: tuple[str, ...]
     adds: tuple[str, ...]
+    weight: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    column_weights: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, call: Call, selection: Selection) -> "Signature":
@@ -48,7 +53,15 @@ class Signature(NamedTuple):
         partition, adds = (
             tuple(each.name for each in own) for own in (selection.partition, stored_as.outputs)
         )
-        return cls(features, call.metric.name, call.scale, partition, time, adds)
+        weight = (selection.auxiliaries["weight"].column.name,) if "weight" in selection.auxiliaries else ()
+        missing = (call["missing"],) if call.imputes else ()
+        weights = tuple(f"{name}*{own}" for name, own in (call["column_weights"] or {}).items())
+        return cls(features, call.metric.name, call.scale, partition, time, adds, weight, missing, weights)
+
+    @property
+    def weights_by_column(self) -> dict[str, float]:
+        parts = (text.rpartition("*") for text in self.column_weights)
+        return {name: float(weight) for name, _, weight in parts if PLAIN_NUMBER.fullmatch(weight)}
 
     @property
     def key_columns(self) -> list[str]:
@@ -64,6 +77,7 @@ class Signature(NamedTuple):
         fields = {"metric": (self.metric,), "scale": (self.scale,)}
         named = fields | {"partition_by": self.partition_by, "time": self.time}
         named["adds"] = () if self.adds == _USUALLY_ADDED else self.adds
+        named |= {field: getattr(self, field) for field in _FOR_REPORTS}
         return {field: dict.fromkeys(names, True) for field, names in named.items() if names}
 
 
@@ -100,6 +114,7 @@ def read_signature(types: Mapping[str, Any]) -> Signature:
             "its center or signature has another type than it should, or two models are mixed"
         )
     signature = Signature(features, metric, scale, named.get("partition_by", ()), named.get("time", ()), adds)
+    signature = signature._replace(**{field: named.get(field, ()) for field in _FOR_REPORTS})  # type: ignore[arg-type]
     _require_columns(signature.key_columns, types)
     return signature
 

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.engines.duckdb.fits import fit_in_text, fits_of_relation
 from dbclust.features.choice import Selection, choose_features
 from dbclust.features.schema import NUMBERS, Schema, SourceColumn, alias
 from dbclust.functions.calls import Call, check_call
 from dbclust.functions.declarations import Method, Option
 from dbclust.functions.options import Column
 from dbclust.functions.registry import all_methods
-from dbclust.plotting.calls import options_in
+from dbclust.reports.fits import Fit, fit_for
 from dbclust.runtime.errors import ArgumentError
 
 _NAMING_COLUMNS = ("columns", "include", "exclude", "partition_by", "order_by", "output", "weight", "time")
@@ -123,11 +124,11 @@ def _numbered(table: Any) -> Any:
 @contextmanager
 def read_result(result: Any, options: Mapping[str, Any], query: str | None) -> Iterator[Rows]:
     """A relation runs once, on its own connection. The rest is done on one of ours."""
+    fits = [fit] if query and (fit := fit_in_text(query)) else []
     with duckdb.connect() as connection:
         if isinstance(result, duckdb.DuckDBPyRelation):
             table = result.to_arrow_table()
-            # Rows that `cluster` has materialized keep their call as their alias.
-            query = query or (f"FROM {result.alias}" if result.alias.endswith(")") else result.sql_query())
+            fits = fits or fits_of_relation(result)
         elif hasattr(type(result), "columns"):
             table = connection.register("frame", result).table("frame").to_arrow_table()
         else:
@@ -135,14 +136,19 @@ def read_result(result: Any, options: Mapping[str, Any], query: str | None) -> I
                 f"the result must be a DuckDB relation or a data frame, not {type(result).__name__}. "
                 "For a query, pass con.sql(query)."
             )
-        yield read_rows(connection, table, options, query)
+        yield read_rows(connection, table, options, fits)
 
 
 def read_rows(
-    connection: duckdb.DuckDBPyConnection, table: Any, given: Mapping[str, Any], query: str | None = None
+    connection: duckdb.DuckDBPyConnection, table: Any, given: Mapping[str, Any], fits: Sequence[Fit] = ()
 ) -> Rows:
     schema = Schema.of(zip(table.column_names, map(str, connection.from_arrow(table).types), strict=True))
-    options = _still_true(options_in(query) if query else {}, schema) | dict(given)
+    fit = fits[-1] if fits else {}
+    if len(fits) > 1 and isinstance(given.get("output"), str):
+        fit = fit_for(given["output"], fits)
+    options = _still_true(fit, schema) | dict(given)
+    if given.keys() & {"columns", "exclude"}:
+        options.pop("column_weights", None)
     call = check_call(_PLOT, options | {"source": "result"})
     labels = schema.find(call["output"], "output") if "output" in options else _find_labels(schema)
     rows = Rows(connection, _numbered(table.rename_columns(list(map(alias, schema.columns)))), schema, call)
@@ -151,12 +157,14 @@ def read_rows(
 
 def _still_true(options: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
     """The query around the call may have dropped or renamed the columns that the call names."""
-    kept = {name: options[name] for name in ("scale", "metric") if name in options}
+    kept = {name: options[name] for name in ("scale", "metric", "missing") if options.get(name)}
     for name in _NAMING_COLUMNS:
-        named = options.get(name, [])
+        named = options.get(name)
         if named and all(map(schema.get, [named] if isinstance(named, str) else named)):
             kept[name] = named
-    if "columns" in options and "columns" not in kept:
+    if weights := {n: w for n, w in (options.get("column_weights") or {}).items() if schema.get(n)}:
+        kept["column_weights"] = weights
+    if options.get("columns") and "columns" not in kept:
         kept.pop("metric", None)
     return kept
 

@@ -11,8 +11,9 @@ from dbclust.algorithms.scores.agreement import agreement
 from dbclust.algorithms.scores.internal import Scores, score
 from dbclust.execution.request import Request
 from dbclust.features.checks import check_ranges
-from dbclust.features.dataset import Dataset, prepare
+from dbclust.features.dataset import Dataset
 from dbclust.features.rows import SourceRows
+from dbclust.reports.fit_check import prepare_as_fitted
 from dbclust.reports.provenance import provenance
 
 
@@ -38,7 +39,7 @@ def list_scores(request: Request, rows: SourceRows) -> dict[str, Any]:
 
 def prepare_for_scores(request: Request, rows: SourceRows) -> Dataset:
     """The scores built on means square distances whatever the metric, so they have euclidean's range."""
-    call, dataset = request.call, prepare(request.call, request.selection, rows)
+    call, dataset = request.call, prepare_as_fitted(request, rows)
     if not call.metric.is_squared and not dataset.pipeline.steps and dataset.group_count:
         euclidean = replace(call, options={**call.options, "metric": "euclidean"})
         check_ranges(euclidean, dataset.encoding, *column_ranges(dataset.raw)[1:])

@@ -4,52 +4,85 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.distances.metrics import HAVERSINE
-from dbclust.algorithms.distances.sphere import to_degrees
 from dbclust.algorithms.primitives.moments import group_ranges, means_and_deviations
-from dbclust.algorithms.primitives.points import Floats, Points
-from dbclust.algorithms.scores.members import Membership, distances_to, means, owners, totals
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.segments import select_groups
+from dbclust.algorithms.scores.members import distances_to, means, totals
+
+
+class Overall(NamedTuple):
+    """Of some features that have their gaps in the same rows: by group, the weight that has them, and their moments."""
+
+    features: Ints
+    weights: Floats
+    means: Floats
+    deviations: Floats
 
 
 class Profiles(NamedTuple):
-    """One entry a cluster. Centres and bounds are in the user's units, and distances in the points' own.
+    """(clusters, features), each from the values that there are, and NaN where there is none.
 
-    contrasts: for each feature, the cluster's mean less that of the group's other rows, in standard deviations.
+    contrasts: the cluster's mean less that of the group's other rows, in standard deviations.
     """
 
-    sizes: Floats
-    shares: Floats
-    centers: Floats
-    radii: Floats
-    mean_distances: Floats
+    means: Floats
     low: Floats
     high: Floats
     contrasts: Floats
 
 
-def profile_clusters(points: Points, raw: Floats, clustered: Membership) -> Profiles:
-    """`raw` holds the points in the user's units."""
-    members, groups = clustered.gather(points), owners(clustered.bounds)
-    weights, starts = members.weights, members.bounds
-    sizes = totals(weights, starts)
-    shares = sizes / totals(sizes, clustered.bounds)[groups]
-    centers = means(members.values, weights, starts, points.metric)
-    distances = distances_to(centers, members)
+class Reach(NamedTuple):
+    """By cluster, in the points' own space, and NaN for one with no point."""
 
-    unscaled = points._replace(values=raw)
-    raw_members = members if raw is points.values else clustered.gather(unscaled)
-    raw_means = centers if raw is points.values else means(raw_members.values, weights, starts)
-    middles, deviations = means_and_deviations(unscaled)
-    deviations[deviations == 0] = np.inf
-    contrasts = (
-        (raw_means - middles[groups]) / deviations[groups] / np.where(shares < 1, 1 - shares, np.inf)[:, None]
+    centers: Floats
+    radii: Floats
+    mean_distances: Floats
+
+
+def overall_moments(points: Points, features: Ints) -> Overall:
+    present = _present(points, features)
+    weights = totals(present.weights, points.bounds)
+    middles, deviations = np.full((2, len(weights), len(features)), np.nan)
+    if (has_any := weights > 0).any():
+        middles[has_any], deviations[has_any] = means_and_deviations(select_groups(present, has_any))
+    return Overall(features, weights, middles, deviations)
+
+
+def _present(points: Points, features: Ints) -> Points:
+    """Those features, with no weight for the rows that lack any of them."""
+    values = (
+        points.values if len(features) == points.values.shape[1] else points.values.take(features, axis=1)
     )
-    return Profiles(
-        sizes,
-        shares,
-        to_degrees(centers) if points.metric == HAVERSINE else raw_means,
-        np.maximum.reduceat(distances, starts[:-1]),
-        means(distances[:, None], weights, starts)[:, 0],
-        *group_ranges(raw_members),
-        contrasts,
-    )
+    if np.isfinite(values).all():
+        return points._replace(values=values)
+    is_whole = np.isfinite(values).all(axis=1)
+    return points._replace(values=np.where(is_whole[:, None], values, 0.0), weights=points.weights * is_whole)
+
+
+def profile_clusters(members: Points, groups: Ints, overall: list[Overall]) -> Profiles:
+    """`members` has each cluster as a group, and `groups` has the group that each cluster lies in."""
+    found = np.full((len(Profiles._fields), len(groups), members.values.shape[1]), np.nan)
+    for features, weights, middles, deviations in overall:
+        present = _present(members, features)
+        sizes, centers = totals(present.weights, members.bounds), means(*present[:2], members.bounds)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            units = deviations[groups] * (1 - sizes / weights[groups])[:, None]
+            contrasts = np.where(units > 0, (centers - middles[groups]) / units, 0.0)
+        found[:, :, features] = np.where(
+            sizes[:, None] > 0, [centers, *group_ranges(present), contrasts], np.nan
+        )
+    return Profiles(*found)
+
+
+def reach_of(members: Points) -> Reach:
+    """`members` has each cluster as a group, which may be empty."""
+    has_any = np.diff(members.bounds) > 0
+    centers = np.full((len(has_any), members.values.shape[1]), np.nan)
+    radii, mean_distances = np.full((2, len(has_any)), np.nan)
+    if has_any.any():
+        members = select_groups(members, has_any)
+        centers[has_any] = means(members.values, members.weights, members.bounds, members.metric)
+        distances = distances_to(centers[has_any], members)
+        radii[has_any] = np.maximum.reduceat(distances, members.bounds[:-1])
+        mean_distances[has_any] = means(distances[:, None], members.weights, members.bounds)[:, 0]
+    return Reach(centers, radii, mean_distances)

@@ -9,7 +9,7 @@ from pyspark.sql import functions as sql
 
 from dbclust.engines.spark import models
 from dbclust.engines.spark.answers import answer_rows, labelled_rows
-from dbclust.engines.spark.columns import answer_schema, output_value, type_name
+from dbclust.engines.spark.columns import answer_schema, identifier, output_value, type_name
 from dbclust.engines.spark.engine import Engine
 from dbclust.engines.spark.explanations import explained_rows
 from dbclust.engines.spark.source import hold_source
@@ -17,9 +17,14 @@ from dbclust.execution.request import Request, read_request
 from dbclust.execution.result_columns import described_columns, report_columns, result_names
 from dbclust.features.schema import SourceColumn, alias
 from dbclust.functions.declarations import Function, FunctionKind, Output
+from dbclust.functions.reports._labelled import LabelReport
+from dbclust.reports.fits import fit_of
 from dbclust.runtime.errors import ArgumentError
 
 Frames = Mapping[str, DataFrame]
+
+# The key under which a column of labels has its fit in its metadata, which queries, views and files keep.
+_FIT = "dbclust.fit"
 
 
 def check_served(function: Function, relations: Collection[str]) -> None:
@@ -39,7 +44,11 @@ def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> Dat
         for option, frame in frames.items()
     }
     fields = {"function": function.name, "arguments": arguments, "schemas": schemas}
-    request = read_request(json.dumps(fields | {"settings": {"dialect": "spark"}}))
+    settings: dict[str, Any] = {"dialect": "spark"}
+    if isinstance(function, LabelReport):
+        noted = (field for field in frames["source"].schema if _FIT in field.metadata)
+        settings["fits"] = [json.loads(field.metadata[_FIT]) | {"output": field.name} for field in noted]
+    request = read_request(json.dumps(fields | {"settings": settings}))
     engine = Engine(frames["source"].sparkSession, function.name)
     with engine.running():
         return _PLANS[function.kind](engine, request, frames)
@@ -62,7 +71,10 @@ def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
     method, source = request.call.function, request.schemas["source"].columns
     values = [*map(alias, source), "answer.cluster"]
     values += [output_value(output, f"answer.{output.name}") for output in method.outputs]
-    return _select(rows, zip(values, result_names(request), strict=True))
+    labelled = _select(rows, zip(values, result_names(request), strict=True))
+    output = request.call["output"]
+    noted = sql.col(identifier(output)).alias(output, metadata={_FIT: json.dumps(fit_of(request))})
+    return labelled.withColumn(output, noted)
 
 
 def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:

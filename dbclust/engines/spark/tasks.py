@@ -70,9 +70,8 @@ def run(allowance: Allowance, task: Task, batches: Batches) -> Batches:
 
 def answer_as_rows(request: Request, count: int, text_samples: Sequence[Any], batches: Batches) -> Batches:
     """The function on all of a source's `inputs`. A method's answer for a row has that row's number."""
-    if count:
-        columns = answer(request, _whole(request, count, text_samples, batches))
-        places = np.arange(len(next(iter(columns.values()))))
+    for first, columns, _ in answer(request, _whole(request, count, text_samples, batches)) if count else ():
+        places = first + np.arange(len(next(iter(columns.values()))))
         yield from pa.table({"row_no": places, **columns}).to_batches(_BATCH_ROWS)
 
 

@@ -12,10 +12,13 @@ from dbclust.functions.declarations import (
     Output,
     Report,
 )
-from dbclust.functions.options import Column, Names, Whole
+from dbclust.functions.options import Column, Names, Relation, Whole
 
 LABELS = Option("output", Column(reading="category"), "The column of labels. -1 is noise.", OUTPUT.default)
 LABELLED = Option("labelled", SOURCE.kind, "A second name for `source`.", same_as=SOURCE.name)
+MODEL = Option(
+    "model", Relation(), "The model that gave the labels, to take its options from.", goes_last=True
+)
 SAMPLE_SIZE = Option(
     "sample_size",
     Whole(2),
@@ -47,7 +50,12 @@ PROVENANCE = (
 
 @dataclass(frozen=True, kw_only=True)
 class LabelReport(Report):
-    """A report on rows that have labels already: `output` names the column to read, not one to add."""
+    """A report on rows that have labels already: `output` names the column to read, not one to add.
+
+    The options that a call leaves out are those of the fit, where an engine can tell them: see `reports.fits`.
+    """
+
+    complete: str = "dbclust.reports.fits:complete"
 
     @property
     def shared_options(self) -> tuple[Option, ...]:

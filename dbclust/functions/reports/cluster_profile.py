@@ -1,12 +1,13 @@
 from dbclust.functions.declarations import Option, Output
 from dbclust.functions.options import Whole
-from dbclust.functions.reports._labelled import Explanation
+from dbclust.functions.reports._labelled import MODEL, Explanation
 
 FUNCTION = Explanation(
     name="cluster_profile",
     summary="Compares each cluster of labelled rows with the whole, column by column, in the source's units.",
     options=(
         Option("max_categories", Whole(1), "The most categories to list for a cluster and column.", 50),
+        MODEL,
     ),
     outputs=(
         Output("column_name", "VARCHAR", "The source column."),

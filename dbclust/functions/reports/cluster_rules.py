@@ -1,11 +1,14 @@
 from dbclust.functions.declarations import Option, Output
 from dbclust.functions.options import Whole
-from dbclust.functions.reports._labelled import Explanation
+from dbclust.functions.reports._labelled import MODEL, Explanation
 
 FUNCTION = Explanation(
     name="cluster_rules",
     summary="Finds for each cluster of labelled rows a short SQL predicate that picks out its rows.",
-    options=(Option("max_conditions", Whole(1), "The most columns that a rule may test.", 3),),
+    options=(
+        Option("max_conditions", Whole(1), "The most columns that a rule may test.", 3),
+        MODEL,
+    ),
     outputs=(
         Output("rule", "VARCHAR", "A predicate over the source's columns, to follow `WHERE`."),
         Output(

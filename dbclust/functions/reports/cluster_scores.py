@@ -1,6 +1,6 @@
 from dbclust.functions.declarations import SEED, Option, Output
 from dbclust.functions.options import Column
-from dbclust.functions.reports._labelled import PROVENANCE, SAMPLE_SIZE, SAMPLING, SCORES, LabelReport
+from dbclust.functions.reports._labelled import MODEL, PROVENANCE, SAMPLE_SIZE, SAMPLING, SCORES, LabelReport
 
 FUNCTION = LabelReport(
     name="cluster_scores",
@@ -9,6 +9,7 @@ FUNCTION = LabelReport(
         Option("truth", Column(reading="category"), "A column of known classes to compare the labels with."),
         SAMPLE_SIZE,
         SEED,
+        MODEL,
     ),
     outputs=(
         *SCORES,

@@ -1,11 +1,12 @@
 from dbclust.functions.declarations import Output
-from dbclust.functions.reports._labelled import PROVENANCE, LabelReport
+from dbclust.functions.reports._labelled import MODEL, PROVENANCE, LabelReport
 
 _BY_FEATURE = "MAP(VARCHAR, DOUBLE)"
 
 FUNCTION = LabelReport(
     name="cluster_summary",
     summary="Describes each cluster of labelled rows, after its label: size, centre, reach and what sets it apart.",
+    options=(MODEL,),
     outputs=(
         Output("size", "DOUBLE", "Its rows, or their weight."),
         Output("share", "DOUBLE", "That size as a share of the group's."),
@@ -23,5 +24,6 @@ FUNCTION = LabelReport(
     ),
     run="dbclust.reports.cluster_summary:list_clusters",
     by_label=True,
+    in_parts=True,
     example={},
 )

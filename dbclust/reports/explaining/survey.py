@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints
 from dbclust.algorithms.rules.conditions import UNLISTED
 from dbclust.execution.request import Request
-from dbclust.features.checks import on_exact_grid, weight_step
+from dbclust.features.checks import check_weights, on_exact_grid, weight_step
+from dbclust.features.choice import Selection
 from dbclust.features.rows import as_numpy
 from dbclust.reports.explaining.columns import Described, Form, as_floats, column_of, described_columns
-from dbclust.runtime.errors import DataError
-from dbclust.runtime.messages import show
 from dbclust.runtime.passes import Pass, Passes, through
 
 # Of a column with more values than this, only those in more than one row of so many are counted.
@@ -80,16 +79,12 @@ class Survey:
 
 def over_weighted_rows(request: Request, passes: Passes[Any]) -> Passes[Any]:
     """The same passes, without the rows whose weight is 0 or missing."""
-    weight = request.selection.auxiliaries.get("weight")
-    return passes if weight is None else through(partial(_weighted_rows, weight.column.name), passes)
+    return through(partial(_weighted_rows, request.selection), passes) if request.call["weight"] else passes
 
 
-def _weighted_rows(name: str, block: Any) -> list[Any]:
+def _weighted_rows(selection: Selection, block: Any) -> list[Any]:
     weights = block["weight"].to_numpy()
-    if (weights[np.isfinite(weights)] < 0).any():
-        raise DataError(
-            f"weight {show(name)} cannot be negative. Filter those rows in a query as the source."
-        )
+    check_weights(selection, weights)
     counts = np.isfinite(weights) & (weights > 0)
     return [block if counts.all() else block.filter(counts)] if counts.any() else []
 

@@ -34,14 +34,8 @@ class TableColumn(NamedTuple):
     @property
     def owner(self) -> str | None:
         """The `output` of the run that may overwrite it. Renaming a label column makes it the user's."""
-        try:
-            fields = json.loads((self.comment or "").removeprefix(_MARK_PREFIX))
-            is_ours = (
-                self.is_label and fields["format"] == MARK_FORMAT and fields["column"] == self.name.lower()
-            )
-            return str(fields["output"]) if is_ours else None
-        except (ValueError, KeyError, TypeError):
-            return None
+        fields = read_mark(self.comment)
+        return str(fields["output"]) if fields and fields["column"] == self.name.lower() else None
 
 
 class Table(NamedTuple):
@@ -55,11 +49,23 @@ class Table(NamedTuple):
         return next((column for column in self.columns if _folded([column.name]) == _folded([name])), None)
 
 
-def mark(call: Call, column: str) -> str:
-    """The comment that says who wrote a column, and how."""
+def mark(call: Call, column: str, features: list[str]) -> str:
+    """The comment that says who wrote a column, and how. `features` is empty where a model names them."""
     fields = {"format": MARK_FORMAT, "column": column.lower(), "output": call["output"].lower()}
     options = {name: call[name] for name in call.kinds if name not in ("source", "output")}
-    return _MARK_PREFIX + json.dumps(fields | {"method": call.function.name, "options": options})
+    named = {"features": features} if features else {}
+    return _MARK_PREFIX + json.dumps(fields | {"method": call.function.name, "options": options} | named)
+
+
+def read_mark(comment: str | None) -> dict[str, Any] | None:
+    """Its fields, unless it is another's comment or has been changed past reading."""
+    if comment is None or not comment.startswith(_MARK_PREFIX):
+        return None
+    try:
+        fields: dict[str, Any] = json.loads(comment.removeprefix(_MARK_PREFIX))
+        return fields if fields["format"] == MARK_FORMAT and {"column", "output"} <= fields.keys() else None
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def find_table(connection: duckdb.DuckDBPyConnection, text: str) -> Table:

@@ -1,12 +1,15 @@
 """What labelling will read and change in a table. All that can be refused is refused here, before any work."""
 
+import dataclasses
 from typing import NamedTuple
 
 from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn, mark
 from dbclust.engines.duckdb.templates import identifier, literal
+from dbclust.features.choice import choose_features
+from dbclust.features.schema import Schema
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import Method, Output
-from dbclust.functions.options import Column, Names
+from dbclust.functions.options import Column, Names, Relation
 from dbclust.functions.registry import all_methods
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
@@ -42,6 +45,7 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
         _check_overwritable(column, output, replace)
     _check_unread(call, overwritten + stale)
 
+    features = _features(table, call, [c for c in table.columns if c.is_label or c in overwritten])
     alter = f"ALTER TABLE {table.sql}"
     statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if not c.is_fixed]
     types = ["INTEGER", *(_stored_type(output, table) for output in method.outputs)]
@@ -58,12 +62,28 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
                 f"{show(column.name)} is {column.type}, and an index or constraint keeps it from becoming "
                 f"{type_}. Choose another name, as in output := 'segment'."
             )
-        statements.append(f"COMMENT ON COLUMN {table.sql}.{identifier(name)} IS {literal(mark(call, name))}")
+        statements.append(
+            f"COMMENT ON COLUMN {table.sql}.{identifier(name)} IS {literal(mark(call, name, features))}"
+        )
 
     read = [column for column in table.columns if column not in overwritten + stale]
     ignored = [column.name for column in read if column.is_label]
     emptied = [column.name for column in stale if column.is_fixed]
     return Changes(read, ignored, written, _stored_values(method, output, table), emptied, statements)
+
+
+def _features(table: Table, call: Call, labels: list[TableColumn]) -> list[str]:
+    """For the comment, so that a report on the labels is not misled by columns that are added later."""
+    if call.given_as(Relation).keys() & {"init", "model"}:
+        return []
+    excluded = [*(call["exclude"] or ()), *(() if call["columns"] else (column.name for column in labels))]
+    named = {name.lower() for name in call["include"] or ()}
+    options = {**call.options, "exclude": [n for n in excluded if table.get(n) and n.lower() not in named]}
+    lenient = dataclasses.replace(
+        call, function=dataclasses.replace(call.function, refuses_guesses=False), options=options
+    )
+    schema = Schema.of((column.name, column.type) for column in table.columns)
+    return [column.name for column in choose_features(lenient, schema).features]
 
 
 def _stored_type(output: Output, table: Table) -> str:

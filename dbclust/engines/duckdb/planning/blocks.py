@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from dbclust.engines.duckdb.planning.inputs import answer_udf
 from dbclust.engines.duckdb.templates import render
+from dbclust.execution.answers import is_in_parts
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, SourceColumn
 from dbclust.functions.declarations import Method
@@ -22,7 +23,7 @@ def last_steps(request: Request) -> str:
     function = request.call.function
     udf = answer_udf(function)
     if not passes_of(request):
-        return render("whole", udf=udf)
+        return render("in_parts" if is_in_parts(function) else "whole", udf=udf)
     if (isinstance(function, Method) and function.tiled) or request.selection.partition:
         labels = render("shuffle", udf=udf, tiles=render("tiles"), pieces="worked")
     elif isinstance(function, Method) and request.settings["preserve_insertion_order"]:

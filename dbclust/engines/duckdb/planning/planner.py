@@ -21,6 +21,7 @@ from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import read_request
 from dbclust.functions.declarations import FunctionKind, load
 from dbclust.functions.options import Relation
+from dbclust.functions.reports._labelled import LabelReport
 from dbclust.runtime.messages import speaking_for
 
 # Each is a function from a `Request` to SQL, imported when it is first needed.
@@ -56,6 +57,9 @@ def _bind_relations(call_json: str, files: tuple[str | None, ...]) -> str:
     probes = [render("probe", option=literal(option), relation=relation_name(option)) for option in relations]
     if may_be_table(source := relations.get("source", "")):
         probes = _storage_probe(source, request.settings["database"]) + probes
+    if isinstance(request.call.function, LabelReport) and files[0] is None:
+        inserts = load("dbclust.engines.duckdb.fits:inserts_to_plan")(source)
+        probes += [render("probe_comments", insert=insert) for insert in inserts]
     binding = render(
         "bind",
         relations=", ".join(
@@ -87,7 +91,7 @@ def _storage_probe(source: str, database: str | None) -> list[str]:
     return [render("probe_storage", table=name, rowid_types=rowid_types, stand_ins=stand_ins, trial=trial)]
 
 
-def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], **seen: bool) -> str:
+def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], **seen: object) -> str:
     """`seen` are further settings, which only binding has shown."""
     fields = json.loads(call_json)
     fields["settings"] |= seen

@@ -1,0 +1,119 @@
+"""What DuckDB can tell of how a source's labels were made: from `label`'s comments, and from a call's text."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import duckdb
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from dbclust.engines.common.python_calls import checked_call
+from dbclust.engines.common.source_text import as_query, is_query, name_parts
+from dbclust.engines.duckdb.in_place.catalog import read_mark
+from dbclust.engines.duckdb.rewriting import with_builtins
+from dbclust.engines.duckdb.templates import identifier, literal
+from dbclust.features.schema import Schema
+from dbclust.functions.declarations import Function
+from dbclust.functions.options import Relation
+from dbclust.functions.registry import all_functions, all_methods
+from dbclust.reports.fits import Fit, fit_for, inherited
+
+_MOST_TABLES = 8
+
+
+def inserts_to_plan(source: str) -> list[str]:
+    """For each table that a source names, the statement that `sql/probe_comments.sql` plans, as a literal."""
+    paths = [name_parts(source)]
+    if is_query(source):
+        tables = (
+            table for table in _find(as_query(source), exp.Table) if isinstance(table.this, exp.Identifier)
+        )
+        paths = [[part.name for part in table.parts] for table in tables]
+    names = list(dict.fromkeys(".".join(map(identifier, path)) for path in paths))[:_MOST_TABLES]
+    return [literal(f"INSERT INTO {name} DEFAULT VALUES") for name in names]
+
+
+def fits_in_comments(plan_json: str) -> list[Fit]:
+    table = next(iter(json.loads(plan_json).get("plans", ())), {}).get("table_info", {})
+    fits = []
+    for column in table.get("columns", {}).get("columns", ()):
+        mark = read_mark(column["comment"].get("value"))
+        if mark and mark["column"] == mark["output"] and isinstance(options := mark.get("options"), dict):
+            named = (
+                {"columns": mark["features"], "include": None, "exclude": None} if "features" in mark else {}
+            )
+            if named or not _takes_them_from_a_model(options):
+                fits.append(options | named | {"output": column["name"]})
+    return fits
+
+
+def with_fit(rows: duckdb.DuckDBPyRelation, report: Function, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A report's options, with those of a fit that SQL will not see behind the relation."""
+    if given.get("model") is not None or (not _is_held(rows) and fit_in_text(rows.sql_query())):
+        return dict(given)
+    call = checked_call(report, {**given, "source": "rows"})
+    schema = Schema.of(zip(rows.columns, map(str, rows.types), strict=True))
+    return {**given, **inherited(call, schema, fit_for(call["output"], fits_of_relation(rows)))}
+
+
+def fits_of_relation(rows: duckdb.DuckDBPyRelation) -> list[Fit]:
+    """Without running it: that of its call, or else those of the tables that it reads."""
+    query = f"FROM {rows.alias}" if _is_held(rows) else rows.sql_query()
+    if fit := fit_in_text(query):
+        return [fit]
+    plans = [f"json_serialize_plan({insert})" for insert in inserts_to_plan(query)]
+    asked = rows.query("__dbclust_rows", with_builtins(f"SELECT unnest([{', '.join(plans)}]::VARCHAR[])"))
+    assert asked is not None
+    return [fit for (plan,) in asked.fetchall() for fit in fits_in_comments(plan)]
+
+
+def _is_held(rows: duckdb.DuckDBPyRelation) -> bool:
+    """Rows that `cluster` has materialized keep their call as their alias."""
+    return rows.alias.endswith(")")
+
+
+def fit_in_text(query: str) -> Fit:
+    """The options given as text, lists of text or weights to the query's outermost call, if that is a method's."""
+    call = next((call for call in _find(query, exp.Anonymous) if call.name.lower() in all_functions()), None)
+    if call is None or (method := all_methods().get(call.name.lower())) is None:
+        return {}
+    options = {}
+    for option, argument in zip(method.all_options, call.expressions, strict=False):
+        if isinstance(argument, exp.PropertyEQ | exp.Kwarg):
+            options[argument.this.name.lower()] = _constant(argument.expression)
+        else:
+            options[option.name] = _constant(argument)
+    given = {name: value for name, value in options.items() if value}
+    return {"output": "cluster"} | ({} if _takes_them_from_a_model(given) else {"scale": "none"}) | given
+
+
+def _takes_them_from_a_model(options: Fit) -> bool:
+    init = options.get("init")
+    starts = (
+        option.kind for method in all_methods().values() for option in method.options if option.name == "init"
+    )
+    return "model" in options or (
+        bool(init) and any(isinstance(kind.kind_of(init), Relation) for kind in starts)
+    )
+
+
+def _find(query: str, kind: type[exp.Expression]) -> list[Any]:
+    try:
+        return list(sqlglot.parse_one(query, "duckdb").find_all(kind))
+    except SqlglotError:  # DuckDB knows more syntax; the columns must then speak for themselves
+        return []
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, exp.Array):
+        return [item.name for item in value.expressions if item.is_string]
+    if isinstance(value, exp.Struct):
+        fields = (field for field in value.expressions if isinstance(field, exp.PropertyEQ))
+        numbers = {field.this.name: field.expression.unnest() for field in fields}
+        numbers = {name: n.this if isinstance(n, exp.Cast) else n for name, n in numbers.items()}
+        return {
+            name: float(n.name) for name, n in numbers.items() if isinstance(n, exp.Literal) and n.is_number
+        }
+    return str(value.name) if value.is_string else None

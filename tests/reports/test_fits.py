@@ -1,0 +1,125 @@
+"""Reports on labels measure as the fit did, or refuse."""
+
+import re
+
+import duckdb
+import numpy as np
+import pytest
+
+import dbclust
+from dbclust.functions.registry import all_methods
+from dbclust.functions.spelling import BEFORE_THE_CALL
+from dbclust.runtime.messages import show
+from tests.helpers import blobs, call, call_sql, make_table
+from tests.reports.explained import rows_of
+
+OPTIONS = """columns := ['x0', 'x1', 'colour'], scale := 'standard', weight := 'w', partition_by := 'g',
+    missing := 'impute', column_weights := {'x1': 2.5}"""
+KEYWORDS = {
+    "columns": ["x0", "x1", "colour"],
+    "scale": "standard",
+    "weight": "w",
+    "partition_by": "g",
+    "missing": "impute",
+    "column_weights": {"x1": 2.5},
+}
+FIT = f"kmeans('t', 3, {OPTIONS})"
+REPORTS = ("cluster_scores", "cluster_summary")
+
+
+@pytest.fixture
+def table(con):
+    values, steps = blobs(300, 3) * [1, 1000, 50], np.arange(300)
+    values[::29, 0] = np.nan
+    colours = np.where(values[:, 2] > 0, "red", "blue")
+    make_table(con, values, colour=colours, w=1.0 + steps % 3, g=np.where(steps % 2, "a", "b"))
+    return con
+
+
+@pytest.mark.parametrize("report", REPORTS)
+def test_a_call_a_comment_or_a_model_tells_the_fits_options(table, report):
+    con = table
+    con.execute(f"CREATE TABLE stored AS FROM {FIT}; CREATE VIEW seen AS FROM {FIT}")
+    con.execute(f"CREATE TABLE m AS FROM cluster_model('t', 'kmeans', k := 3, {OPTIONS})")
+    expected = con.sql(f"FROM {report}('stored', {OPTIONS})").fetchall()
+    assert {row[0] for row in expected} == {"a", "b"}
+    earlier = FIT.replace("'t'", "'FROM dbscan(''t'', 1, columns := ''x2'')'")
+    for query in (
+        f"FROM {report}({show(FIT)})",
+        f"FROM {report}({show(earlier)})",
+        f"FROM {report}('seen')",
+        f"WITH made AS (FROM {FIT}) FROM {report}('made')",
+        f"FROM {report}('stored', model := 'm')",
+        f"FROM {report}('FROM cluster_predict(''t'', ''m'')')",
+    ):
+        assert con.sql(query).fetchall() == expected, query
+    for rows in (con.table("t"), con.table("t").to_arrow_table()):
+        labelled = dbclust.cluster(rows, "kmeans", k=3, connection=con, **KEYWORDS)
+        assert dbclust.cluster(labelled, report, connection=con).fetchall() == expected
+
+    dbclust.label(con, "t", "kmeans", k=3, **KEYWORDS)
+    for source in ("t", "FROM main.t WHERE true", con.table("t")):
+        assert dbclust.cluster(source, report, connection=con).fetchall() == expected
+    assert con.sql("SELECT count(*) FROM t").fetchall() == [(300,)]
+
+
+def test_a_comment_outlives_new_columns_and_is_read_from_a_read_only_file(tmp_path):
+    with dbclust.connect(tmp_path / "shop.duckdb") as con:
+        make_table(con, blobs(100))
+        dbclust.label(con, "t", "dbscan", eps=0.5, scale="minmax", output="seg")
+        con.execute("ALTER TABLE t ADD later DOUBLE DEFAULT 1")
+    with dbclust.connect(tmp_path / "shop.duckdb", read_only=True) as con:
+        con.execute("BEGIN")
+        [row] = rows_of(con, "cluster_scores", output="seg")
+        assert (row["features"], row["scale"]) == (["x0", "x1"], "minmax")
+        assert dbclust.plot(con.table("t")).axes[0].get_xlabel() == "x0"
+
+
+def test_given_options_win_and_explanations_take_the_groups_and_weights(table):
+    [row, _] = rows_of(table, "cluster_scores", FIT, columns="x2")
+    assert (row["features"], row["scale"]) == (["x2"], "standard")
+    assert rows_of(table, "cluster_scores", FIT, scale="none", exclude="x1")[0]["scale"] == "none"
+    assert rows_of(table, "cluster_scores", f"SELECT x2, cluster FROM {FIT}")[0]["features"] == ["x2"]
+    rules = rows_of(table, "cluster_rules", FIT)
+    assert [rule["g"] for rule in rules] == list("aaabbb") and sum(rule["size"] for rule in rules) == 600
+    assert "x2" in call(table, "cluster_profile", FIT)["column_name"]
+
+
+@pytest.mark.parametrize("report", REPORTS)
+@pytest.mark.parametrize("given", [{}, {"columns": ["x0", "x1"]}, {"scale": "standard"}])
+def test_stored_distances_that_differ_are_refused_with_the_fits_options(con, report, given):
+    make_table(con, blobs(400, 3) * [1, 3, 2])
+    con.execute("CREATE TABLE stored AS FROM kmeans('t', 4, columns := ['x0', 'x1'], scale := 'standard')")
+    with pytest.raises(duckdb.Error, match="'cluster_distance' shows") as refusal:
+        call(con, report, "stored", **given)
+    remedy, as_it_is = re.findall(r"columns := \[.*?\], scale := '\w+'", str(refusal.value))[:2]
+    assert con.sql(f"FROM {str(refusal.value).partition(BEFORE_THE_CALL)[2].splitlines()[0]}").fetchall()
+    assert remedy == "columns := ['x0', 'x1'], scale := 'standard'"
+    for options in (remedy, as_it_is):
+        assert con.sql(f"FROM {report}('stored', {options})").fetchall()
+    assert call(con, report, "stored", columns="x2")["features"][0] == ["x2"]
+
+
+def test_a_fit_that_cannot_be_worked_out_is_refused_too(table):
+    table.execute(f"CREATE TABLE stored AS FROM {FIT}")
+    with pytest.raises(duckdb.Error, match=r"Give the fit's own.*model := "):
+        call(table, "cluster_scores", "stored", scale="standard")
+
+
+@pytest.mark.parametrize(
+    "method",
+    [m for m in all_methods().values() if "cluster_distance" in m.added_names("cluster") and m.run],
+    ids=lambda method: method.name,
+)
+def test_distances_that_agree_are_not_refused_even_for_some_of_the_rows(con, method):
+    make_table(con, blobs(600, spread=0.4) * [1, 2])
+    con.execute(f"CREATE TABLE stored AS FROM {call_sql(method.name, **method.example)}")
+    for source in ("stored", "FROM stored WHERE sin(9 * x0) > 0 AND x1 > (SELECT median(x1) FROM t)"):
+        assert call(con, "cluster_scores", source)["clusters"][0] >= 1
+
+
+def test_a_dbscan_models_distances_are_no_ground_for_a_refusal(con):
+    make_table(con, blobs(600))
+    con.execute("CREATE TABLE m AS FROM cluster_model('t', 'dbscan', eps := 2)")
+    con.execute("CREATE TABLE stored AS FROM cluster_predict('t', 'm')")
+    assert call(con, "cluster_scores", "stored")["clusters"][0] >= 1
