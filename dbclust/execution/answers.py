@@ -59,7 +59,8 @@ def answer(request: Request, rows: SourceRows) -> Iterator[tuple[int, dict[str, 
     run = load("dbclust.execution.in_memory:label_rows" if isinstance(function, Method) else function.run)
     with speaking_for(function.name):
         parts = run(request, rows) if is_in_parts(function) else iter([run(request, rows)])
-        first, part = 0, next(parts, {"group_row": []})
+        first = 0
+        part: dict[str, Any] = next(parts, {"group_row": []})
         for following in parts:
             count = len(part["group_row"])
             yield first, to_arrow(part | {"asks_for_more": np.arange(count) == count - 1}, types), False

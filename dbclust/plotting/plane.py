@@ -1,30 +1,35 @@
 """Where each row goes in a scatter: its two features, a map, or a projection of more."""
 
 import math
-from typing import NamedTuple, cast
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbclust.algorithms.distances.table import Metric
 from dbclust.algorithms.primitives.points import Floats
 from dbclust.features.coordinates import is_geographic, named_pair
+from dbclust.features.rows import SourceRows
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn, alias
+from dbclust.plotting.projection import project
 from dbclust.plotting.results import Rows
 from dbclust.runtime.errors import ArgumentError
 
-_ROWS_FOR_AXES = 10_000
 _MOST_MARKS = 8
 
 
 class Feature(NamedTuple):
-    """marks: for text, whose values are ranks, some of those ranks and what they stand for."""
+    """marks: for text, whose values are ranks, some of those ranks and what they stand for.
+    meaning: for a projection, the features behind it.
+    """
 
     name: str
     values: Floats
     is_date: bool = False
     marks: tuple[Floats, list[str]] | None = None
+    meaning: str = ""
 
 
 class Plane(NamedTuple):
@@ -82,21 +87,15 @@ def find_plane(rows: Rows) -> Plane:
     if (coordinates := _coordinates(rows)) is not None:
         return _map(*coordinates)
     columns = rows.selection.features
-    # Without the call to go by, columns are taken to have units of their own, and a list's elements not.
-    is_plain = all(column.kind not in SEQUENCES for column in columns)
-    standardise = (rows.call["scale"] or ("standard" if is_plain else "none")) != "none"
     if (
         len(columns) == 1
         and columns[0].kind == "vector"
         and (matrix := _elements(rows, columns[0])).shape[1] > 2
     ):
-        return _project(matrix, standardise, rows.call.metric)
-    features = read_features(rows)
-    if len(features) == 1:
-        return Plane(features[0], None)
-    if len(features) == 2:
-        return Plane(features[0], features[1])
-    return _project(np.array([feature.values for feature in features]).T, standardise, rows.call.metric)
+        return _projected(rows, {columns[0]: matrix})
+    if len(columns) <= 2 and len(features := read_features(rows)) <= 2:
+        return Plane(features[0], features[1] if features[1:] else None)
+    return _projected(rows, {column: _values(rows, column) for column in columns})
 
 
 def _coordinates(rows: Rows) -> tuple[Feature, Feature] | None:
@@ -124,31 +123,27 @@ def _map(longitude: Feature, latitude: Feature) -> Plane:
     return Plane(longitude, latitude, 1 / max(0.2, math.cos(math.radians(middle))), is_map=True)
 
 
-def _project(matrix: Floats, standardise: bool, metric: Metric) -> Plane:
-    """(rows, features) onto the first two principal components."""
-    is_whole = np.isfinite(matrix).all(axis=1)
-    if metric.needs_direction:
-        is_whole &= matrix.any(axis=1)
-    places, shares = np.full((2, len(matrix)), np.nan), np.zeros(2)
-    if is_whole.any():
-        matrix = np.require(matrix if is_whole.all() else matrix[is_whole], requirements="W")
-        if standardise:
-            matrix -= matrix.mean(axis=0)
-            deviations = matrix.std(axis=0)
-            matrix /= np.where(deviations > 0, deviations, 1)
-        if metric.needs_direction:
-            matrix /= np.linalg.norm(matrix, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        matrix -= matrix.mean(axis=0)
-        sample = matrix[:: 1 + len(matrix) // _ROWS_FOR_AXES]
-        sample = sample / (max(sample.max(), -sample.min()) or 1)
-        variances, directions = np.linalg.eigh(sample.T @ sample)
-        leading = directions.T[:-3:-1]
-        leading = leading * np.sign(leading[[0, 1], np.abs(leading).argmax(axis=1)])[:, None]
-        places[:, is_whole], shares = leading @ matrix.T, variances[:-3:-1].clip(0) / (variances.sum() or 1)
+def _values(rows: Rows, column: SourceColumn) -> Any:
+    """As in `SourceRows.parts`."""
+    if column.kind in CATEGORIES:
+        return rows.evaluate(f"{alias(column)}::VARCHAR")
+    return np.column_stack([feature.values for feature in read_column(rows, column)])
+
+
+def _projected(rows: Rows, values: Mapping[SourceColumn, Any]) -> Plane:
+    """A column with no value at all is left out."""
+    is_empty = {
+        c: v.null_count == len(v) if c.kind in CATEGORIES else np.isnan(v).all() for c, v in values.items()
+    }
+    kept = tuple(column for column in values if not is_empty[column])
+    selection = replace(
+        rows.selection, features=kept if kept[1:] else tuple(values), auxiliaries={}, partition=()
+    )
+    parts = [
+        np.hstack([values[c] for c in part]) if part[1:] else values[part[0]] for part in selection.parts
+    ]
     x, y = (
-        Feature(
-            f"component {axis + 1} of {matrix.shape[1]} ({shares[axis]:.0%} of the variance)", places[axis]
-        )
-        for axis in (0, 1)
+        Feature(name, places, meaning=meaning)
+        for name, meaning, places in project(rows.call, selection, SourceRows(rows.count, parts))
     )
     return Plane(x, y)

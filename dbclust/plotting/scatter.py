@@ -73,7 +73,7 @@ def draw_segments(axes: Axes, rows: Rows, feature: Feature, is_first: bool) -> N
 
 def draw_dots(axes: Axes, x: Feature, y: Feature, labels: Floats, crop: bool = True) -> None:
     """Rows without a label or a place are left out. With `crop`, so are a few that would squash all the rest."""
-    name_axes(axes, x.name, y.name)
+    name_axes(axes, x.name, y.name, (x.meaning, y.meaning))
     for axis, feature in ((axes.xaxis, x), (axes.yaxis, y)):
         if feature.marks is not None:
             axis.set_ticks(feature.marks[0], [shorten(text, 14) for text in feature.marks[1]], **AS_TEXT)

@@ -1,5 +1,6 @@
 """Colours for labels, and the one way in which a user's text enters a picture."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,10 @@ def shorten(text: str, length: int = _LONGEST_TEXT) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def name_axes(axes: Axes, x: str, y: str) -> None:
-    axes.set_xlabel(shorten(x), **AS_TEXT)
-    axes.set_ylabel(shorten(y), **AS_TEXT)
+def name_axes(axes: Axes, x: str, y: str, meanings: tuple[str, str] = ("", "")) -> None:
+    """A meaning goes on lines of its own."""
+    for name_axis, name, meaning in zip((axes.set_xlabel, axes.set_ylabel), (x, y), meanings, strict=True):
+        name_axis("\n".join([shorten(name), *textwrap.wrap(meaning, 48)]), **AS_TEXT)
 
 
 def add_note(axes: Axes, note: str) -> None:

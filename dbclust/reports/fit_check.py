@@ -80,8 +80,11 @@ def _mismatch(dataset: Dataset, distances: Floats) -> float:
     if not dataset.group_count or (dataset.auxiliaries["output"] == NOISE).any():
         return 0.0
     points, errors, squares, zeros, count = dataset.points, 0.0, 0.0, 0, 0
+    clusters = list(_some_clusters(dataset, distances))
+    # Too few rows cannot tell where their centre is, if others have been filtered out.
+    telling = [(members, stored) for members, stored in clusters if len(members) > points.values.shape[1] + 1]
     with np.errstate(all="ignore"):
-        for members, stored in _some_clusters(dataset, distances):
+        for members, stored in telling or clusters:
             own = Points.of(points.values[members], points.weights[members], points.metric)
             errors += min(
                 np.square(distances_to(center, own) - stored).sum() for center in _centers(own, stored)
@@ -97,7 +100,7 @@ def _centers(members: Points, stored: Floats) -> Iterator[Floats]:
     yield mean
     yield members.values[[stored.argmin()]]
     count, width = members.values.shape
-    if members.metric == EUCLIDEAN and width < min(count / 2, _MOST_FITTED_FEATURES):
+    if members.metric == EUCLIDEAN and width < min(count - 1, _MOST_FITTED_FEATURES):
         some = _spread_out(stored)
         offsets = members.values[some] - mean
         excess = np.square(offsets).sum(axis=1) - np.square(stored[some])

@@ -94,6 +94,19 @@ def test_wide_rows_are_projected(con):
         lengths = np.linalg.norm(values - values.mean(0), axis=1)
         assert np.linalg.norm(dots(axes), axis=1) == pytest.approx(lengths)
         assert axes.get_xlabel().startswith("component 1 of 9")
+    assert axes.get_xlabel().endswith("along embedding")
+
+
+def test_projected_axes_name_their_features_and_rows_with_gaps_are_drawn(con):
+    con.execute("""CREATE TABLE t AS SELECT 1000 * sin(i) AS pay, if(i % 9 = 0, NULL, -sin(i)) AS debt,
+        if(i % 2 = 0, 'own', 'rent') AS home, i % 2 + cos(7 * i) / 9 AS rooms, 2 * sin(i) AS spend
+        FROM range(200) AS steps(i)""")
+    [axes] = rendered(
+        con.sql("FROM kmeans('t', 3, include := 'home', missing := 'impute', scale := 'auto')")
+    ).axes
+    first, second = (label.split("\n")[1] for label in (axes.get_xlabel(), axes.get_ylabel()))
+    assert first in ("higher pay, spend; lower debt", "higher spend, pay; lower debt")
+    assert set(second.split("; ")) == {"higher rooms", "more home=rent"} and len(dots(axes)) == 200
 
 
 @pytest.mark.parametrize(

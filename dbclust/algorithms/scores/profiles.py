@@ -55,7 +55,7 @@ def _present(points: Points, features: Ints) -> Points:
     )
     if np.isfinite(values).all():
         return points._replace(values=values)
-    is_whole = np.isfinite(values).all(axis=1)
+    is_whole = np.asarray(np.isfinite(values).all(axis=1))
     return points._replace(values=np.where(is_whole[:, None], values, 0.0), weights=points.weights * is_whole)
 
 

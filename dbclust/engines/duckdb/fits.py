@@ -14,7 +14,7 @@ from dbclust.engines.common.source_text import as_query, is_query, name_parts
 from dbclust.engines.duckdb.in_place.catalog import read_mark
 from dbclust.engines.duckdb.rewriting import with_builtins
 from dbclust.engines.duckdb.templates import identifier, literal
-from dbclust.features.schema import Schema
+from dbclust.features.schema import PLAIN_NUMBER, Schema
 from dbclust.functions.declarations import Function
 from dbclust.functions.options import Relation
 from dbclust.functions.registry import all_functions, all_methods
@@ -36,8 +36,8 @@ def inserts_to_plan(source: str) -> list[str]:
 
 
 def fits_in_comments(plan_json: str) -> list[Fit]:
-    table = next(iter(json.loads(plan_json).get("plans", ())), {}).get("table_info", {})
-    fits = []
+    table = (json.loads(plan_json).get("plans") or [{}])[0].get("table_info", {})
+    fits: list[Fit] = []
     for column in table.get("columns", {}).get("columns", ()):
         mark = read_mark(column["comment"].get("value"))
         if mark and mark["column"] == mark["output"] and isinstance(options := mark.get("options"), dict):
@@ -111,9 +111,10 @@ def _constant(value: Any) -> Any:
         return [item.name for item in value.expressions if item.is_string]
     if isinstance(value, exp.Struct):
         fields = (field for field in value.expressions if isinstance(field, exp.PropertyEQ))
-        numbers = {field.this.name: field.expression.unnest() for field in fields}
-        numbers = {name: n.this if isinstance(n, exp.Cast) else n for name, n in numbers.items()}
-        return {
-            name: float(n.name) for name, n in numbers.items() if isinstance(n, exp.Literal) and n.is_number
-        }
+        texts = {field.this.name: _uncast(field.expression).name for field in fields}
+        return {n: float(t) for n, t in texts.items() if PLAIN_NUMBER.fullmatch(t)}
     return str(value.name) if value.is_string else None
+
+
+def _uncast(value: Any) -> Any:
+    return value.this if isinstance(value, exp.Cast) else value
