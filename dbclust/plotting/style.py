@@ -29,8 +29,8 @@ def shorten(text: str, length: int = _LONGEST_TEXT) -> str:
 
 def name_axes(axes: Axes, x: str, y: str, meanings: tuple[str, str] = ("", "")) -> None:
     """A meaning goes on lines of its own."""
-    for name_axis, name, meaning in zip((axes.set_xlabel, axes.set_ylabel), (x, y), meanings, strict=True):
-        name_axis("\n".join([shorten(name), *textwrap.wrap(meaning, 48)]), **AS_TEXT)
+    for axis, name, meaning in zip((axes.xaxis, axes.yaxis), (x, y), meanings, strict=True):
+        axis.set_label_text("\n".join([shorten(name), *textwrap.wrap(meaning, 48)]), **AS_TEXT)
 
 
 def add_note(axes: Axes, note: str) -> None:

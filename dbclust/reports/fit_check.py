@@ -34,19 +34,25 @@ def prepare_as_fitted(request: Request, rows: SourceRows) -> Dataset:
     call, selection, auxiliaries = request.call, request.selection, dict(rows.auxiliaries)
     distances = auxiliaries.pop(DISTANCE.name, None)
     rows = replace(rows, auxiliaries=auxiliaries)
-    dataset = prepare(call, selection, rows)
-    if distances is None or _mismatch(dataset, distances) <= _TOLERANCE:
+    if distances is None or not selection.features:
+        return prepare(call, selection, rows)
+    # Distances that agree settle any doubt about the default features.
+    trusting = replace(call, function=replace(call.function, refuses_guesses=False))
+    dataset = prepare(trusting, selection, rows)
+    if (mismatch := _mismatch(dataset, distances)) <= _TOLERANCE:
         return dataset
+    if np.isnan(mismatch):
+        return prepare(call, selection, rows)
     opening = f"{show(call[DISTANCE.name])} shows that the rows were clustered with"
     otherwise = f"To measure otherwise on purpose, add {_spelt(_options(selection, call.scale))}."
     if not call["columns"]:
         selection, rows = _features_that_count(dataset, selection, rows, distances)
-    if scale := _scale_that_fits(call, selection, rows, distances):
+    if scale := _scale_that_fits(trusting, selection, rows, distances):
         found = _options(selection, scale)
         whole_call = spell_call(call.function, {**call.arguments, **found}, call.caller, {})
         raise DataError(f"{opening} {_spelt(found)}, so add those. {otherwise}{BEFORE_THE_CALL}{whole_call}")
     if call["columns"]:  # other columns than the fit's, and named on purpose
-        return dataset
+        return prepare(call, selection, rows)
     raise DataError(
         f"{opening} other options. Give the fit's own columns, scale, metric, partition_by, missing and "
         f"column_weights, or its model := 'name'. {otherwise}"
@@ -76,9 +82,9 @@ def _some_clusters(dataset: Dataset, distances: Floats) -> Iterator[tuple[Ints, 
 
 
 def _mismatch(dataset: Dataset, distances: Floats) -> float:
-    """0 where they are not distances to centres: a DBSCAN model gives noise, and 0 for every core row."""
+    """NaN where they are not distances to centres: a DBSCAN model gives noise, and 0 for every core row."""
     if not dataset.group_count or (dataset.auxiliaries["output"] == NOISE).any():
-        return 0.0
+        return np.nan
     points, errors, squares, zeros, count = dataset.points, 0.0, 0.0, 0, 0
     clusters = list(_some_clusters(dataset, distances))
     # Too few rows cannot tell where their centre is, if others have been filtered out.
@@ -91,7 +97,7 @@ def _mismatch(dataset: Dataset, distances: Floats) -> float:
             )
             squares += np.square(stored).sum()
             zeros, count = zeros + int((stored == 0).sum()), count + len(stored)
-        return float(np.sqrt(errors / squares)) if squares > 0 and 2 * zeros < count else 0.0
+        return float(np.sqrt(errors / squares)) if squares > 0 and 2 * zeros < count else np.nan
 
 
 def _centers(members: Points, stored: Floats) -> Iterator[Floats]:

@@ -88,7 +88,7 @@ def test_given_options_win_and_explanations_take_the_groups_and_weights(table):
 @pytest.mark.parametrize("report", REPORTS)
 @pytest.mark.parametrize("given", [{}, {"columns": ["x0", "x1"]}, {"scale": "standard"}])
 def test_stored_distances_that_differ_are_refused_with_the_fits_options(con, report, given):
-    make_table(con, blobs(400, 3) * [1, 3, 2])
+    make_table(con, blobs(400, 3) * [1, 3000, 2])
     con.execute("CREATE TABLE stored AS FROM kmeans('t', 4, columns := ['x0', 'x1'], scale := 'standard')")
     with pytest.raises(duckdb.Error, match="'cluster_distance' shows") as refusal:
         call(con, report, "stored", **given)
@@ -103,7 +103,7 @@ def test_stored_distances_that_differ_are_refused_with_the_fits_options(con, rep
 def test_a_fit_that_cannot_be_worked_out_is_refused_too(table):
     table.execute(f"CREATE TABLE stored AS FROM {FIT}")
     with pytest.raises(duckdb.Error, match=r"Give the fit's own.*model := "):
-        call(table, "cluster_scores", "stored", scale="standard")
+        call(table, "cluster_scores", "stored")
 
 
 @pytest.mark.parametrize(

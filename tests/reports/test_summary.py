@@ -68,4 +68,4 @@ assert con.sql("SELECT count(*), sum(size) FROM summary").fetchall() == [(100000
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
     peak = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert int(peak) * 1024 < (400 + 200 + 250) * 1e6
+    assert int(peak.split()[-1]) * 1024 < (400 + 200 + 250) * 1e6

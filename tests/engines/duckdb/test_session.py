@@ -50,6 +50,8 @@ CALLS = [
     f"cluster_model('t', 'kmeans', k := 2, {XY}, partition_by := 'word')",
     "cluster_predict('t', 'stored')",
     f"cluster_summary('t', {XY})",
+    "cluster_profile('t')",
+    "cluster_rules('t', partition_by := 'word', weight := 'w')",
     "cluster_features('one')",
     "cluster_profile('t', columns := getvariable('described'))",
     "cluster_rules('t', columns := getvariable('described'))",

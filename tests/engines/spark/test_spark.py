@@ -268,6 +268,12 @@ def test_reports_are_those_of_duckdb(spark, con, function, options):
     assert found == expected
 
 
+def test_a_column_of_labels_tells_reports_its_fit(spark, con):
+    share(spark, con, blobs(60) * [1, 100], x2=np.arange(60.0))
+    fit = "FROM kmeans('t', 3, columns := ['x0', 'x1'], scale := 'standard')"
+    assert sql(spark, "FROM cluster_summary(:fit)", fit=fit) == call(con, "cluster_summary", fit)
+
+
 def test_rules_run_in_sparks_dialect_and_say_the_truth(spark):
     frame = spark.sql(
         r"""SELECT 'kind ' || id % 9 AS cluster, id % 9 AS kind, IF(kind = 0, 0.3F, 0.4F) AS `a``b`,
