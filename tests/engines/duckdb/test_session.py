@@ -101,7 +101,7 @@ def test_macros_that_shadow_every_built_in_have_no_effect(expected, scope):
         listed = (
             "SELECT DISTINCT function_name, function_type LIKE 'table%' FROM system.main.duckdb_functions()"
         )
-        spared = {*all_functions(), "getvariable", "struct_extract", "array_extract", "array_slice"}
+        spared = {*all_functions(), "getvariable", "struct_extract", "array_extract"}
         for name, is_table in con.sql(listed).fetchall():
             if name not in spared and not name.startswith("_dbclust"):
                 body = "TABLE SELECT 1" if is_table else "1"
