@@ -92,9 +92,9 @@ def test_columns_with_one_name_and_ours_in_another_case_are_all_kept(con):
 def test_a_run_under_another_output_is_not_taken_for_features(con, method):
     first = "FROM " + call_sql(method, output="seg", **METHODS[method])
     assert call(con, "cluster_scores", first, output="seg")["features"] == [["x"]]
-    with pytest.raises(duckdb.Error, match=r"\['seg'.* may come from an earlier run") as refusal:
+    with pytest.raises(duckdb.Error, match=r"'seg'.* may come from an earlier run") as refusal:
         labels(con, "agnes", first)
-    [option] = re.findall(r"exclude := \[.*?\]", str(refusal.value))
+    [option] = set(re.findall(r"exclude := \[.*?\]", str(refusal.value)))
     pasted = call_sql("cluster_features", first)[:-1]
     assert con.sql(f"SELECT column_name FROM {pasted}, {option}) WHERE used").fetchall() == [("x",)]
 

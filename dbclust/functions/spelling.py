@@ -126,7 +126,14 @@ def spell_call(
         rows = _python_object(caller, casts) if caller.source is None else repr(source)
         module = "dbclust.spark" if caller.dialect == "spark" else "dbclust"
         return f"{module}.cluster({rows}, {_python_arguments(function, options, caller)})"
-    return f"dbclust {function.name} {shlex.quote(str(source))} {_flags(options, caller)}"
+    return f"dbclust {function.name} {_shell_word(str(source))} {_flags(options, caller)}"
+
+
+def _shell_word(sql: str) -> str:
+    """Double quotes read better around SQL's single ones, where the shell would expand nothing inside them."""
+    if "'" in sql and not set(sql) & set("$`!\\"):
+        return '"' + sql.replace('"', '\\"') + '"'
+    return shlex.quote(sql)
 
 
 def _sql_call(function: Function, source: str | None, options: Mapping[str, Any], dialect: Dialect) -> str:
@@ -180,7 +187,11 @@ def _labelling(
     if caller.language == "python":
         first = f"con.execute({statements!r}); " if casts else ""
         return f"{first}dbclust.label(con, {caller.source!r}, {_python_arguments(function, options, caller)})"
-    first = f"{shlex.join(['dbclust', 'sql', '--db', caller.database, statements])} && " if casts else ""
+    first = (
+        f"{shlex.join(['dbclust', 'sql', '--db', caller.database])} {_shell_word(statements)} && "
+        if casts
+        else ""
+    )
     command = shlex.join(["dbclust", "label", caller.database, str(caller.source), function.name])
     return f"{first}{command} {_flags(options, caller)}"
 

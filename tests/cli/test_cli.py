@@ -235,10 +235,10 @@ def with_last_x(cell, text=CLEAN):
 def test_the_flags_that_a_refusal_gives_work(content, cause, last_x, source):
     content = content if isinstance(content, bytes) else content.encode()
     Path("points.csv").write_bytes(content)
-    command = ["dbscan", source, "--eps", "1"]
+    command = ["dbscan", source, "--eps", "1", "--scale", "none"]
     message = CliRunner().invoke(main, command, input=content, catch_exceptions=False).stderr
     assert cause in message
-    flags = re.search(r"Add (--.*?)( if .*)?\.$", message.splitlines()[-1])[1]
+    flags = re.findall(r"Add (--.*?)( if .*)?\.$", message, re.MULTILINE)[-1][0]
     rows = list(csv.DictReader(run(*command, *shlex.split(flags), stdin=content).stdout.splitlines()))
     assert [int(row["cluster"]) for row in rows[:25]] == LABELS
     assert rows[-1]["x"] == last_x

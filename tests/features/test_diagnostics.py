@@ -217,6 +217,7 @@ def test_a_weight_is_cast_too_and_what_is_no_time_gets_no_call(con):
             r"include := \['kind', 'flag'\]",
         ),
         ("i % 7 || ',5' AS x, i % 5 || ',5' AS y", "REPLACE"),
+        ("[sin(i), cos(i), 0.5]::VARCHAR AS embedding", r"AS DOUBLE\[\]"),
     ],
 )
 def test_a_table_with_no_number(con, function, columns, closing):

@@ -68,7 +68,9 @@ def run_refused_then_pasted(*words):
         assert (program, result.exit_code) == ("dbclust", 0), result.output
 
 
-@TABLES
+@pytest.mark.parametrize(
+    "columns", [UNTIDY, f'{PLAIN}, i AS "2, a\'s"', f"{PLAIN}, '(' || i % 2 || ')' AS loss"]
+)
 def test_command_line(con, tmp_path, columns):
     con.execute(f"COPY ({rows(columns)}) TO '{tmp_path}/my t.csv'")
     out = str(tmp_path / "out.parquet")

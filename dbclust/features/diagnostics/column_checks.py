@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dbclust.algorithms.primitives.points import NOISE
 from dbclust.features import coordinates, names
 from dbclust.features.diagnostics import statistics
-from dbclust.features.diagnostics.evidence import Evidence, in_words, names_of
+from dbclust.features.diagnostics.evidence import Evidence, names_of
 from dbclust.features.diagnostics.findings import Finding, Remedy
 from dbclust.features.diagnostics.statistics import ColumnStatistics
 from dbclust.features.schema import Schema, SourceColumn
 from dbclust.functions.declarations import Method
 from dbclust.functions.registry import all_methods
+from dbclust.runtime.messages import show
 from dbclust.runtime.passes import Passes
 
 # The years 1927 to 2099: as a spreadsheet counts days, and as YYYYMMDD.
@@ -60,15 +61,11 @@ def _suspect(
     evidence: Evidence, columns: Sequence[SourceColumn], fault: str, suspects: Sequence[SourceColumn]
 ) -> Finding:
     """The remedy leaves the columns out, unless the call gives one a weight, or no feature is beyond suspicion."""
-    them = "them" if columns[1:] else "it"
+    subject, them = (show(names_of(columns)), "them") if columns[1:] else (show(columns[0].name), "it")
     using = f"{evidence.including(columns)} to use {them}"
     if len(suspects) == len(evidence.selection.features) or evidence.weights.keys() & columns:
-        return Finding(
-            columns, f"{in_words(columns)} {fault}. Add {using}.", Remedy(include=names_of(columns))
-        )
-    message = (
-        f"{in_words(columns)} {fault}. Add {evidence.excluding(columns)} to leave {them} out, or {using}."
-    )
+        return Finding(columns, f"{subject} {fault}. Add {using}.", Remedy(include=names_of(columns)))
+    message = f"{subject} {fault}. Add {evidence.excluding(columns)} to leave {them} out, or {using}."
     return Finding(columns, message, Remedy(exclude=names_of(columns)))
 
 

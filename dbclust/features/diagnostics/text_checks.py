@@ -61,7 +61,12 @@ def numbers_as_text(evidence: Evidence) -> Iterator[Finding]:
             yield Finding([column], message, Remedy(exclude=[column.name]))
         else:
             advice, remedy = _casting_to_numbers(evidence, column)
-            yield Finding([column], f"{start}. {advice}. Or add {others}.", remedy)
+            yield Finding(
+                [column],
+                f"{start}. {advice}. Or add {others}.",
+                remedy,
+                from_rows=bool(evidence.selection.features),
+            )
 
 
 def _filled(evidence: Evidence, column: SourceColumn) -> list[str]:
@@ -106,7 +111,15 @@ def no_feature(evidence: Evidence) -> Iterator[Finding]:
         for c in columns
         if not selection.left_out[c].startswith("named by") and _can_be_a_feature(evidence, c)
     ]
-    if not free:
+    if lists := next((column for column in columns if _holds_lists(evidence, column)), None):
+        advice = "If lists were read as text, cast them as below, or they are read as categories."
+        yield Finding(
+            [lists],
+            f"{message} {advice}",
+            Remedy(casts={lists.name: text_numbers.list_cast(lists.name)}),
+            False,
+        )
+    elif not free:
         yield Finding([], f"{message} Select numbers or categories in a query as the source.", None, False)
     else:
         # A time in seconds would drown the categories, and a key or free text tells no two rows alike.
@@ -115,8 +128,13 @@ def no_feature(evidence: Evidence) -> Iterator[Finding]:
         ]
         advice = f"Add {evidence.including(chosen)}."
         if any(column.kind == "text" for column in chosen):
-            advice += " Text is read as categories, so if it holds lists, cast it in a query as the source."
+            advice += " Text is read as categories."
         yield Finding([], f"{message} {advice}", Remedy(include=names_of(chosen)), from_rows=False)
+
+
+def _holds_lists(evidence: Evidence, column: SourceColumn) -> bool:
+    texts = _filled(evidence, column)
+    return bool(texts) and all(map(text_numbers.LIST_START.match, texts))
 
 
 def _can_be_a_feature(evidence: Evidence, column: SourceColumn) -> bool:

@@ -19,6 +19,7 @@ _NUMBER = re.compile(
     rf"[-+{_MINUS_SIGNS}]?\s?[{_CURRENCIES}]?\s?[-+{_MINUS_SIGNS}]?(?P<digits>{_DIGITS})(?:[eE][-+]?\d+)?"
     rf"\s?[%{_CURRENCIES}]?-?\)?"
 )
+LIST_START = re.compile(rf"\[\s*(?:{PLAIN_NUMBER.pattern})\s*,")
 _BOUND = re.compile(r"[<>≤≥]=?\s?")
 _IP_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
 _COMMA_GROUPS = re.compile(r"[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
@@ -57,6 +58,17 @@ class NumberFormat(NamedTuple):
         if self.marks:
             text = f"translate({text}, {sql_value(self.marks, dialect)}, '{self.replacements}')"
         return f"TRY_CAST({text} AS DOUBLE)"
+
+
+def list_cast(name: str) -> Cast:
+    """For lists of numbers, as a CSV file holds an embedding."""
+    return Cast(
+        "DOUBLE[]",
+        {
+            "duckdb": f"TRY_CAST({sql_name(name, 'duckdb')} AS DOUBLE[])",
+            "spark": f"from_json({sql_name(name, 'spark')}, 'array<double>')",
+        },
+    )
 
 
 def numbers_among(texts: Sequence[str]) -> list[str]:
