@@ -1,6 +1,7 @@
 """A command's source. A file is read as SQL reads it, with the flags' options; standard input is copied first."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ from dbclust.engines.duckdb.files.csv_types import CsvFiles
 from dbclust.engines.duckdb.files.options import NeedsOptionError
 from dbclust.engines.duckdb.files.paths import CSV, format_of, read_path
 from dbclust.engines.duckdb.planning.sources import relation_sql
-from dbclust.engines.duckdb.templates import identifier
+from dbclust.engines.duckdb.templates import identifier, literal
 from dbclust.features.coordinates import named_pair
 from dbclust.features.schema import Schema
 from dbclust.functions.calls import Call
@@ -28,6 +29,7 @@ from dbclust.functions.options import Relation
 from dbclust.functions.spelling import add_advice
 from dbclust.runtime.errors import ArgumentError, DataError, DbclustError
 
+_READER_OF_INPUT = re.compile(r"(\bread_\w+\(\[?)'-'")
 _ENDINGS_BY_FIRST_BYTES = {b"\x1f\x8b": ".csv.gz", b"\x28\xb5\x2f\xfd": ".csv.zst", b"PAR1": ".parquet"}
 
 
@@ -44,6 +46,9 @@ def readable(
     with ExitStack() as stack:
         if source == "-" or (os.path.exists(source) and Path(source).is_fifo()):
             source = stack.enter_context(_copied(source))
+        elif _READER_OF_INPUT.search(source):
+            copy = literal(stack.enter_context(_copied("-")))
+            source = _READER_OF_INPUT.sub(lambda reader: reader[1] + copy, source)
         is_file = os.path.isfile(source)
         try:
             format_ = format_of(source) or CSV
@@ -82,9 +87,7 @@ def _copied(stream_name: str) -> Iterator[str]:
         try:
             yield str(copy)
         except DbclustError as error:
-            error.args = (str(error).replace(str(copy), copy.name),)
-            if "read_" in str(error) and copy.name in str(error):
-                add_advice(error, f"For that query, save the input as {copy.name} first.")
+            error.args = (str(error).replace(f"{copy}'", "-'").replace(str(copy), "the input"),)
             raise
 
 
@@ -99,7 +102,8 @@ def _csv_query(connection: duckdb.DuckDBPyConnection, files: CsvFiles, call: Cal
         is_number = {name for name, type_ in types.items() if type_ in NUMBER_TYPES}
         types |= {name: "VARCHAR" for name in unused & is_number if name.lower() not in needs.types}
     query = files.query(types)
-    if len(types) == 1 or sum(survey.rows for survey in files.surveys) <= 1:
+    has_empty_rows = any(survey.has_empty_rows for survey in files.surveys)
+    if not has_empty_rows or len(types) == 1 or sum(survey.rows for survey in files.surveys) == 1:
         return query
     filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in types)
     return f"FROM ({query}) WHERE {filled}"

@@ -29,6 +29,7 @@ class Survey(NamedTuple):
     layout: Layout
     found: dict[str, Set[str]]
     rows: int
+    has_empty_rows: bool
 
 
 def survey(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> Survey | None:
@@ -41,16 +42,17 @@ def survey(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> 
         first_cell = f"coalesce({', '.join(f'c{n}' for n in range(min(len(cells), 3)))})"
         is_total = f"system.main.regexp_full_match({first_cell}, {literal(TOTAL)})"
         is_total = f"CASE WHEN system.main.ascii({first_cell}) IN {_TOTAL_INITIALS} THEN {is_total} END"
-        aggregates = ", ".join(f"system.main.bit_or({cell})" for cell in cells)
-        query = f"SELECT system.main.count(*), system.main.bool_or({is_total}), {aggregates} FROM {text}"
-        [(rows, has_total, *bits)] = connection.execute(query).fetchall()
+        is_empty = " AND ".join(f"c{n} IS NULL" for n in range(len(cells)))
+        parts = ["count(*)", f"bool_or({is_total})", f"bool_or({is_empty})", *(f"bit_or({c})" for c in cells)]
+        query = f"SELECT {', '.join(f'system.main.{part}' for part in parts)} FROM {text}"
+        [(rows, has_total, has_empty_rows, *bits)] = connection.execute(query).fetchall()
         if has_total:
             _refuse_last_total(connection, path, text, first_cell, rows)
     found: dict[str, Set[str]] = {
         name: {type_ or guess for bit, type_ in _CELL_TYPES.items() if bit & (seen or 0)}
         for (name, guess), seen in zip(layout.guessed.items(), bits, strict=True)
     }
-    return Survey(path, layout, found, rows)
+    return Survey(path, layout, found, rows, bool(has_empty_rows))
 
 
 def _cell_sql(cell: str, guess: str, given: Options) -> str:

@@ -9,6 +9,9 @@ from dbclust.engines.duckdb.files.csv_layout import ONE_FILE
 from dbclust.engines.duckdb.files.csv_survey import Survey
 from dbclust.engines.duckdb.files.options import reader_call
 
+# Without auto_detect these need no saying, and a refusal may show the query.
+_DEFAULTS = (("delim", ","), ("quote", '"'), ("escape", '"'), ("comment", ""), ("skip", 0))
+
 
 class CsvFiles(NamedTuple):
     """The files of one source, which all have the same columns. Only a glob's have hive partitions."""
@@ -39,4 +42,6 @@ class CsvFiles(NamedTuple):
     def _options(self, survey: Survey, types: Mapping[str, str]) -> dict[str, object]:
         has_times = any(type_.startswith(("DATE", "TIMESTAMP")) for type_ in types.values())
         options = {**survey.layout.options, **(survey.layout.formats if has_times else {})}
-        return options | ({} if self.is_glob else ONE_FILE) | {"columns": {n: types[n] for n in survey.found}}
+        options = {name: value for name, value in options.items() if (name, value) not in _DEFAULTS}
+        columns = {name: types[name] for name in survey.found}
+        return options | (ONE_FILE if "=" in survey.path and not self.is_glob else {}) | {"columns": columns}

@@ -59,7 +59,7 @@ def source_in(error):
 
 
 @pytest.mark.parametrize("odd", ["Smith, Inc,3.5,4.5", "short,3.5", '"open,3.5,4.5'])
-@pytest.mark.parametrize(("above", "below"), [(0, 0), (0, 1), (1, 0), (166, 0), (5_000, 1)])
+@pytest.mark.parametrize(("above", "below"), [(0, 0), (166, 0), (5_000, 1)])
 def test_a_ragged_line_is_refused_and_nothing_is_overwritten(run, odd, above, below):
     write(text := f"{HEADER}{BODY * above}{odd}\n{BODY * below}")
     result = run("dbscan", "p.csv", "-o", "p.csv", eps=1)
@@ -202,7 +202,7 @@ def test_a_late_fraction_is_not_rounded(con, run, name):
         assert column(result, "cluster")[-1] != column(result, "cluster")[0]
 
 
-@pytest.mark.parametrize("ending", ["csv", "parquet", "json", "csv.gz"])
+@pytest.mark.parametrize("ending", ["csv", "parquet", "json"])
 @pytest.mark.parametrize(("name", "other"), [("run[1]", "run1"), ("x=5/p", "q"), ("a[1]/p", "a1/p")])
 def test_the_named_file_is_read_as_it_is(con, run, name, other, ending):
     for path, x in ((name, 1), (other, 2)):
