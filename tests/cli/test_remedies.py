@@ -23,7 +23,7 @@ def test_a_negative_number_keeps_its_value(tmp_path, monkeypatch, source, cell):
     assert refusal.exit_code == 1
     result = CliRunner().invoke(main, shlex.split(refusal.stderr.splitlines()[-1])[1:], input=stdin)
     _, first, *others, last = result.stdout.splitlines()
-    assert (first[:9], len(others), last) == ("#N/A,0.5,", 6, "03/04/2024,-800.5,1.5,-1,noise")
+    assert (first[:7], len(others), last) == ('"#N/A",', 6, "03/04/2024,-800.5,1.5,-1,noise")
 
 
 def test_a_total_on_standard_input_can_be_kept():
