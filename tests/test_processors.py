@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -46,15 +47,16 @@ def all_answers():
             for case, variants in cases.items():
                 subject = RecordingSubject(method, con)
                 for variant in variants:
-                    case(subject, **variant)
+                    with suppress(pytest.skip.Exception):
+                        case(subject, **variant)
                 answers[method.name, case.__name__] = repr(subject.record)
     return answers
 
 
 @pytest.mark.slow
-def test_a_generic_processor_gives_the_same_answers(tmp_path):
+def test_a_generic_processor_gives_the_same_answers(tmp_path, cache):
     saved, root = tmp_path / "answers.pickle", Path(__file__).parents[1]
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(cache.mkdir("generic_kernels"))}
     subprocess.run([sys.executable, "-m", __name__, saved], env=os.environ | generic, cwd=root, check=True)
     expected = pickle.loads(saved.read_bytes())
     assert [case for case, answer in all_answers().items() if answer != expected[case]] == []
