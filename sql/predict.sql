@@ -13,9 +13,13 @@ SELECT $columns
 FROM (
     SELECT *, $udf((SELECT ticket FROM loaded), $inputs) AS answer
     FROM (
-        FROM $source AS source($aliases)
-        -- No rows, which the optimizer takes for many. A source that it took for one row, as it does an unnest,
-        -- would be held in memory, and the ticket streamed past it.
-        UNION ALL BY NAME SELECT NULL AS c0 FROM range(100) WHERE range::VARCHAR LIKE '%-%'
+        FROM (
+            FROM $source AS source($aliases)
+            -- No rows, which the optimizer takes for many. A source that it took for one row, as it does an unnest,
+            -- would be held in memory, and the ticket streamed past it.
+            UNION ALL BY NAME SELECT NULL AS c0 FROM range(100) WHERE range::VARCHAR LIKE '%-%'
+        )
+        -- The join with the ticket holds small batches back, unless a window before it needs the rows in order.
+        $in_order
     )
 ) AS numbered

@@ -1,6 +1,8 @@
 """What the import contracts cannot see: the modules that are named in text and imported on first use."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,3 +35,10 @@ def test_only_float32_bounds_leave_rounding_to_the_processor():
     kernels = [path for path in SOURCES if path.is_relative_to(ROOT / "dbclust/algorithms")]
     found = {path.name for path in kernels if free_rounding.search(path.read_text(encoding="utf-8"))}
     assert found <= {"screening.py", "screen.py", "singles.py", "blas.py"}
+
+
+@pytest.mark.parametrize("engine", ["duckdb", pytest.param("spark", marks=pytest.mark.slow)])
+def test_a_new_method_reaches_every_interface_from_its_folder_and_declaration(engine):
+    command = [sys.executable, "-m", "tests.example_method.use", engine]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]

@@ -14,19 +14,20 @@ def ask():
         yield lambda query: con.sql(query).fetchall()
 
 
-def test_new_penguins_land_with_their_species(ask):
-    segments = ask("SELECT mode(species) FROM scored WHERE cluster IS NOT NULL GROUP BY cluster")
-    assert sorted(segments) == [("Adelie",), ("Chinstrap",), ("Gentoo",)]
-    [(share,)] = ask("""SELECT avg(is_usual::INTEGER) FROM (
-        SELECT species = mode(species) OVER (PARTITION BY cluster) AS is_usual FROM scored WHERE cluster >= 0)""")
-    assert 0.85 < share < 0.95
-    assert ask("SELECT body_mass_g FROM scored WHERE cluster IS NULL") == [(None,)]
+def test_every_applicant_gets_a_segment_whose_name_fits(ask):
+    assert ask("SELECT count(cluster) FROM (FROM segmented UNION ALL FROM scored)") == [(4454,)]
+    leaders = "arg_max(name, center.Age), arg_min(name, center.Age), arg_max(name, center.Price), arg_max(name, center.Debt)"
+    assert ask(f"SELECT {leaders} FROM segments") == [
+        ("settled owners", "young singles", "big buyers", "in debt")
+    ]
 
 
 def test_the_refit_keeps_the_segments_numbers(ask):
-    query = "SELECT cluster, mode(species) FROM {} WHERE cluster >= 0 GROUP BY cluster ORDER BY cluster"
-    assert ask(query.format("cluster_predict('penguins', 'segments')")) == ask(query.format("scored"))
-    assert ask("SELECT sum(size) FROM segments") == [(342,)]
+    [(share,)] = ask(
+        "SELECT avg((cluster = previous_cluster)::INTEGER) FROM cluster_predict('scored', 'refitted')"
+    )
+    assert share > 0.9
+    assert ask("SELECT sum(size) FROM refitted") == [(4454,)]
 
 
 def test_each_van_stops_three_times_and_twice_at_the_depot(ask):

@@ -22,6 +22,14 @@ def test_labels_stay_with_their_rows(con, keeps_order):
     assert con.sql(f"SELECT count(*), count_if({wrong}) FROM out").fetchall() == [(600_000, 0)]
 
 
+def test_a_filter_that_leaves_some_batches_nearly_empty_keeps_the_order(con):
+    con.execute(f"CREATE TABLE t AS {ROWS.format(20_000)}")
+    found = con.execute(
+        "FROM cluster_predict(?, 'm')", ["FROM t WHERE id % 4096 < 3 OR id // 2048 % 2 = 1"]
+    ).fetchall()
+    assert found == sorted(found)
+
+
 def test_a_limit_ends_an_endless_source(con):
     found = con.execute("SELECT id FROM cluster_predict(?, 'm') LIMIT 3", [ROWS.format(10**15)]).fetchall()
     assert found == [(0,), (1,), (2,)]
