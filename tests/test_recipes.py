@@ -16,7 +16,8 @@ def ask():
 
 def test_every_applicant_gets_a_segment_whose_name_fits(ask):
     assert ask("SELECT count(cluster) FROM (FROM segmented UNION ALL FROM scored)") == [(4454,)]
-    leaders = "arg_max(name, center.Age), arg_min(name, center.Age), arg_max(name, center.Price), arg_max(name, center.Debt)"
+    leaders = "arg_max(name, center.Age), arg_min(name, center.Age), "
+    leaders += "arg_max(name, center.Price), arg_max(name, center.Debt)"
     assert ask(f"SELECT {leaders} FROM segments") == [
         ("settled owners", "young singles", "big buyers", "in debt")
     ]
