@@ -13,13 +13,10 @@ SELECT $columns
 FROM (
     SELECT *, $udf((SELECT ticket FROM loaded), $inputs) AS answer
     FROM (
-        FROM (
-            FROM $source AS source($aliases)
-            -- No rows, which the optimizer takes for many. A source that it took for one row, as it does an unnest,
-            -- would be held in memory, and the ticket streamed past it.
-            UNION ALL BY NAME SELECT NULL AS c0 FROM range(100) WHERE range::VARCHAR LIKE '%-%'
-        )
-        -- The join with the ticket holds small batches back, unless a window before it needs the rows in order.
-        $in_order
+        -- The offset makes the order count. Without it, the join with the ticket holds nearly empty batches back.
+        (FROM $source AS source($aliases) OFFSET 0)
+        -- No rows, which the optimizer takes for many. A source that it took for one row, as it does an unnest,
+        -- would be held in memory, and the ticket streamed past it.
+        UNION ALL BY NAME SELECT NULL AS c0 FROM range(100) WHERE range::VARCHAR LIKE '%-%'
     )
 ) AS numbered

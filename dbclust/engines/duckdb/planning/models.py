@@ -57,7 +57,6 @@ def plan_prediction(request: Request) -> str:
     model, source = request.schemas["model"], request.schemas["source"]
     return render(
         "predict",
-        in_order="QUALIFY row_number() OVER () > 0" if request.settings["preserve_insertion_order"] else "",
         udf=prediction_udf(request.call.function.outputs),
         request=literal(request.text),
         model=relation_name("model"),
