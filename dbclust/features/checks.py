@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,26 +25,30 @@ _LARGEST_WEIGHT = 1e15
 _LEAST_WEIGHT = 1e-100
 
 
-@dataclass(frozen=True)
 class Matrix:
     """Some rows, with their features as one matrix in the user's units."""
 
-    call: Call
-    rows: SourceRows
-    values: Floats
+    def __init__(self, call: Call, rows: SourceRows, values: Floats) -> None:
+        self.call, self.rows, self.values = call, rows, values
+        self._ranges: ColumnRanges | None = (
+            None  # Python 3.11's cached_property would make all threads take turns
+        )
 
     @classmethod
     def of(cls, call: Call, selection: Selection, rows: SourceRows, encoding: Encoding) -> "Matrix":
         return cls(call, with_float_times(rows, encoding.time_scale), encode(selection, rows, encoding))
 
-    @cached_property
+    @property
     def ranges(self) -> ColumnRanges:
-        return column_ranges(self.values)
+        if self._ranges is None:
+            self._ranges = column_ranges(self.values)
+        return self._ranges
 
-    @cached_property
+    @property
     def usable(self) -> Flags:
         """The rows that get a label, if their group has weight."""
-        usable = self.ranges.is_whole | self.call.imputes
+        is_whole = self.call.imputes or (self._ranges is None and np.isfinite(self.values).all())
+        usable = np.ones(len(self.values), np.bool_) if is_whole else self.ranges.is_whole.copy()
         for auxiliary in self.rows.auxiliaries.values():
             usable &= np.isfinite(auxiliary)
         if self.call.metric.needs_direction:
@@ -100,12 +103,14 @@ def check_rows(
 
 
 def _overview(selection: Selection, block: Matrix) -> _Overview:
+    (low, high), usable = block.extremes(), block.usable
     weights = block.rows.auxiliaries.get("weight", np.empty(0))
     if len(weights):
         check_weights(selection, weights)
-        weights = weights[block.usable]
-    counts = int(np.count_nonzero(block.usable)), int(np.count_nonzero(weights))
-    return _Overview(*block.extremes(), *counts, weights.max(initial=0))
+        weights = weights[usable]
+    return _Overview(
+        low, high, int(np.count_nonzero(usable)), int(np.count_nonzero(weights)), weights.max(initial=0)
+    )
 
 
 def _merge_overviews(parts: list[_Overview]) -> _Overview:

@@ -38,7 +38,9 @@ def checksum(signature: Signature, columns: Mapping[str, Any], groups: RowGroups
     order = np.lexsort((columns["cluster"].to_numpy(zero_copy_only=False), group_of_row))
     is_in_order = bool((order[1:] > order[:-1]).all())
 
-    digest = hashlib.sha256(json.dumps([list(signature.features), signature.as_struct(), texts]).encode())
+    digest = hashlib.sha256(
+        json.dumps([list(signature.features), signature.without_hints().as_struct(), texts]).encode()
+    )
     digest.update(group_of_row[order].astype("<f8").tobytes())
     for name in _SUMMED:
         for piece in _pieces(columns[name] if is_in_order else columns[name].take(order)):

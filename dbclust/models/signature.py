@@ -72,6 +72,10 @@ class Signature(NamedTuple):
     def columns(self) -> list[str]:
         return [*self.key_columns, *OWN_COLUMNS]
 
+    def without_hints(self) -> "Signature":
+        """What the checksum covers. A table that was made for format 1 drops the fields that only reports read."""
+        return self._replace(weight=(), missing=(), column_weights=())
+
     def as_struct(self) -> dict[str, dict[str, bool]]:
         """The value of the column `signature`."""
         fields = {"metric": (self.metric,), "scale": (self.scale,)}

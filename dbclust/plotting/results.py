@@ -17,8 +17,8 @@ from dbclust.features.schema import NUMBERS, Schema, SourceColumn, alias
 from dbclust.functions.calls import Call, check_call
 from dbclust.functions.declarations import Method, Option
 from dbclust.functions.options import Column
-from dbclust.reports.fits import Fit, fit_for
 from dbclust.functions.registry import all_methods, all_metrics
+from dbclust.reports.fits import Fit, fit_for
 from dbclust.runtime.errors import ArgumentError
 
 _NAMING_COLUMNS = ("columns", "include", "exclude", "partition_by", "order_by", "output", "weight", "time")

@@ -61,6 +61,16 @@ def test_one_table_holds_models_of_every_format(con):
             assert found["cluster"] == found["kmeans"]
 
 
+def test_a_new_fit_goes_into_a_table_made_for_format_1(con):
+    con.execute(
+        f"CREATE OR REPLACE TABLE history AS FROM '{SAMPLES}/1/kmeans.parquet'; INSERT INTO history FROM good"
+    )
+    assert (
+        predict(con, model="FROM history WHERE format_version = 2")["cluster"]
+        == predict(con, model="good")["cluster"]
+    )
+
+
 def test_a_model_in_format_1_notices_a_departure_from_a_constant(con):
     """It was fitted, scaled, on x from 0 to 1 with errors always 0."""
     model = str(SAMPLES / "constant_feature_1.parquet")
