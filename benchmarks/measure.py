@@ -94,7 +94,10 @@ def run_peer(con: duckdb.DuckDBPyConnection, peer: Peer, timings: Timings, limit
     labels = peer.fit(features)
     fitted = time.perf_counter()
     timings.labels, fit = labels if isinstance(labels, tuple) else (labels, fitted - fetched)
-    con.register("labels", pa.table({"cluster": np.asarray(timings.labels, np.int32)}))
+    labels = np.asarray(timings.labels)
+    con.register(
+        "labels", pa.table({"cluster": labels if labels.dtype.kind == "f" else labels.astype(np.int32)})
+    )
     con.execute("CREATE TABLE theirs AS FROM t POSITIONAL JOIN labels").fetchall()
     timings.add(fetched - started + fit + time.perf_counter() - fitted, fit)
 
@@ -113,7 +116,9 @@ def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float)
     con.from_arrow(source).to_table("t")
 
     # Load the kernels on part of the table, so that the memory they take is not counted as the run's.
-    con.sql(f"WITH t AS (FROM memory.t LIMIT {FIRST_ROWS}) SELECT max(cluster) FROM {call}").fetchall()
+    con.sql(
+        f"WITH t AS (FROM memory.t LIMIT {FIRST_ROWS}) SELECT max(COLUMNS('^(cluster|outlier_score)$')) FROM {call}"
+    ).fetchall()
     ours = Timings()
     memory = peak_growth(lambda: run_ours(con, call, ours))
 

@@ -40,10 +40,10 @@ def section(function: Function, shared: Sequence[Option]) -> list[str]:
         parts.append(f"Metrics: {', '.join(metric.name for metric in function.metrics)}.")
 
     is_method = isinstance(function, Method)
-    rows = [["`cluster`", "INTEGER", "The label."]] if is_method else []
-    for output in function.outputs + function.on_request:
+    outputs, rows = function.added if isinstance(function, Method) else function.outputs, []
+    for output in outputs + function.on_request:
         type_ = f"ENUM({', '.join(map(show, output.choices))})" if output.choices else output.type
-        rows.append([f"`{'cluster_' * is_method}{output.name}`", type_, output.help])
+        rows.append([f"`{'cluster_' * (is_method and bool(rows))}{output.name}`", type_, output.help])
     if rows:
         parts.append(table(["added column" if is_method else "column", "type", "meaning"], rows))
     return parts

@@ -17,7 +17,8 @@ POSITIONAL = ("cluster_order", "cluster_reachability")
 METHODS = [
     method
     for method in all_methods().values()
-    if not any(option.required and isinstance(option.kind, Relation) for option in method.options)
+    if method.makes_clusters
+    and not any(option.required and isinstance(option.kind, Relation) for option in method.options)
 ]
 
 

@@ -1,4 +1,4 @@
-"""OPTICS, HDBSCAN, density peaks and spanning-tree clusters.
+"""OPTICS, HDBSCAN, density peaks, spanning-tree clusters and outlier scores.
 
 `dadapy` needs NumPy 1: install it in an environment of its own, and set DADAPY_PYTHON to that interpreter.
 """
@@ -66,6 +66,15 @@ def _mst_peers(options: dict[str, Any]) -> list[Peer]:
     return [Peer("lumbermark", lumbermark), Peer("genieclust", genie)]
 
 
+def _lof_peers(options: dict[str, Any]) -> list[Peer]:
+    def fit(values: Matrix) -> Any:
+        from sklearn.neighbors import LocalOutlierFactor
+
+        return -LocalOutlierFactor(options["neighbors"], n_jobs=-1).fit(values).negative_outlier_factor_
+
+    return [Peer("scikit-learn", fit)]
+
+
 def _dadapy(options: dict[str, Any]) -> list[Peer]:
     script = _DADAPY_SCRIPT.format(absent=ABSENT, k=options["k"])
     command = [os.environ.get("DADAPY_PYTHON", sys.executable), "-c", script]
@@ -126,6 +135,13 @@ def _check_mst(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> s
     return f"sizes from {sizes.min():,} to {sizes.max():,}"
 
 
+def _check_lof(result: pa.Table, options: dict[str, Any], peer_scores: Any) -> str | None:
+    """Where rows repeat or distances tie, the peer's neighbours are not ours."""
+    scores = result["outlier_score"].to_numpy()
+    assert np.isfinite(scores).all()
+    return None if peer_scores is None else f"{np.isclose(scores, peer_scores).mean():.1%} equal the peer's"
+
+
 def _check_peaks(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
     """The peers choose their centres by δ alone, so their labels are not compared."""
     labels, rho, delta = (result[name].to_numpy() for name in ("cluster", "cluster_rho", "cluster_delta"))
@@ -177,6 +193,16 @@ WORKLOADS = [
         peers=_mst_peers,
         check=_check_mst,
         target=2,
+    ),
+    Workload(
+        name="outlier_scores_3d",
+        function="outlier_scores",
+        rows=500_000,
+        data=_blobs(3),
+        arguments=lambda t: {"neighbors": 20, "scale": "none"},
+        peers=_lof_peers,
+        check=_check_lof,
+        target=10,
     ),
     *(
         Workload(

@@ -18,7 +18,7 @@ from dbclust.features.dataset import Dataset, FeatureSpace, prepare
 from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
 from dbclust.functions.calls import Call
-from dbclust.functions.declarations import Method, load
+from dbclust.functions.declarations import NOISE_ROLE, Method, load
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -42,6 +42,16 @@ def label_rows(request: Request, rows: SourceRows) -> dict[str, NDArray[Any]]:
 
 def cluster(call: Call, dataset: Dataset) -> Clustering:
     """The call's method on every group, with final numbers."""
+    found = _clusters_and_noise(call, dataset)
+    if call.options.get("noise") != "nearest":
+        return found
+    from dbclust.algorithms.neighbors.noise import join_nearest  # other calls need not load its kernels
+
+    roles = {"role": np.where(found.labels == NOISE, np.int8(NOISE_ROLE.choices.index("noise")), np.int8(0))}
+    return Clustering(join_nearest(dataset.points, found.labels), {**roles, **found.columns}, numbered=True)
+
+
+def _clusters_and_noise(call: Call, dataset: Dataset) -> Clustering:
     method, points = call.function, dataset.points
     assert isinstance(method, Method)
     if not dataset.group_count:
@@ -51,9 +61,11 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
     check_resolution(call, dataset)
     block = dataset.as_block()
     members = block.tie_breakers()
+    options = method_options(call, dataset)
+    options.pop("noise", None)
     if method.takes_block:
-        return _numbered(load(method.run)(block, **method_options(call, dataset)), points, members)
-    options, cuts = method_options(call, dataset), _cut_into_parts(points.bounds, method.grouped)
+        return _numbered(load(method.run)(block, **options), points, members)
+    cuts = _cut_into_parts(points.bounds, method.grouped)
     if len(cuts) == 2:
         return _numbered(_run(method, points, options), points, members)
     per_group = {name for name, kind in call.kinds.items() if kind.in_feature_space}

@@ -57,7 +57,10 @@ def is_added(name: str, output: str) -> bool:
 def _added_names(output: str) -> set[str]:
     methods = (replace(m, outputs=m.outputs + m.on_request) for m in all_methods().values())
     return {
-        name for method in methods for prefix in ("cluster", output) for name in method.added_names(prefix)
+        name
+        for method in methods
+        for prefix in (method.added[0].name, output)
+        for name in method.added_names(prefix)
     }
 
 

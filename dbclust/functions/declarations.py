@@ -57,6 +57,7 @@ class Output:
 
     sent_as: the type that `run` gives it, where the plan makes another of that.
     longest: of a method's list with a value for each cluster: from the call's options to its greatest length.
+    asked_by: of one that comes on request: whether a call's options ask for it. By default, that of its name does.
     """
 
     name: str
@@ -65,12 +66,25 @@ class Output:
     choices: tuple[str, ...] = ()
     sent_as: str = ""
     longest: Callable[[Mapping[str, Any]], int] | None = None
+    asked_by: Callable[[Mapping[str, Any]], bool] | None = None
+
+    def is_asked(self, options: Mapping[str, Any]) -> bool:
+        return self.asked_by(options) if self.asked_by else bool(options[self.name])
 
     def option(self) -> Option:
         """The one that asks for a column that comes on request."""
         return Option(self.name, Boolean(), f"Whether to add `cluster_{self.name}`.", False, goes_last=True)
 
 
+CLUSTER = Output("cluster", "INTEGER", "The label.")
+OUTLIER_SCORE = Output("outlier_score", "DOUBLE", "Higher for stranger rows.")
+NOISE_ROLE = Output(
+    "role",
+    "VARCHAR",
+    "Under `noise := 'nearest'`: noise for a row that the method left out, and core for any other.",
+    choices=("core", "noise"),
+    asked_by=lambda options: options["noise"] == "nearest",
+)
 MODEL_DISTANCE = Output(
     "distance", "DOUBLE", "The distance to the cluster's centre, or to its nearest core row."
 )
@@ -111,6 +125,13 @@ COLUMN_WEIGHTS = Option(
 INDEX = Option(
     "index", Relation(), "A stored `grid_index` of the source, to take the rows from in cell order."
 )
+# A method that makes noise lists this among its options, and has a role or lists `NOISE_ROLE` on request.
+NOISE_RULE = Option(
+    "noise",
+    Choice(("keep", "nearest")),
+    "By default noise is -1. Under 'nearest' it joins the cluster of its nearest clustered row.",
+    goes_last=True,
+)
 OUTPUT = Option("output", Text(), "The label column's name, and the other added columns' prefix.", "cluster")
 
 
@@ -122,7 +143,7 @@ class Function:
     kind: the shape of its work. Each engine has a plan for each kind that it serves.
     options: its own, in the order of the SQL signature. `source` comes before and the shared ones after.
     outputs: the columns that it makes.
-    on_request: those that follow where the option of the same name is true. A checked call has them in `outputs`.
+    on_request: those that follow where the options ask for them. A checked call has them in `outputs`.
     run: "module:function", imported on first use.
     blocks: "module:generator" that does the work in passes, for a table over the memory budget. See
         `primitives.blocks` for a method's, and `out_of_core.driver.label` for any other function's.
@@ -180,7 +201,7 @@ class Function:
 
     def asked(self, options: Mapping[str, Any]) -> Self:
         """With the columns that a call's options ask for, and the memory that they take."""
-        wanted = tuple(o for o in self.on_request if options[o.name] and o not in self.outputs)
+        wanted = tuple(o for o in self.on_request if o.is_asked(options) and o not in self.outputs)
         row_bytes = self.row_bytes + sum(8 * COPIES * o.longest(options) for o in wanted if o.longest)
         return replace(self, outputs=self.outputs + wanted, row_bytes=row_bytes) if wanted else self
 
@@ -200,6 +221,7 @@ class Method(Function):
     grouped: `run` takes all groups in one call. Otherwise it is called for each.
     takes_block: `run` gets all groups as one `Block`, and so the rows in the user's units too.
     model: how it is stored and predicts, if it can be.
+    makes_clusters: if not, the result has no `cluster`, and `output` names the first of `outputs`.
     tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles.
     """
 
@@ -208,10 +230,22 @@ class Method(Function):
     grouped: bool = False
     takes_block: bool = False
     model: StoredAs | None = None
+    makes_clusters: bool = True
     tiled: bool = False
 
+    @property
+    def added(self) -> tuple[Output, ...]:
+        """The columns that follow the source's."""
+        return (CLUSTER, *self.outputs) if self.makes_clusters else self.outputs
+
+    @property
+    def shared_options(self) -> tuple[Option, ...]:
+        return tuple(
+            replace(o, default=self.added[0].name) if o is OUTPUT else o for o in super().shared_options
+        )
+
     def added_names(self, output: str) -> list[str]:
-        return [output, *(f"{output}_{column.name}" for column in self.outputs)]
+        return [output, *(f"{output}_{column.name}" for column in self.added[1:])]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 
 from dbclust.algorithms.distances.table import Metric
-from dbclust.functions.declarations import Function, Method, Output
+from dbclust.functions.declarations import OUTLIER_SCORE, Function, Method, Output
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -40,9 +40,9 @@ def all_metrics() -> dict[str, Metric]:
 
 
 def prediction_outputs() -> dict[tuple[str, ...], tuple[Output, ...]]:
-    """By their names, each set of columns that some model adds, unasked or on request."""
+    """By their names, each set of columns that some model adds, unasked or on request, and the score that any gives."""
     methods = all_methods().values()
     added = (
         method.model.outputs + wanted for method in methods if method.model for wanted in method.requests()
     )
-    return {tuple(output.name for output in outputs): outputs for outputs in added}
+    return {tuple(output.name for output in outputs): outputs for outputs in (*added, (OUTLIER_SCORE,))}

@@ -12,6 +12,7 @@ from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_ranges
 from dbclust.features.rows import SourceRows, as_matrix, as_numpy
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
+from dbclust.functions.declarations import MODEL_DISTANCE, OUTLIER_SCORE
 from dbclust.models.keys import UNSEEN, GroupFinder
 from dbclust.models.loading import Model, ModelPart
 from dbclust.models.signature import other_type
@@ -111,6 +112,8 @@ class _PartPredictor:
             usable &= ~np.isnan(points[:, 0])
         found = self._predict(NewRows(points, np.where(usable, groups, SKIPPED), matrix.rows.auxiliaries))
         columns = {"cluster": found.labels, **found.columns}
+        if OUTLIER_SCORE in self._call.function.outputs and OUTLIER_SCORE.name not in columns:
+            columns[OUTLIER_SCORE.name] = columns[MODEL_DISTANCE.name]
         return columns if usable.all() else {name: _only_where(usable, own) for name, own in columns.items()}
 
 

@@ -12,7 +12,7 @@ from dbclust.features.choice import Selection
 from dbclust.features.names import kept_names
 from dbclust.features.schema import CATEGORIES, PLAIN_NUMBER, SEQUENCES, Schema, SourceColumn
 from dbclust.functions.calls import Call
-from dbclust.functions.declarations import MODEL_DISTANCE, SCALE, Option, Output
+from dbclust.functions.declarations import MODEL_DISTANCE, OUTLIER_SCORE, SCALE, FunctionKind, Option, Output
 from dbclust.functions.options import Column
 from dbclust.functions.registry import all_metrics, prediction_outputs
 from dbclust.functions.stored import cluster_model, cluster_predict
@@ -189,6 +189,7 @@ def complete_prediction(request: Request) -> Request:
     function = replace(
         call.function,
         options=(*call.function.options, Option("time", Column(reading="time"), "")),
+        kind=FunctionKind.PREDICTION,
         outputs=_outputs_asked(call, signature),
         metrics=(all_metrics()[signature.metric],),
     )
@@ -196,6 +197,8 @@ def complete_prediction(request: Request) -> Request:
 
 
 def _outputs_asked(call: Call, signature: Signature) -> tuple[Output, ...]:
+    if OUTLIER_SCORE in call.function.outputs:
+        return call.function.outputs
     wanted = tuple(output.name for output in cluster_predict.ON_REQUEST if call[output.name])
     if signature.adds + wanted not in prediction_outputs():
         methods = cluster_model.METHODS.methods

@@ -13,6 +13,7 @@ from dbclust.functions.options import Choice
 from dbclust.functions.registry import all_functions, all_methods
 from dbclust.plotting.curves import draw_k_distances, draw_reachability, draw_score, draw_sizes
 from dbclust.plotting.explanations import draw_profile, draw_rules, profile_of
+from dbclust.plotting.outliers import draw_outliers, find_scores
 from dbclust.plotting.plane import read_features
 from dbclust.plotting.results import Rows
 from dbclust.plotting.scatter import draw_decision_graph, draw_scatter, draw_segments
@@ -47,7 +48,7 @@ _MOST_SERIES = 4
 
 def settle(rows: Rows, kind: str | None, given: Mapping[str, Any]) -> tuple[Rows, str]:
     """The kind of picture, and the rows with the groups, labels and order that their columns imply."""
-    kinds = Choice((*_LABELLED, *_REPORTS))
+    kinds = Choice((*_LABELLED, *_REPORTS, "outliers"))
     if kind is not None and kind not in kinds.words:
         raise ArgumentError(f"kind must be {kinds.allowed()}, not {kind!r}.")
     if (
@@ -64,6 +65,12 @@ def settle(rows: Rows, kind: str | None, given: Mapping[str, Any]) -> tuple[Rows
             )
         if kind in (None, report) and not missing:
             return _settle_report(rows, function), report
+    if kind in (None, "outliers") and (scores := find_scores(rows, kind, "output" in rows.call.kinds)):
+        return rows.with_labels(scores), "outliers"
+    if kind == "outliers":
+        raise ArgumentError(
+            "kind 'outliers' needs a column of scores. Name it, as in output := 'outlier_score'."
+        )
     if rows.labels is None:
         raise ArgumentError(
             f"none of the columns {show([column.name for column in rows.schema.columns][:12])} looks like labels. "
@@ -91,6 +98,7 @@ def panels_of(rows: Rows, kind: str) -> list[Panel]:
         return [partial(draw_score, rows=rows, score=score) for score in ("sse", "silhouette")]
     main = {
         "scatter": draw_scatter,
+        "outliers": draw_outliers,
         "reachability": draw_reachability,
         "decision_graph": draw_decision_graph,
         "dendrogram": draw_dendrogram,

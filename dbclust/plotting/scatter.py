@@ -61,12 +61,12 @@ def draw_segments(axes: Axes, rows: Rows, feature: Feature, is_first: bool) -> N
     order = read_column(rows, column)[0]
     draw_dots(axes, order, feature, labels)
     known = np.isfinite(labels) & np.isfinite(order.values) & np.isfinite(feature.values)
-    places = _along_axis(order)[known]
+    places = along_axis(order)[known]
     _, runs, sizes = np.unique(labels[known], return_inverse=True, return_counts=True)
     starts, ends = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)
     np.minimum.at(starts, runs, places)
     np.maximum.at(ends, runs, places)
-    axes.hlines(np.bincount(runs, _along_axis(feature)[known]) / sizes, starts, ends, "black", linewidth=1.2)
+    axes.hlines(np.bincount(runs, along_axis(feature)[known]) / sizes, starts, ends, "black", linewidth=1.2)
     if is_first:
         add_legend(axes, rows, labels)
 
@@ -80,7 +80,7 @@ def draw_dots(axes: Axes, x: Feature, y: Feature, labels: Floats, crop: bool = T
         elif feature.is_date:
             axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    places = np.array([_along_axis(x), _along_axis(y), labels])
+    places = np.array([along_axis(x), along_axis(y), labels])
     places = places.compress(np.isfinite(places).all(axis=0), axis=1)
     if not places.size:
         return add_note(axes, "no row has a label and a place")
@@ -94,7 +94,7 @@ def draw_dots(axes: Axes, x: Feature, y: Feature, labels: Floats, crop: bool = T
     axes.scatter(across, up, size, colours_of(labels), linewidths=0, rasterized=len(labels) > 5_000)
 
 
-def _along_axis(feature: Feature) -> Floats:
+def along_axis(feature: Feature) -> Floats:
     if not feature.is_date:
         return feature.values
     days: Floats = feature.values / 86_400 + dates.date2num(np.datetime64(0, "s"))
@@ -139,5 +139,5 @@ def _ring(axes: Axes, x: Feature, y: Feature, marked: Flags) -> None:
     if marked.any():
         axes.autoscale_view()
         axes.set_autoscale_on(False)  # a ring around a row that was cropped must not bring it back
-        places = np.unique(np.column_stack((_along_axis(x)[marked], _along_axis(y)[marked])), axis=0)
+        places = np.unique(np.column_stack((along_axis(x)[marked], along_axis(y)[marked])), axis=0)
         axes.scatter(places[:, 0], places[:, 1], 70, facecolors="none", edgecolors="black", linewidths=1.2)

@@ -1,45 +1,55 @@
 """DBSCAN as a stored model: its distinct core rows. A new row joins the nearest within `eps`, as a border row does."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dbclust.algorithms.centers.nearest_point import nearest_point_search, stored_points
-from dbclust.algorithms.dbscan.method import CORE_ROLE, run
+from dbclust.algorithms.dbscan.method import BORDER_ROLE, CORE_ROLE, run
 from dbclust.algorithms.distances.means import means_of
+from dbclust.algorithms.neighbors.noise import join_nearest
 from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import (
+    SKIPPED,
     ByGroup,
     FittedModel,
     ModelClusters,
     ModelProtocol,
+    NewRows,
     Predict,
     State,
 )
 from dbclust.algorithms.primitives.numbering import number_by_size
-from dbclust.algorithms.primitives.points import Floats, Labels, Points
-from dbclust.algorithms.primitives.segments import bounds_of, per_row, places_in_group, subset
-from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Labels, Points
+from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group, subset
+from dbclust.algorithms.primitives.sorting import distinct_points, value_order
 from dbclust.algorithms.primitives.sums import sum_by_label
+from dbclust.algorithms.scores.members import owners
 
 
-def _fit(block: Block, **options: Any) -> FittedModel:
+def _fit(block: Block, noise: str | None = None, **options: Any) -> FittedModel:
     points, found = block.points, run(block.points, **options)
     labels = number_by_size(found.labels, block.tie_breakers(), points.weights, points.bounds)
     timed = points._replace(values=np.column_stack([points.values, *block.auxiliaries.values()]))
-    core, core_rows = subset(timed, found.columns["role"] == CORE_ROLE)
-    kept = np.empty(0, np.int64)
-    if len(core_rows):
-        kept = core_rows[distinct_points(core._replace(bounds=np.unique(core.bounds))).first_row]
-    core_groups = np.searchsorted(points.bounds, kept, "right") - 1
-    bounds = np.searchsorted(core_groups, np.arange(len(points.bounds)))
-    state = {
-        "points": ByGroup(timed.values[kept], bounds),
-        "clusters": ByGroup(labels[kept], bounds),
-        "eps": ByGroup.one_each(_radii(points, options["eps"], options["min_pts"])),
-    }
+    roles, state = found.columns["role"], {}
+    state["points"], state["clusters"] = _distinct_rows(timed, labels, roles == CORE_ROLE)
+    state["eps"] = ByGroup.one_each(_radii(points, options["eps"], options["min_pts"]))
+    if noise == "nearest":
+        is_border = (roles == BORDER_ROLE) & (points.weights > 0)
+        state["border_points"], state["border_clusters"] = _distinct_rows(timed, labels, is_border)
+        labels = join_nearest(points, labels)
     return FittedModel(state, _clusters(points, labels))
+
+
+def _distinct_rows(points: Points, labels: Labels, is_wanted: Flags) -> tuple[ByGroup, ByGroup]:
+    """The wanted points, each once, and their labels."""
+    wanted, kept = subset(points, is_wanted)
+    if len(kept):
+        kept = kept[distinct_points(wanted._replace(bounds=np.unique(wanted.bounds))).first_row]
+    bounds = np.searchsorted(np.sort(kept), points.bounds)
+    return ByGroup(points.values[kept], bounds), ByGroup(labels[kept], bounds)
 
 
 def _clusters(points: Points, labels: Labels) -> ModelClusters:
@@ -62,9 +72,34 @@ def _radii(points: Points, eps: float | str, min_pts: int) -> Floats:
 def _predictor(state: State, metric: int, width: int, options: Mapping[str, Any]) -> Predict:
     max_gap = options.get("max_gap")
     cores, clusters = stored_points(state, width + (max_gap is not None))
-    return nearest_point_search(
-        cores, clusters, metric, state["eps"].values.reshape(len(cores.bounds) - 1), max_gap
-    )
+    if options.get("outlier_score"):
+        return _at_any_distance([(cores, clusters)], metric, width)
+    radii = state["eps"].values.reshape(len(cores.bounds) - 1)
+    within_eps = nearest_point_search(cores, clusters, metric, radii, max_gap)
+    if options.get("noise") != "nearest":
+        return within_eps
+    borders = {"points": state["border_points"], "clusters": state["border_clusters"]}
+    members = [(cores, clusters), stored_points(borders, cores.values.shape[1])]
+    return partial(_with_noise_joined, within_eps, _at_any_distance(members, metric, width))
+
+
+def _at_any_distance(parts: list[tuple[Centers, Labels]], metric: int, width: int) -> Predict:
+    """The nearest of the stored points, at any time. Ties go as in `join_nearest`."""
+    values = np.concatenate([points.values[:, :width] for points, _ in parts])
+    clusters = np.concatenate([labels for _, labels in parts])
+    groups = np.concatenate([owners(points.bounds) for points, _ in parts])
+    order = value_order(np.column_stack((groups, values, clusters)), np.array([0, len(values)]))
+    bounds = np.sum([points.bounds for points, _ in parts], axis=0)
+    search = nearest_point_search(Centers(values[order], bounds), clusters[order], metric)
+    return lambda rows: search(rows._replace(auxiliaries={}))
+
+
+def _with_noise_joined(within_eps: Predict, nearest: Predict, rows: NewRows) -> Clustering:
+    """A row that joins has no distance, as noise has none."""
+    found = within_eps(rows)
+    noise = np.flatnonzero((found.labels == NOISE) & (rows.groups != SKIPPED))
+    found.labels[noise] = nearest(NewRows(rows.values[noise], rows.groups[noise], {})).labels
+    return found
 
 
 MODEL = ModelProtocol(_fit, _predictor)

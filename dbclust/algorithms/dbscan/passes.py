@@ -16,9 +16,19 @@ from dbclust.runtime.passes import Pass, Passes
 
 
 def dbscan(
-    group: Group, eps: float | str, min_pts: int, max_gap: float | None, **columns: Any
+    group: Group,
+    eps: float | str,
+    min_pts: int,
+    max_gap: float | None,
+    noise: str | None = None,
+    **columns: Any,
 ) -> Passes[ByTile]:
     """The options that name columns are of no use here: a block has their values."""
+    if (
+        noise == "nearest"
+    ):  # a tile sees only the rows within a few eps, and the nearest may be any distance away
+        work = f"noise := 'nearest' on {group.count:,} rows"
+        raise runtime.over_budget(working_bytes(group.count, group.width), work, "leave noise out")
     if isinstance(eps, str):
         work = f"eps := 'auto' on {group.count:,} rows"
         raise runtime.over_budget(working_bytes(group.count, group.width), work, "give eps as a number")

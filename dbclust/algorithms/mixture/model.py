@@ -84,17 +84,18 @@ def _predictor(state: State, metric: int, width: int, options: Mapping[str, Any]
     if not is_whole:
         raise ValueError("the components are not those of a mixture")
     mixtures = Mixtures(layout, np.ascontiguousarray(components, np.float64), bounds, shapes)
-    return partial(
-        _predict, mixtures, clusters, method.listed_count(options.get("probabilities", False), options)
-    )
+    listed = method.listed_count(options.get("probabilities", False), options)
+    return partial(_predict, mixtures, clusters, listed, options.get("outlier_score", False))
 
 
-def _predict(mixtures: Mixtures, clusters: Labels, listed: int, new: NewRows) -> Clustering:
+def _predict(mixtures: Mixtures, clusters: Labels, listed: int, scores: bool, new: NewRows) -> Clustering:
     rows, bounds, groups = new.by_group()
     count = len(new.groups)
     labels, columns = np.full(count, NOISE, np.int32), {"probability": np.full(count, np.nan)}
     if listed:
         columns["probabilities"] = np.full((count, listed), np.nan)
+    if scores:
+        columns["outlier_score"] = np.full(count, np.nan)
     if len(rows):
         present, places = mixtures.of_groups(groups)
         points = Points.of(new.values.take(rows, axis=0))._replace(bounds=bounds)
@@ -109,6 +110,8 @@ def _predict(mixtures: Mixtures, clusters: Labels, listed: int, new: NewRows) ->
         own = in_number_order(
             found.columns(), places_in_group(present.bounds), numbers, present.bounds, bounds
         )
+        if scores:
+            columns["outlier_score"][rows] = -found.log_densities
         for name, column in own.items():
             columns[name][rows] = column
     return Clustering(labels, columns)

@@ -74,7 +74,8 @@ Predict = Callable[[NewRows], Clustering]
 class ModelProtocol(NamedTuple):
     """fit: `fit(block, **options)`, on all groups at once. The numbers are those that the method itself gives.
     predictor: `predictor(state, metric, width, options)`. Kernels check no index and anyone can write a model, so it
-        raises ValueError for a state that no fit gives.
+        raises ValueError for a state that no fit gives. Under the option `outlier_score` it adds that column, or
+        else gives every row a `distance`, which then serves.
     fit_in_passes: `fit_in_passes(group, **options)`, for a group over the memory budget.
     centers: from a state to the centres that a refit can start from, and their clusters.
     """

@@ -16,7 +16,7 @@ from dbclust.engines.spark.source import hold_source
 from dbclust.execution.request import Request, read_request
 from dbclust.execution.result_columns import described_columns, report_columns, result_names
 from dbclust.features.schema import SourceColumn, alias
-from dbclust.functions.declarations import Function, FunctionKind, Output
+from dbclust.functions.declarations import Function, FunctionKind, Method, Output
 from dbclust.functions.reports._labelled import LabelReport
 from dbclust.reports.fits import fit_of
 from dbclust.runtime.errors import ArgumentError
@@ -51,7 +51,7 @@ def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> Dat
     request = read_request(json.dumps(fields | {"settings": settings}))
     engine = Engine(frames["source"].sparkSession, function.name)
     with engine.running():
-        return _PLANS[function.kind](engine, request, frames)
+        return _PLANS[request.call.function.kind](engine, request, frames)
 
 
 def _plan_labels(engine: Engine, request: Request, frames: Frames) -> DataFrame:
@@ -69,8 +69,9 @@ def _plan_model(engine: Engine, request: Request, frames: Frames) -> DataFrame:
 def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
     """A method's result, from the source's columns by position and the struct `answer`."""
     method, source = request.call.function, request.schemas["source"].columns
-    values = [*map(alias, source), "answer.cluster"]
-    values += [output_value(output, f"answer.{output.name}") for output in method.outputs]
+    assert isinstance(method, Method)
+    values = [*map(alias, source)]
+    values += [output_value(output, f"answer.{output.name}") for output in method.added]
     labelled = _select(rows, zip(values, result_names(request), strict=True))
     output = request.call["output"]
     noted = sql.col(identifier(output)).alias(output, metadata={_FIT: json.dumps(fit_of(request))})

@@ -38,10 +38,10 @@ def other_runs(evidence: Evidence) -> Iterator[Finding]:
 
 def _added_by(method: Method, label: SourceColumn, schema: Schema) -> tuple[SourceColumn, ...]:
     """The columns from `label` on, if they have the names and types that the method would give them."""
-    run = schema.columns[label.position : label.position + 1 + len(method.outputs)]
-    if not method.outputs or [column.name for column in run] != method.added_names(label.name):
+    run = schema.columns[label.position : label.position + len(method.added)]
+    if not method.added[1:] or [column.name for column in run] != method.added_names(label.name):
         return ()
-    pairs = zip(run[1:], method.outputs, strict=True)
+    pairs = zip(run, method.added, strict=True)
     return run if all(c.kind == "enum" if o.choices else c.type == o.type for c, o in pairs) else ()
 
 

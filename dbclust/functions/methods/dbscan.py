@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import INDEX, Method, Option, Output, StoredAs
+from dbclust.functions.declarations import INDEX, NOISE_RULE, Method, Option, Output, StoredAs
 from dbclust.functions.options import Choice, Column, Distance, Duration, Either, Whole
 from dbclust.runtime.errors import ArgumentError
 
@@ -27,6 +27,7 @@ FUNCTION = Method(
         INDEX,
         Option("time", Column(reading="time"), "A column of times, in which neighbours must be close too."),
         Option("max_gap", Duration(), "Neighbours' times differ by at most this much."),
+        NOISE_RULE,
     ),
     outputs=(
         Output(

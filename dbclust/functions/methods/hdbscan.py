@@ -1,4 +1,4 @@
-from dbclust.functions.declarations import Method, Option, Output
+from dbclust.functions.declarations import NOISE_ROLE, NOISE_RULE, Method, Option, Output
 from dbclust.functions.options import Boolean, Choice, Real, Whole
 
 FUNCTION = Method(
@@ -35,8 +35,10 @@ FUNCTION = Method(
             0.0,
             goes_last=True,
         ),
+        NOISE_RULE,
     ),
     outputs=(Output("strength", "DOUBLE", "From 0 for noise to 1 in the densest part of a cluster."),),
+    on_request=(NOISE_ROLE,),
     run="dbclust.algorithms.hdbscan.method:hdbscan",
     grouped=True,
     row_bytes=300,

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import INDEX, Method, Option, Output
+from dbclust.functions.declarations import INDEX, NOISE_ROLE, NOISE_RULE, Method, Option, Output
 from dbclust.functions.options import Distance, Real, Whole
 from dbclust.runtime.errors import ArgumentError
 
@@ -35,12 +35,14 @@ FUNCTION = Method(
             "The fewest rows that make a cluster. By default, any number at a cut, and otherwise `min_pts`.",
         ),
         INDEX,
+        NOISE_RULE,
     ),
     outputs=(
         Output("order", "BIGINT", "The row's place in the order, from 0 in each group."),
         Output("reachability", "DOUBLE", "The least radius at which an earlier row reaches it, or NULL."),
         Output("core_distance", "DOUBLE", "The least radius at which it is a core row, or NULL."),
     ),
+    on_request=(NOISE_ROLE,),
     run="dbclust.algorithms.optics.method:optics",
     check=_check,
     distinct=False,

@@ -47,7 +47,10 @@ def test_every_method_writes_what_its_query_returns(con, method):
             options[option.name] = "model"
     expected = call(con, method, **options)
     for _ in range(2):
-        assert dbclust.label(con, "t", method, **options) == (200, declared.added_names("cluster"))
+        assert dbclust.label(con, "t", method, **options) == (
+            200,
+            declared.added_names(declared.added[0].name),
+        )
         assert contents(con) == expected
 
 

@@ -348,6 +348,18 @@ def test_a_model_of_duckdb_predicts_on_spark(spark, con, tmp_path):
         assert found["cluster"] == found[method]
 
 
+def test_outlier_scores_and_joined_noise_are_those_of_duckdb(spark, con):
+    share(spark, con, blobs(300, spread=0.3))
+    model = "SELECT * FROM cluster_model('t', 'dbscan', eps := 0.2)"
+    for function, options in (
+        ("outlier_scores", {}),
+        ("outlier_scores", {"model": model}),
+        ("dbscan", {"eps": 0.1, "noise": "nearest"}),
+        ("hdbscan", {"allow_single_cluster": True, "noise": "nearest"}),
+    ):
+        assert sql(spark, f"FROM {call_sql(function, **options)}") == call(con, function, **options)
+
+
 def test_a_model_fitted_in_passes_is_that_of_duckdb(spark, con, shrink, tmp_path):
     frame = share(spark, con, blobs(300), g=np.array(["large"] * 8 + ["small", None], object).repeat(30))
     options = {"method": "kmeans", "k": 3, "partition_by": "g"}

@@ -48,7 +48,7 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
     features = _features(table, call, [c for c in table.columns if c.is_label or c in overwritten])
     alter = f"ALTER TABLE {table.sql}"
     statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if not c.is_fixed]
-    types = ["INTEGER", *(_stored_type(output, table) for output in method.outputs)]
+    types = [_stored_type(output, table) for output in method.added]
     for name, type_ in zip(written, types, strict=True):
         adding = f"{alter} ADD COLUMN {identifier(name)} {type_}"
         if (column := table.get(name)) is None:
@@ -98,11 +98,8 @@ def _stored_type(output: Output, table: Table) -> str:
 
 def _stored_values(method: Method, output: str, table: Table) -> list[str]:
     """The select list that takes the method's columns to their stored types."""
-    label, *others = map(identifier, method.added_names(output))
-    return [
-        label,
-        *(_stored_value(column, name, table) for column, name in zip(method.outputs, others, strict=True)),
-    ]
+    names = map(identifier, method.added_names(output))
+    return [_stored_value(column, name, table) for column, name in zip(method.added, names, strict=True)]
 
 
 def _stored_value(output: Output, name: str, table: Table) -> str:

@@ -120,7 +120,7 @@ def _find_labels(
         arguments["exclude"] = excluded + ([] if call["columns"] else ignored) or None
         # Here a wrong column costs the caller's transaction nothing, and the message shows no column of ours.
         schema = Schema.of((column.name, column.type) for column in changes.read)
-        if not isinstance(call.kinds.get("init"), Relation):  # a model names the features itself
+        if not call.given_as(Relation).keys() & {"init", "model"}:  # a model names the features itself
             choose_features(checked_call(call.function, arguments | {"source": call["source"]}), schema)
 
     # Under other names, a column of the user's cannot hide DuckDB's rowid.

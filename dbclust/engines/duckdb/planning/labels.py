@@ -6,6 +6,7 @@ from dbclust.engines.duckdb.templates import identifier, render
 from dbclust.execution.request import Request
 from dbclust.execution.result_columns import result_names
 from dbclust.features.schema import alias
+from dbclust.functions.declarations import Method
 
 
 def plan(request: Request) -> str:
@@ -24,7 +25,8 @@ def plan(request: Request) -> str:
 def result_columns(request: Request) -> str:
     """The select list over `numbered` and `answer`."""
     method, source = request.call.function, request.schemas["source"].columns
-    values = [f"numbered.{alias(column)}" for column in source] + ["answer.cluster"]
-    values += [output_value(output, f"answer.{identifier(output.name)}") for output in method.outputs]
+    assert isinstance(method, Method)
+    values = [f"numbered.{alias(column)}" for column in source]
+    values += [output_value(output, f"answer.{identifier(output.name)}") for output in method.added]
     named = zip(values, result_names(request), strict=True)
     return ", ".join(f"{value} AS {identifier(name)}" for value, name in named)

@@ -1,0 +1,1 @@
+"""Outlier scores from each row's nearest neighbours."""
