@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbclust.algorithms.distances.metrics import COSINE, EARTH_RADIUS, HAVERSINE
-from dbclust.algorithms.primitives.points import Floats, Points
+from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import bounds_of, per_row, places_in_group, sizes_of
 from dbclust.algorithms.primitives.sorting import value_order
 
@@ -15,7 +15,7 @@ _TOLERANCE = 1e-4
 def rounding_steps(points: Points) -> Floats:
     """For each group of distinct points, the largest step of a feature that lies on a lattice, or 0.
 
-    A feature does if its least gap between successive values is also a quarter or more of all those gaps.
+    A feature does if a quarter or more of the gaps between its successive values equal their lower quartile.
     """
     sizes = sizes_of(points.bounds)
     steps, bounds = np.zeros(len(sizes)), bounds_of(np.minimum(sizes, _SAMPLE_ROWS))
@@ -26,15 +26,21 @@ def rounding_steps(points: Points) -> Floats:
     sample, starts = points.values.take(rows, axis=0), bounds[:-1]
     if points.metric == HAVERSINE:  # latitude stands for both
         sample = EARTH_RADIUS * np.arcsin(sample[:, 2:])
-    if len(sizes) == 1:
-        sample.sort(axis=0)
-    else:
-        for column in sample.T:
-            column[:] = column[value_order(column[:, None].copy(), bounds)]
-    gaps = np.diff(sample, axis=0, prepend=sample[:1])
+    gaps = np.diff(_sorted_columns(sample, bounds), axis=0, prepend=0)
     gaps[starts] = 0
-    is_gap = gaps > 0
-    least = np.minimum.reduceat(np.where(is_gap, gaps, np.inf), starts)
-    is_least = is_gap & (gaps <= least.repeat(sizes_of(bounds), axis=0) * (1 + _TOLERANCE))
-    even, count = (np.add.reduceat(flags, starts, dtype=np.int64) for flags in (is_least, is_gap))
-    return np.max(least, axis=1, out=steps, initial=0, where=(even >= _LEAST_STEPS) & (4 * even >= count))
+    gaps[gaps == 0] = np.inf
+    gaps = _sorted_columns(gaps, bounds)
+    counts = np.add.reduceat(gaps < np.inf, starts, dtype=np.int64)
+    quartiles = np.take_along_axis(gaps, starts[:, None] + np.maximum(counts - 1, 0) // 4, axis=0)
+    usual = quartiles.repeat(sizes_of(bounds), axis=0)
+    is_usual = (gaps >= usual * (1 - _TOLERANCE)) & (gaps < usual * (1 + _TOLERANCE))
+    even = np.add.reduceat(is_usual, starts, dtype=np.int64)
+    return np.max(
+        quartiles, axis=1, out=steps, initial=0, where=(even >= _LEAST_STEPS) & (4 * even >= counts)
+    )
+
+
+def _sorted_columns(values: Floats, bounds: Ints) -> Floats:
+    if len(bounds) == 2:
+        return np.sort(values, axis=0)
+    return np.column_stack([column[value_order(column[:, None].copy(), bounds)] for column in values.T])

@@ -11,7 +11,7 @@ from dbclust.algorithms.primitives.sorting import value_order
 def join_nearest(points: Points, labels: Labels) -> Labels:
     """Each noise row takes the label of its group's nearest clustered row with weight, if there is one.
 
-    Of equally near rows the least by values counts. Equal rows can differ in their times, and then the least label does.
+    Of equally near rows the least by values counts. Of equal rows, which times can set apart, the least label does.
     """
     noise, noise_rows = subset(points, labels == NOISE)
     members, rows = subset(points, (labels != NOISE) & (points.weights > 0))
