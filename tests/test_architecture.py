@@ -23,10 +23,12 @@ def test_every_lazy_reference_loads(reference):
     assert load(reference) is not None
 
 
-def test_only_an_engine_names_its_own_modules():
+def test_only_an_engine_and_the_entry_points_name_its_modules():
     for path, reference in REFERENCES:
         if engine := re.match(r"dbclust\.(engines\.\w+)", reference):
-            assert path.startswith(("udfs/", f"dbclust/{engine[1].replace('.', '/')}/")), (path, reference)
+            assert path.startswith(
+                ("dbclust/api.py", "dbclust/cli/", "udfs/", f"dbclust/{engine[1].replace('.', '/')}/")
+            ), (path, reference)
 
 
 def test_only_float32_bounds_leave_rounding_to_the_processor():

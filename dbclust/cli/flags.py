@@ -62,9 +62,18 @@ def _read(option: Option, given: Any) -> Any:
         raise click.MissingParameter(option.help)
     if given is None:
         return None
-    readings = [*_as_literal(given), given]
+    readings = [*_as_literal(given), *_as_pairs(given), given]
     # Where none fits, the call's own check says what would.
     return next((value for value in readings if option.kind.kind_of(value)), readings[0])
+
+
+def _as_pairs(text: str) -> list[dict[str, float]]:
+    """The struct that `income=2,age=0.5` spells, if any."""
+    pairs = [piece.rpartition("=") for piece in text.split(",")]
+    with suppress(ValueError):
+        if all(name for name, _, _ in pairs):
+            return [{name.strip(): float(number) for name, _, number in pairs}]
+    return []
 
 
 def _names(text: str) -> list[Any]:

@@ -3,9 +3,11 @@
 import duckdb
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from sklearn.metrics import adjusted_rand_score
 
 import dbclust
+from dbclust.cli import main
 from dbclust.execution.out_of_core import sizes
 from tests.helpers import blobs, call, make_table
 from tests.models.helpers import METHODS, fit, own_options, predict
@@ -82,6 +84,13 @@ def test_a_columns_weight_multiplies_its_differences_after_scaling(con, scale):
     found, medoid = distances_from_medoid(con, "t", scale=scale, column_weights={"X0": 2, "x2": 0})
     scaled = values / (values.std(axis=0) if scale == "standard" else 1) * [2, 1, 0]
     np.testing.assert_allclose(found, np.linalg.norm(scaled - scaled[medoid], axis=1), atol=1e-12)
+
+
+@pytest.mark.parametrize("weights", ["x=1, y=3", "{'y': 3}"])
+def test_weights_on_the_command_line(weights):
+    rows = "FROM (VALUES (0, 0), (0, 2)) AS v(x, y)"
+    done = CliRunner().invoke(main, ["kmeans", rows, "--k", "1", "--column-weights", weights])
+    assert done.stdout.splitlines()[1:] == ["0,0,0,3.0", "0,2,0,3.0"]
 
 
 def test_auto_gives_each_source_column_the_same_say(con):
