@@ -24,6 +24,7 @@ METHODS = {
     name: {"k": 2}
     for name in (
         "density_peaks",
+        "gaussian_mixture",
         "kmeans",
         "bisecting_kmeans",
         "kmedoids",

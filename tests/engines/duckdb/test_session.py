@@ -44,6 +44,7 @@ CALLS = [
     "dbscan('t', 1, columns := getvariable('mixed'), scale := 'standard', weight := 'w')",
     f"dbscan('t', 2, 2, {XY}, time := '_seen', max_gap := '6 hours')",
     "dbscan('t', 0.1, columns := 'v', metric := 'cosine', index := 'ix')",
+    "gaussian_mixture('one', 2, probabilities := true)",
     "kmeans('one', 3, init := 'centers')",
     "kmeans('t', 2, columns := 'word')",
     "ordered_clusters('t', k := 3, columns := 'x', order_by := '_seen')",

@@ -123,6 +123,24 @@ def test_every_method_answers_as_on_duckdb(spark, con, method):
     np.testing.assert_equal(columns_of(found), call(con, method.name, **options))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("in_passes", [False, True])
+def test_a_mixture_lists_its_probabilities_as_on_duckdb(spark, con, shrink, in_passes):
+    values = blobs(9000, spread=0.4)  # more than its sample
+    values[::9, 1] = np.nan
+    kinds = np.where(values[:, 0] > 0, "a", np.where(np.arange(9000) % 3, "b", None))
+    frame = share(spark, con, values, kind=kinds, g=np.arange(9000) < 50)
+    options = {"k": 3, "include": "kind", "missing": "impute", "partition_by": "g", "max_iter": 2}
+    expected = call(con, "gaussian_mixture", **options, probabilities=True)
+    if in_passes:
+        shrink(5000)
+    found = dbclust.spark.cluster(frame, "gaussian_mixture", **options, probabilities=True)
+    np.testing.assert_equal(columns_of(found), expected)
+    model = dbclust.spark.cluster(frame, "cluster_model", method="gaussian_mixture", **options)
+    predicted = dbclust.spark.cluster(frame, "cluster_predict", model=model, probabilities=True)
+    np.testing.assert_equal(columns_of(predicted), expected)
+
+
 # Statements
 
 
