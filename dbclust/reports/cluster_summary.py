@@ -23,7 +23,7 @@ from dbclust.reports.provenance import provenance
 _MOST_DISTINCTIVE = 3
 _LEAST_CONTRAST = 0.25
 # A part of the answer has about so many entries in each kind of map.
-_ENTRIES_A_PART = 1 << 16
+_ENTRIES_A_PART = 1 << 14
 
 
 def list_clusters(request: Request, rows: SourceRows) -> Iterator[dict[str, Any]]:

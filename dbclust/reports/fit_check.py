@@ -87,10 +87,10 @@ def _mismatch(dataset: Dataset, distances: Floats) -> float:
         return np.nan
     points, errors, squares, zeros, count = dataset.points, 0.0, 0.0, 0, 0
     clusters = list(_some_clusters(dataset, distances))
-    # Too few rows cannot tell where their centre is, if others have been filtered out.
+    # Too few rows cannot tell where their centre is, if others are filtered out or lie in other groups.
     telling = [(members, stored) for members, stored in clusters if len(members) > points.values.shape[1] + 1]
     with np.errstate(all="ignore"):
-        for members, stored in telling or clusters:
+        for members, stored in telling or (clusters if dataset.group_count == 1 else []):
             own = Points.of(points.values[members], points.weights[members], points.metric)
             errors += min(
                 np.square(distances_to(center, own) - stored).sum() for center in _centers(own, stored)

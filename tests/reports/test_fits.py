@@ -116,6 +116,8 @@ def test_distances_that_agree_are_not_refused_even_for_some_of_the_rows(con, met
     con.execute(f"CREATE TABLE stored AS FROM {call_sql(method.name, **method.example)}")
     for source in ("stored", "FROM stored WHERE sin(9 * x0) > 0 AND x1 > (SELECT median(x1) FROM t)"):
         assert call(con, "cluster_scores", source)["clusters"][0] >= 1
+    by_pairs = "SELECT *, row_number() OVER () // 2 AS pair FROM stored"
+    assert len(call(con, "cluster_scores", by_pairs, partition_by="pair")["clusters"]) == 301
 
 
 def test_a_dbscan_models_distances_are_no_ground_for_a_refusal(con):
