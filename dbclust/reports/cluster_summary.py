@@ -33,7 +33,7 @@ def list_clusters(request: Request, rows: SourceRows) -> Iterator[dict[str, Any]
         request, call=replace(call, options={**call.options, "missing": call["missing"] or "skip"})
     )
     measured = prepare_as_fitted(request, rows)
-    labelled = _labelled_rows(request, rows, measured.encoding)
+    labelled = _labelled_rows(request, rows, measured)
     if not labelled.group_count:
         return
     points, labels = labelled.points, labelled.auxiliaries["output"]
@@ -68,8 +68,11 @@ def list_clusters(request: Request, rows: SourceRows) -> Iterator[dict[str, Any]
         }
 
 
-def _labelled_rows(request: Request, rows: SourceRows, encoding: Encoding) -> Dataset:
+def _labelled_rows(request: Request, rows: SourceRows, measured: Dataset) -> Dataset:
     """In the user's units, with their gaps."""
+    if len(measured.raw) == rows.count and not request.call.imputes:
+        return replace(measured, points=measured.points._replace(values=measured.raw))
+    encoding = measured.encoding
     auxiliaries = {name: rows.auxiliaries[name] for name in ("output", "weight") if name in rows.auxiliaries}
     counts = np.logical_and.reduce([np.isfinite(values) for values in auxiliaries.values()])
     weights = auxiliaries["weight"][counts] if "weight" in auxiliaries else np.empty(0)

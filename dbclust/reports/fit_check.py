@@ -23,7 +23,7 @@ from dbclust.runtime.messages import show
 
 # The distances differ if their errors' root mean square is over this share of their own.
 _TOLERANCE = 0.1
-_MOST_CLUSTERS = 8
+_MOST_CLUSTERS = 5
 _MOST_ROWS = 2_000
 _MOST_FITTED_FEATURES = 256
 _SCALES = ("none", "standard", "minmax", "robust", "auto")
@@ -72,10 +72,9 @@ def _some_clusters(dataset: Dataset, distances: Floats) -> Iterator[tuple[Ints, 
     bounds = dataset.points.bounds
     group = np.diff(bounds).argmax()
     labels = dataset.auxiliaries["output"][bounds[group] : bounds[group + 1]]
-    label = -np.inf
-    for _ in range(_MOST_CLUSTERS):
-        label = labels.min(initial=np.inf, where=labels > label)
-        members = bounds[group] + np.flatnonzero(labels == label)
+    firsts = np.flatnonzero(labels < labels.min() + _MOST_CLUSTERS)
+    for label in np.unique(labels[firsts]):
+        members = bounds[group] + firsts[labels[firsts] == label]
         stored = distances[dataset.source_rows(members)]
         if (known := np.isfinite(stored) & (dataset.points.weights[members] > 0)).any():
             yield members[known], stored[known]

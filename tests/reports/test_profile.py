@@ -45,6 +45,7 @@ def test_the_planted_facts_rank_first_and_every_column_has_a_row(con):
     firsts = [(row["column_name"], row["category"]) for row in profile if row["rank"] == 1]
     assert firsts[1:] == [("income", None), ("member", None), ("home", "own"), ("town", "town 7")]
     own = [row for row in profile if row["cluster"] == 2]
+    assert next(row["category"] for row in own if row["column_name"] == "town") == "town 7"
     assert [row["rank"] for row in own] == list(range(1, len(own) + 1))
     counts = {row["column_name"]: sum(r["column_name"] == row["column_name"] for r in own) for row in own}
     lone = ["id", "income", "age", "joined", "member", "note", "embedding"]

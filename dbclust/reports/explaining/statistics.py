@@ -157,19 +157,23 @@ def _mean_facts(survey: Survey, place: int, sums: Sums, overall: Floats, deviati
 
 
 def _share_facts(survey: Survey, place: int, met: Totals, present: Floats, most: int) -> Facts:
-    """Every category of a group that has at most `most`. Of more, those most telling among the cluster's own."""
+    """Every category of a group that has at most `most`. Of more, the most telling of those that repeat.
+
+    One that the cluster lacks can be telling only if it is among the group's commonest.
+    """
     counted = survey.categories[place]
     width = max(1, len(counted.values))
     clusters, codes = np.divmod(met.keys, width)
     in_groups = Totals.of(survey.groups[clusters] * width + codes, met.sums[0])
     firsts = in_groups.keys.searchsorted(np.arange(survey.groups[-1] + 2) * width)
     kinds = np.diff(firsts)[survey.groups] * (survey.rows > 0)
-    has_few = (kinds <= most) & counted.is_whole
-
-    repeats = kinds * has_few
+    commonest = in_groups.keys[np.lexsort((-in_groups.sums[0], in_groups.keys // width))] % width
+    repeats = np.minimum(kinds, most)
     owners = np.arange(len(kinds)).repeat(repeats)
-    every = in_groups.keys[firsts[survey.groups[owners]] + places_in_group(bounds_of(repeats))] % width
-    pairs = np.union1d(owners * width + every, met.keys[counted.rows[codes] > 1])
+    common = commonest[firsts[survey.groups[owners]] + places_in_group(bounds_of(repeats))]
+    pairs = np.union1d(owners * width + common, met.keys)
+    has_few = (kinds <= most) & counted.is_whole
+    pairs = pairs[has_few[pairs // width] | (counted.rows[pairs % width] > 1)]
     clusters, codes = np.divmod(pairs, width)
     at = met.keys.searchsorted(pairs).clip(max=len(met.keys) - 1)
     shares = _ratio(met.sums[0, at] * (met.keys[at] == pairs), present[clusters])

@@ -17,6 +17,8 @@ def in_words(described: Described, value: float, spread: float) -> str | None:
     if described.form is Form.TIME:
         return _time(described.column.type, value, spread)
     if described.form is not Form.NUMBER:
+        if 0 < value < 0.001 or 0.999 < value < 1:
+            return "<0.1%" if value < 0.5 else ">99.9%"
         return f"{value:.0%}" if value in (0, 1) or 0.01 <= value <= 0.99 else f"{value:.1%}"
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.3g}"
