@@ -54,7 +54,7 @@ def test_probabilities_go_by_cluster_number(con, options):
 
 
 @pytest.mark.parametrize("options", SETTINGS)
-@pytest.mark.parametrize("sample", [100, 8192])
+@pytest.mark.parametrize("sample", [100, pytest.param(8192, marks=pytest.mark.slow)])
 def test_blocks_models_and_row_order_give_the_same_answers(con, monkeypatch, options, sample):
     monkeypatch.setattr(method, "sample_size", lambda k: sample)
     options = FEATURES | options
