@@ -66,15 +66,13 @@ def _label(
     if places is None and (merged := merge_copies(points)):
         count = len(merged.points.values)
         own_labels, own_roles = np.empty(count, np.int32), np.empty(count, np.int8)
-        _label_by_search(merged.points, radius_search(merged.points, reach), min_pts, own_labels, own_roles)
+        label_by_search(merged.points, radius_search(merged.points, reach), min_pts, own_labels, own_roles)
         labels[:], roles[:] = merged.by_row(own_labels), merged.by_row(own_roles)
     else:
-        _label_by_search(points, radius_search(points, reach, places), min_pts, labels, roles)
+        label_by_search(points, radius_search(points, reach, places), min_pts, labels, roles)
 
 
-def _label_by_search(
-    points: Points, search: RadiusSearch, min_pts: int, labels: Labels, roles: Roles
-) -> None:
+def label_by_search(points: Points, search: RadiusSearch, min_pts: int, labels: Labels, roles: Roles) -> None:
     core, accompanied = search.find_core(points.weights, min_pts)
     parent = search.connect(core)
     nearest = search.attach(parent, accompanied)

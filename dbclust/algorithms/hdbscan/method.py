@@ -13,7 +13,7 @@ from dbclust.algorithms.hdbscan.significance import (
     choose_min_pts,
     without_chance_splits,
 )
-from dbclust.algorithms.neighbors.queries import nearest_among
+from dbclust.algorithms.neighbors.queries import NearestRows, nearest_among
 from dbclust.algorithms.primitives.merge_tree import Edges, by_height, merges_of
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import per_row, select_groups, subset, within_groups
@@ -94,11 +94,16 @@ def _cluster(points: Points, min_pts: int, rule: Selection) -> Clustering:
 
 
 def extract_clusters(
-    points: Points, hierarchy: Hierarchy, rule: Selection, least_size: int | None = None
+    points: Points,
+    hierarchy: Hierarchy,
+    rule: Selection,
+    least_size: int | None = None,
+    hanging: NearestRows | None = None,
 ) -> tuple[Labels, Floats]:
     """Each point's cluster, numbered across the groups, and its strength. The hierarchy is of those with weight.
 
     least_size: of a branch, where the rule has no `min_size`.
+    hanging: for each weightless point, the nearest of the `points` with weight, where their values do not tell.
     """
     weighted, rows = subset(points, points.weights > 0)
     bounds, weights = weighted.bounds, weighted.weights.take(hierarchy.rows)
@@ -106,7 +111,8 @@ def extract_clusters(
     runtime.checkpoint()
     min_size = float(rule.min_size or least_size or max(hierarchy.min_pts, LEAST_ROWS))
     tree = condense(merges, weights, hierarchy.core, bounds, min_size)
-    if rule.min_size is None:
+    weighs_chance = rule.min_size is None and hierarchy.nearest.size > 0
+    if weighs_chance:
         tree = without_chance_splits(tree, weighted, weights, hierarchy.nearest, hierarchy.min_pts)
     runtime.checkpoint()
     may_be_whole = _may_be_whole(tree, weighted, rule, max(min_size, hierarchy.min_pts))
@@ -117,7 +123,7 @@ def extract_clusters(
             np.maximum(_fences(exits, weights, bounds), rule.min_radius), np.inf
         )
         found[exits >= births[found]] = NOISE
-    if rule.min_size is None:
+    if weighs_chance:
         _add_borders(hierarchy, births, found, exits)
 
     count, placed = len(points.values), rows[hierarchy.rows]
@@ -126,8 +132,10 @@ def extract_clusters(
     if len(rows) < count:
         # A weightless row hangs from the nearest other, and drops off when the height falls below that gap.
         weightless, extra = subset(points, points.weights == 0)
-        nearest, gaps = nearest_among(weighted, weightless)
-        anchors = rows[nearest]
+        if hanging is None:
+            nearest, gaps = nearest_among(weighted, weightless)
+            hanging = NearestRows(rows[nearest], gaps)
+        anchors, gaps = np.where(hanging.rows < 0, rows[0], hanging.rows), hanging.distances
         heights[extra] = np.maximum(heights[anchors], gaps)
         clusters[extra] = np.where(heights[extra] < births[clusters[anchors]], clusters[anchors], NOISE)
 

@@ -20,10 +20,10 @@ from tests.algorithms.density_definitions import (
 from tests.helpers import blobs, call, make_table, run_on
 
 
-def by_definition(points, min_cluster_size, min_pts, leaves=False, min_radius=0):
+def by_definition(points, min_cluster_size, min_pts, leaves=False, min_radius=0, distances=None):
     """Labels and strengths, by removing the highest edges of the complete graph on all copies."""
     copies = np.repeat(np.arange(len(points.values)), points.weights.astype(int))
-    distances = true_matrix(points)[np.ix_(copies, copies)]
+    distances = (true_matrix(points) if distances is None else distances)[np.ix_(copies, copies)]
     core = core_distances(distances, np.ones(len(copies)), min_pts)
     reach = np.maximum(distances, np.maximum.outer(core, core))
     for via in range(len(reach)):  # now the height at which each pair parts
