@@ -79,9 +79,7 @@ def _hdbscan(size_for: Callable[[int], int]) -> Contender:
     def labels(labelled: LabelledSet) -> Any:
         from sklearn.cluster import HDBSCAN
 
-        return HDBSCAN(min_cluster_size=size_for(len(labelled.values)), copy=True).fit_predict(
-            labelled.values
-        )
+        return HDBSCAN(size_for(len(labelled.values)), min_samples=5, copy=True).fit_predict(labelled.values)
 
     return labels
 

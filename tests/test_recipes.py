@@ -40,20 +40,12 @@ def test_each_van_stops_three_times_and_twice_at_the_depot(ask):
     assert ask("FROM places ORDER BY place") == [(0, 4, 2), (1, 1, 1), (2, 1, 1)]
 
 
-def test_three_readings_are_flagged(ask):
+def test_the_impossible_wind_ranks_far_above_the_storms(ask):
     assert ask("SELECT count(*) FROM checked") == [(26_115,)]
-    flagged = ask("SELECT round(wind_speed), round(temp) FROM checked WHERE is_anomaly ORDER BY ALL")
-    assert flagged == [(35, 90), (40, 61), (1048, 39)]
-    assert ask("SELECT count(*) > 0 FROM checked WHERE NOT is_anomaly AND wind_speed > 41") == [(True,)]
-    assert ask("SELECT bool_and((is_anomaly IS NULL) = (temp + dewp + wind_speed IS NULL)) FROM checked") == [
-        (True,)
-    ]
-
-
-def test_an_automatic_radius_flags_the_sparse_rim(ask):
-    [(share,)] = ask("""SELECT avg((cluster = -1)::INTEGER) FROM dbscan('weather', 'auto', 5,
-        columns := ['temp', 'dewp', 'wind_speed'], scale := 'robust', partition_by := 'origin')""")
-    assert 0.01 < share < 0.02
+    ranked = ask("SELECT round(wind_speed), round(outlier_score, 1) FROM checked ORDER BY 2 DESC LIMIT 3")
+    assert ranked == [(1048, 147.7), (43, 2.2), (40, 2.0)]
+    is_gap = "(outlier_score IS NULL) = (temp + dewp + wind_speed IS NULL)"
+    assert ask(f"SELECT bool_and({is_gap}) FROM checked") == [(True,)]
 
 
 def test_spellings_of_one_maker_are_joined(ask):

@@ -55,6 +55,8 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"min_pts": 70},
     {"min_pts": 70, "eps": None},
     {"min_size": 3},
+    {"k": 4, "min_size": 75},
+    {"min_cluster_size": None},
     {"time": "step", "max_gap": 50},
     {"order_by": "step"},
     {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])"},
