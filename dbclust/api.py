@@ -26,9 +26,15 @@ _serial_numbers = itertools.count()
 
 
 def cluster(
-    data: Any, method: str, /, *, connection: duckdb.DuckDBPyConnection | None = None, **options: Any
+    data: Any,
+    method: str = "auto_cluster",
+    /,
+    *,
+    connection: duckdb.DuckDBPyConnection | None = None,
+    **options: Any,
 ) -> duckdb.DuckDBPyRelation:
     """Every row of `data` with its cluster. `method` names any of the SQL functions, and `options` are its own.
+    Without one, `auto_cluster` chooses.
 
     A data frame (pandas, Polars, Arrow) or a NumPy matrix is clustered at once. A relation, or what SQL takes
     as a source (a path, a query, a table's name), gives a relation that runs when it is read.

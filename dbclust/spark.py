@@ -23,7 +23,7 @@ def sql(spark: "SparkSession", query: str, args: Mapping[str, Any] | None = None
     return run_statement(spark, query, args)
 
 
-def cluster(data: "DataFrame", method: str, /, **options: Any) -> "DataFrame":
+def cluster(data: "DataFrame", method: str = "auto_cluster", /, **options: Any) -> "DataFrame":
     """Every row of `data` with its cluster. `method` names any of the SQL functions, and `options` are its own.
 
     An option that names a table, such as `model`, also takes a DataFrame.

@@ -43,7 +43,7 @@ class Run:
         self._is_report = not isinstance(request.call.function, Method)
         self._types = answer_types(request.call.function)
         block_bytes = np.clip(job.memory_budget // (16 * job.threads * _VECTOR), 256, 16_384)
-        self._packer = Packer(request.selection, count, widths, int(block_bytes))
+        self._packer = Packer(request, count, widths, int(block_bytes))
         self._shuffle = pieces.Shuffle(int(np.clip(job.memory_budget // (4 * _SORT_PARTITION), 256, 4096)))
         self._stretch = sizes.for_width(1).block_rows
         self._enough_rows = sizes.for_width(sum(widths)).block_rows // job.threads

@@ -9,7 +9,8 @@ import pyarrow as pa
 from dbclust.algorithms.primitives.blocks import Records
 from dbclust.algorithms.primitives.points import Ints
 from dbclust.execution.out_of_core.records import pack, unpack
-from dbclust.features.choice import Selection
+from dbclust.execution.request import Request
+from dbclust.features.encoding import FREE_TEXT_WIDTH
 from dbclust.features.rows import SourceBlock, SourceRows, as_matrix, as_numpy, sent_as, uneven_lengths
 from dbclust.features.schema import CATEGORIES
 
@@ -19,8 +20,12 @@ from . import pieces
 class Packer:
     """Every round reads the blocks again, perhaps from disk, so each value takes the least room that holds it."""
 
-    def __init__(self, selection: Selection, count: int, widths: Sequence[int], block_bytes: int) -> None:
-        self._selection = selection
+    def __init__(self, request: Request, count: int, widths: Sequence[int], block_bytes: int) -> None:
+        self._selection = selection = request.selection
+        self._is_free_text = [
+            bool(request.call.function.prepares) and part[0].kind in CATEGORIES and width == FREE_TEXT_WIDTH
+            for part, width in zip(selection.parts, widths, strict=True)
+        ]
         self._widths = widths
         self._block_bytes = block_bytes
         self._number_type = np.uint32 if count < 2**32 else np.int64
@@ -32,7 +37,11 @@ class Packer:
         selection, count = self._selection, len(row_numbers)
         fields: dict[str, Any] = {"row": row_numbers.astype(self._number_type)}
         for place in range(len(self._widths)):
-            fields[f"part {place}"] = self._part(place, columns[place])
+            fields[f"part {place}"] = (
+                _short_texts(columns[place], row_numbers)
+                if self._is_free_text[place]
+                else self._part(place, columns[place])
+            )
         for option, auxiliary in zip(selection.auxiliaries, columns[len(self._widths) :], strict=False):
             fields[f"auxiliary {option}"] = as_numpy(auxiliary)
         if selection.partition:
@@ -62,7 +71,9 @@ class Packer:
     def unpack(self, records: Records) -> SourceBlock:
         selection, parts = self._selection, []
         for place, part in enumerate(selection.parts):
-            if part[0].kind in CATEGORIES:
+            if self._is_free_text[place]:
+                parts.append(_as_texts(unpack(records, f"part {place}", np.uint8)))
+            elif part[0].kind in CATEGORIES:
                 codes = unpack(records, f"part {place}", np.int16)
                 texts = pa.array(list(self._codes[place]), pa.large_string())
                 parts.append(texts.take(pa.array(codes, mask=codes < 0)))
@@ -76,3 +87,21 @@ class Packer:
         return SourceBlock(
             SourceRows(len(records), parts, auxiliaries, groups), unpack(records, "row", np.int64)
         )
+
+
+def _short_texts(texts: Any, row_numbers: Ints) -> Any:
+    """Text with too many values for codes, padded to one length. It can be a feature only if it holds numbers, so a
+    longer text need only stay distinct."""
+    import pyarrow.compute as pc
+
+    texts, length = texts.cast(pa.string()).fill_null(""), 8 * FREE_TEXT_WIDTH
+    stand_ins = pc.ascii_lpad(pa.array(row_numbers).cast(pa.string()), length, "#")
+    padded = pc.if_else(pc.greater(pc.binary_length(texts), length), stand_ins, pc.ascii_rpad(texts, length))
+    return np.frombuffer(padded.buffers()[2], np.uint8, length * len(texts)).reshape(-1, length)
+
+
+def _as_texts(padded: Any) -> Any:
+    import pyarrow.compute as pc
+
+    cells = pa.Array.from_buffers(pa.binary(padded.shape[1]), len(padded), [None, pa.py_buffer(padded)])
+    return pc.ascii_rtrim(cells.cast(pa.large_binary()).cast(pa.large_string()), " ")

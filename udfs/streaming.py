@@ -13,7 +13,7 @@ from dbclust.engines.duckdb.templates import identifier
 from dbclust.execution.answers import answer, answer_types, to_arrow
 from dbclust.execution.out_of_core import sizes
 from dbclust.execution.request import Request, read_request
-from dbclust.features.encoding import Form, check_category_count
+from dbclust.features.encoding import FREE_TEXT_WIDTH, MOST_CATEGORIES, Form, check_category_count
 from dbclust.features.rows import RowCollector, as_numpy, held_width
 from dbclust.features.schema import CATEGORIES
 from dbclust.functions.declarations import Function, FunctionKind, load
@@ -109,7 +109,9 @@ def open_inbox(
 
 def _inbox_for(request: Request, count: int, widths: list[int], samples: list[list[str | None]]) -> Any:
     for place, part in enumerate(request.selection.parts):
-        if part[0].kind in CATEGORIES:
+        if part[0].kind in CATEGORIES and request.call.function.prepares:
+            widths[place] = 1 if widths[place] <= MOST_CATEGORIES else FREE_TEXT_WIDTH
+        elif part[0].kind in CATEGORIES:
             check_category_count(part[0], widths[place])
             form = Form.for_column(request.call, widths[place], count)
             widths[place] = form.width(widths[place] + request.call.imputes)

@@ -58,6 +58,9 @@ def _clusters_and_noise(call: Call, dataset: Dataset) -> Clustering:
         return Clustering(
             np.empty(0, np.int32), {o.name: np.empty((0, 1) if o.longest else 0) for o in method.outputs}
         )
+    if call.leaves_k_to_choose:
+        chosen: Clustering = load("dbclust.choosing.best_k:cluster_with_suggested_k")(call, dataset)
+        return chosen
     check_resolution(call, dataset)
     block = dataset.as_block()
     members = block.tie_breakers()
@@ -129,6 +132,8 @@ def method_options(call: Call, dataset: Dataset) -> dict[str, Any]:
 
 def own_options(call: Call, space: FeatureSpace) -> dict[str, Any]:
     """With points moved to where the rows are."""
+    if call.function.prepares:
+        return {"call": call, "encoding": space.encoding}
     options = {option.name: call[option.name] for option in call.function.options}
     for name, value in options.items():
         if isinstance(value, InUserUnits):

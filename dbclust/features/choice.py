@@ -81,10 +81,11 @@ def choose_features(call: Call, schema: Schema) -> Selection:
             left_out = dict.fromkeys(schema.columns, "not named by columns") | spoken_for
         else:
             output = call.options.get("output") or "cluster"
-            left_out = {c: why for c in schema.columns if (why := spoken_for.get(c) or _why_not(c, output))}
+            why_not = _why_not_offered if call.function.prepares else _why_not
+            left_out = {c: why for c in schema.columns if (why := spoken_for.get(c) or why_not(c, output))}
             features = [column for column in schema.columns if column not in left_out or column in included]
             features = features or _ordering_column(auxiliaries, excluded)
-            if not call.metric.on_globe:
+            if not (call.metric.on_globe or call.function.prepares):
                 unused = [c for c in schema.columns if c not in spoken_for and c not in included]
                 sampled_text += filter(_might_be_numbers, unused)
         if call.metric.on_globe and features:
@@ -203,6 +204,15 @@ def _why_not(column: SourceColumn, output: str) -> str | None:
     if names.is_added(column.name, output):
         return "added by an earlier run"
     return None
+
+
+def _why_not_offered(column: SourceColumn, output: str) -> str | None:
+    """To a function that decides from the rows which columns it will use."""
+    if column.kind == "other":
+        return "of a type that cannot be a feature"
+    if column.kind in CATEGORIES and names.is_key(column.name):
+        return "named like a key"
+    return _why_not(column if column.kind in NUMBERS else column.as_type("DOUBLE"), output)
 
 
 def _ordering_column(

@@ -83,16 +83,20 @@ def arrange(
     call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float
 ) -> Dataset:
     """Gather the groups, and fit and apply their transforms. `step` is the whole table's `weight_step`."""
-    dataset = gather(call, rows, values, encoding, usable, step)
+    return transformed(call, gather(call, rows, values, encoding, usable, step))
+
+
+def transformed(call: Call, dataset: Dataset) -> Dataset:
+    """From one whose points are still in the user's units."""
     if not dataset.group_count:
         return dataset
-    points = dataset.points
+    points, encoding = dataset.points, dataset.encoding
     pipeline = over_one(points, fit_pipeline(call, encoding, dataset.group_count, in_one_block=True))
     groups = pipeline.groups_of(points.bounds)
     points = points._replace(values=pipeline.embed(dataset.raw, groups))
     dataset = replace(dataset, points=points, raw=pipeline.filled(dataset.raw, groups), pipeline=pipeline)
     keep = pipeline.measurable(points.values)
-    return dataset if keep is None else _only(dataset, keep)
+    return dataset if keep is None else only(dataset, keep)
 
 
 def gather(
@@ -149,11 +153,11 @@ def _sort_by_group(groups: Ints, positions: Ints | None) -> tuple[Ints, Ints]:
     return order if positions is None else positions[order], bounds
 
 
-def _only(dataset: Dataset, keep: Flags) -> Dataset:
+def only(dataset: Dataset, keep: Flags) -> Dataset:
     """Those points, less any group that is left without weight."""
     points = dataset.points
     has_weight = np.add.reduceat(points.weights * keep, points.bounds[:-1]) > 0
-    keep &= has_weight.repeat(np.diff(points.bounds))
+    keep = keep & has_weight.repeat(np.diff(points.bounds))
     kept = np.flatnonzero(keep)
     bounds = np.unique(np.searchsorted(kept, points.bounds))
     return replace(

@@ -1,7 +1,7 @@
 """Source rows as one matrix in the user's units, and what each of its columns is."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,15 +11,18 @@ import pyarrow as pa
 
 from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.features.choice import Selection
+from dbclust.features.diagnostics.text_numbers import NumberFormat
 from dbclust.features.rows import SourceRows, as_numpy, require_room, uneven_lengths
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.features.times import TimeScale, fit_time_scale
 from dbclust.functions.calls import Call
+from dbclust.functions.declarations import load
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
 from dbclust.runtime.passes import Pass, Passes
 
 MOST_CATEGORIES = 10_000
+FREE_TEXT_WIDTH = 4  # the features that take as much room as the part of such a text that is kept
 
 # A text column is one-hot while it has no more values than this, or while that takes no more cells than that.
 _MOST_ONE_HOT = 256
@@ -59,6 +62,20 @@ class Form(Enum):
         return [codes % base, base + (codes + codes // base) % base]
 
 
+class Decisions(NamedTuple):
+    """What a function that prepares its own rows has learnt of the table.
+
+    number_formats: of the text columns that hold numbers. The encoding has them as DOUBLE.
+    gapped: the positions of the columns that may have gaps.
+    directions: the embeddings without a zero vector, which cosine can measure.
+    """
+
+    rows: int
+    number_formats: Mapping[SourceColumn, NumberFormat]
+    gapped: frozenset[int]
+    directions: frozenset[SourceColumn]
+
+
 class Encoding(NamedTuple):
     """spans: the matrix columns of each source column.
     categories: a text column's values. A last one of None stands for a missing or unseen value.
@@ -68,6 +85,7 @@ class Encoding(NamedTuple):
     categories: Mapping[SourceColumn, Sequence[str | None]]
     forms: Mapping[SourceColumn, Form]
     time_scale: TimeScale | None = None
+    decisions: Decisions | None = None
 
     @classmethod
     def of(
@@ -132,12 +150,22 @@ class Encoding(NamedTuple):
 
 def fit_encoding(call: Call, selection: Selection, count: int) -> Passes[Encoding]:
     """Passes over `SourceRows`, if the types leave anything open: the categories, a list's length, the times' span."""
+    if call.function.prepares:
+        decided: Encoding = yield from load(call.function.prepares)(call, selection, count)
+        return decided
     firsts = [part[0] for part in selection.parts]
     found: list[Any] = [set()] * len(firsts)
     if any(column.kind in SEQUENCES + CATEGORIES for column in firsts):
         found = yield Pass(partial(_shapes, firsts), partial(_merge_shapes, firsts), "reading")
-    widths, categories, forms = dict.fromkeys(selection.features, 1), {}, {}
-    for column, shapes in zip(firsts, found, strict=True):
+    shapes = dict.fromkeys(selection.features, ()) | dict(zip(firsts, found, strict=True))
+    time_scale = yield from fit_time_scale(call, selection)
+    return encoding_for(call, shapes, count)._replace(time_scale=time_scale)
+
+
+def encoding_for(call: Call, features: Mapping[SourceColumn, Collection[Any]], count: int) -> Encoding:
+    """`features` has a text column's values, or a list's length, in a table of `count` rows."""
+    widths, categories, forms = dict.fromkeys(features, 1), {}, {}
+    for column, shapes in features.items():
         if column.kind in CATEGORIES:
             texts: list[str | None] = [*sorted(shapes)]
             forms[column] = form = Form.for_column(call, len(texts), count)
@@ -146,8 +174,7 @@ def fit_encoding(call: Call, selection: Selection, count: int) -> Passes[Encodin
             widths[column] = form.width(len(categories[column]))
         elif column.kind in SEQUENCES:
             widths[column] = max(shapes, default=2)
-    time_scale = yield from fit_time_scale(call, selection)
-    return Encoding.of(widths, categories, forms)._replace(time_scale=time_scale)
+    return Encoding.of(widths, categories, forms)
 
 
 def _shapes(columns: Sequence[SourceColumn], rows: SourceRows) -> list[set[Any]]:
@@ -192,12 +219,26 @@ def encode(selection: Selection, rows: SourceRows, encoding: Encoding) -> Floats
     require_room(rows.count, encoding.width)
     values = np.zeros((rows.count, encoding.width))
     for part, block in zip(parts, rows.parts, strict=True):
-        own = values[:, encoding.spans[part[0]].start : encoding.spans[part[-1]].stop]
-        if part[0].kind in CATEGORIES:
-            _write_categories(block, encoding.categories[part[0]], encoding.forms[part[0]], own)
+        column, kept = part[0], [place for place, own in enumerate(part) if own in encoding.spans]
+        if encoding.decisions and (format_ := encoding.decisions.number_formats.get(column)):
+            values[:, encoding.spans[column.as_type("DOUBLE")].start] = _read_numbers(block, format_)
+        if not kept:
+            continue
+        own = values[:, encoding.spans[part[kept[0]]].start : encoding.spans[part[kept[-1]]].stop]
+        if column.kind in CATEGORIES:
+            _write_categories(block, encoding.categories[column], encoding.forms[column], own)
+        elif len(kept) < len(part):
+            own[:] = block[:, kept]
         else:  # rows whose lists are all NULL cannot know their length
             own[:] = block if block.shape == own.shape else np.nan
     return values
+
+
+def _read_numbers(text: Any, format_: NumberFormat) -> Floats:
+    coded = text.dictionary_encode()
+    numbers = np.array([*map(format_.read, coded.dictionary.to_pylist()), np.nan])
+    by_row: Floats = numbers.take(as_numpy(coded.indices.fill_null(-1)))
+    return by_row
 
 
 def _write_categories(text: Any, categories: Sequence[str | None], form: Form, features: Floats) -> None:
@@ -205,9 +246,14 @@ def _write_categories(text: Any, categories: Sequence[str | None], form: Form, f
 
     other = len(categories) - 1 if categories[-1] is None else -1
     codes = as_numpy(pc.index_in(text, pa.array(categories, text.type)).fill_null(other)).astype(np.int64)
+    write_codes(codes, len(categories), form, features)
+
+
+def write_codes(codes: Ints, values: int, form: Form, features: Floats) -> None:
+    """Into zeros. A negative code is a gap."""
     if form is Form.CODES:
         features[:, 0] = codes
     else:
-        for hot in form.hot_features(codes, len(categories)):
+        for hot in form.hot_features(codes, values):
             features[np.arange(len(codes)), hot] = 1
     features[codes < 0] = np.nan

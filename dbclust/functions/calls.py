@@ -1,7 +1,7 @@
 """A call's arguments, checked against the function's declaration."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,11 +41,19 @@ class Call:
 
     @property
     def imputes(self) -> bool:
-        return self.options.get("missing") == "impute"
+        return (self.options.get("missing") or ("impute" if self.function.prepares else "skip")) == "impute"
 
     @property
     def scale(self) -> str:
         return self.options.get("scale") or "none"
+
+    @property
+    def leaves_k_to_choose(self) -> bool:
+        return self.options.get("k") == "auto" and not self.function.chooses_k
+
+    def with_options(self, **options: Any) -> "Call":
+        """The values must be ones that the options take."""
+        return replace(self, options={**self.options, **options})
 
     def given_as(self, kind: type[Kind]) -> dict[str, Any]:
         """The options whose values are of this kind."""

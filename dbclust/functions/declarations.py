@@ -153,6 +153,10 @@ class Function:
     takes_categories: a text feature comes as one unscaled column of codes, and the method gets the extra option
         `categories`: for each feature, how many codes it has, or 0 for a number.
     takes_gaps: under `missing := 'impute'`, its points keep NaN for the gaps.
+    prepares: "module:generator", if it decides its own preparation: the passes that stand in for `fit_encoding`. It is
+        sent every column that could be a feature, gets its points unscaled and with their gaps, and takes `call` and
+        `encoding` in place of its options.
+    chooses_k: it has its own way with `k := 'auto'`. Any other method gets `choose_k`'s suggestion.
     runs: from its options to the method whose way of taking the rows it shares.
     refuses_guesses: whether it refuses a table whose features would be a guess. See `features.diagnostics`.
     check: raises ArgumentError where options, each valid alone, do not go together.
@@ -172,6 +176,8 @@ class Function:
     metrics: tuple[Metric, ...] = ALL_METRICS
     takes_categories: bool = False
     takes_gaps: bool = False
+    prepares: str = ""
+    chooses_k: bool = False
     runs: Callable[[Mapping[str, Any]], "Method"] | None = None
     refuses_guesses: bool = True
     check: Callable[[Mapping[str, Any]], None] | None = None

@@ -51,6 +51,20 @@ class Whole(Kind):
 
 
 @dataclass(frozen=True)
+class WholeList(Kind):
+    """Read as its distinct values, from the least up."""
+
+    most_values: int
+
+    def allowed(self) -> str:
+        return f"a list of up to {self.most_values:,} whole numbers from 1 up, such as [2, 4, 8]"
+
+    def read(self, value: Any) -> list[int] | None:
+        values = [Whole().read(own) or 0 for own in (value if isinstance(value, list) else [value])]
+        return sorted(set(values)) if 0 < len(values) <= self.most_values and all(values) else None
+
+
+@dataclass(frozen=True)
 class Real(Kind):
     """A finite number from 0 up."""
 
@@ -220,3 +234,8 @@ class Either(Kind):
     def read(self, value: Any) -> Any:
         kind = self.kind_of(value)
         return None if kind is None else kind.read(value)
+
+
+def cluster_count(most: int = Whole.most) -> Either:
+    """The kind of every method's `k`."""
+    return Either((Whole(1, most), Choice(("auto",))))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dbclust.algorithms.primitives.blocks import Group
+from dbclust.choosing.best_k import by_suggested_k, with_sampled_k
 from dbclust.execution.in_memory import method_options, own_options
 from dbclust.execution.out_of_core import groups
 from dbclust.execution.out_of_core.reading import TableReader, read_table
@@ -43,9 +44,10 @@ def _fit_groups(call: Call, selection: Selection, dataset: Dataset) -> list[Any]
     """The `model_rows` of whole groups."""
     parts = []
     if dataset.group_count:
-        check_resolution(call, dataset)
-        fitted = protocol_of(call.function.name).fit(dataset.as_block(), **method_options(call, dataset))
-        parts.append(model_rows(call, selection, dataset.space, fitted))
+        for own, part in by_suggested_k(call, dataset) if call.leaves_k_to_choose else [(call, dataset)]:
+            check_resolution(own, part)
+            fitted = protocol_of(call.function.name).fit(part.as_block(), **method_options(own, part))
+            parts.append(model_rows(own, selection, part.space, fitted))
     if len(dataset.weightless):
         codes = (
             np.zeros(1, np.int64) if dataset.groups is None else np.unique(dataset.groups[dataset.weightless])
@@ -69,6 +71,8 @@ def fit_model_in_passes(
 def _fit_large_group(call: Call, selection: Selection, group: Group, space: FeatureSpace) -> Passes[Any]:
     fit = protocol_of(call.function.name).fit_in_passes
     assert fit is not None
+    if call.leaves_k_to_choose:
+        call = yield from with_sampled_k(call, group, space)
     return model_rows(call, selection, space, (yield from fit(group, **own_options(call, space))))
 
 

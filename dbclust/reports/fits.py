@@ -31,6 +31,8 @@ def fit_of(request: Request) -> Fit:
     if "model" in request.schemas:
         return {**_fit_of_model(signature_in(request.schemas["model"])), "output": call["output"]}
     options = {name: call.options.get(name) for name in (*_ROWS, *_PREPARATION, "output")}
+    if call.function.prepares:  # what the call leaves out is settled only as it runs
+        return options | {name: call[name] for name in _FEATURES}
     return options | {"columns": [column.name for column in request.selection.features]}
 
 

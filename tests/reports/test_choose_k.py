@@ -25,7 +25,7 @@ def suggestion(trials):
 
 def test_every_method_that_takes_k_is_offered():
     takes_k = {name for name, method in all_methods().items() if "k" in [o.name for o in method.options]}
-    assert set(METHODS) == takes_k
+    assert set(METHODS) == takes_k - {"auto_cluster"}
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -30,6 +30,8 @@ from dbclust.algorithms.primitives.segments import (
 )
 from dbclust.algorithms.primitives.sorting import distinct_points
 
+EVENLY = 0  # in place of k, for a sample that favours only heavy rows
+
 _BUCKETS = 1 << 14
 _MOST_GUIDE_CENTERS = 32
 _GUIDE_ROWS = 2048
@@ -187,18 +189,22 @@ def grown_size(surveyed: PilotSample) -> int:
 
 
 def guide_from(surveyed: PilotSample, k: int, seed: int) -> Guide:
+    # Only a bucket well above the mean shows a heavy row. The rest is chance.
+    heaviness = np.maximum(surveyed.bucket_weights / surveyed.bucket_weights.mean() / 4, 1.0)
+    if k == EVENLY:
+        return Guide(np.empty((0, 0)), np.empty(0), heaviness)
     points = _head(surveyed.sample.points, _GUIDE_ROWS)
     centers = plus_plus(points, min(k, _MOST_GUIDE_CENTERS), np.random.default_rng(seed))[0]
     labels, distances, _ = nearest_centers(points, Centers.of(centers))
     # A remote row that became a centre is at no distance from it, so small clusters must count for more.
     sizes = np.maximum(np.bincount(labels, minlength=len(centers)), 1)
     rarities = max(distances.mean(), 1e-280) * (1 + sizes.mean() / sizes) / 2
-    buckets = surveyed.bucket_weights / surveyed.bucket_weights.mean()
-    # Only a bucket well above the mean shows a heavy row. The rest is chance.
-    return Guide(centers, rarities, np.maximum(buckets / 4, 1.0))
+    return Guide(centers, rarities, heaviness)
 
 
 def _importance(block: Points, keys: Floats, guide: Guide) -> Floats:
+    if not len(guide.centers):
+        return guide.bucket_weights[_buckets(keys)]
     centers = Centers.of(guide.centers)
     labels = nearest_labels(block, centers)
     importance = distances_to(block, centers, labels, reduced=True)

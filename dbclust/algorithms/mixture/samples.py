@@ -39,6 +39,10 @@ def with_gaps_marked(points: Points) -> Points:
     return points._replace(values=np.where(gaps, _GAP, points.values)) if gaps.any() else points
 
 
+def with_gaps_restored(points: Points) -> Points:
+    return points._replace(values=np.where(points.values == _GAP, np.nan, points.values))
+
+
 def prepare_sample(drawn: Points, size: int, layout: Layout) -> Sample:
     """From up to `size` representatives of each group, with their gaps marked.
 

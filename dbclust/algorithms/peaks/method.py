@@ -1,6 +1,6 @@
 """Density peaks (Rodriguez and Laio, 2014): centres are dense, and far from any denser point."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +83,7 @@ def density_peaks(
 
 
 def peak_partitions(
-    points: Points, ks: range, dc: float | None, neighbor_share: float | None, kernel: str
+    points: Points, ks: Sequence[int], dc: float | None, neighbor_share: float | None, kernel: str
 ) -> Iterator[Labels]:
     """The labels for each k, from one decision graph."""
     graph = _decision_graph(points, dc, neighbor_share, kernel)

@@ -1,11 +1,46 @@
 """How much each number of clusters deserves to be suggested. The arrays are (groups, ks), by rising k."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from dbclust.algorithms.primitives.points import Floats
+from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.segments import per_row
 from dbclust.algorithms.scores.internal import Scores
+from dbclust.algorithms.scores.members import owners, totals
+
+CLEAR_SHARPNESS = 2.0
 
 _FEW_ROWS = 50
+# A cluster is strays if it has under this share of an average one's rows, or under a handful.
+_STRAY_SHARE = 1 / 50
+_HANDFUL = 5
+
+
+class ClusterSizes(NamedTuple):
+    """For each group. substantial: how many of its clusters are more than strays."""
+
+    smallest_share: Floats
+    substantial: Ints
+
+
+def cluster_sizes(points: Points, labels: Labels, row_counts: Floats) -> ClusterSizes:
+    """Of one partition, whose labels are under their groups' counts of rows."""
+    bounds, groups = points.bounds, owners(points.bounds)
+    places = np.maximum(labels, 0) + bounds[groups]
+    weights = np.bincount(places, points.weights * (labels != NOISE), len(labels))
+    shares = weights / per_row(totals(points.weights, bounds), bounds)
+    average = 1 / np.maximum(totals(1.0 * (shares > 0), bounds), 1)
+    least = np.maximum(average * _STRAY_SHARE, np.minimum(_HANDFUL / row_counts, average / 4))
+    smallest = np.fmin.reduceat(np.where(shares > 0, shares, np.nan), bounds[:-1])
+    return ClusterSizes(smallest, np.bincount(groups[shares >= per_row(least, bounds)], minlength=len(least)))
+
+
+def without_peelings(merits: Floats, clusters: Ints, substantial: Ints) -> Floats:
+    """A k that adds only strays to what a lower one found falls below 0, and so behind any other."""
+    before = np.maximum.accumulate(np.c_[np.ones(len(merits)), substantial[:, :-1]], axis=1)
+    is_peeling = (substantial < clusters) & (substantial <= before)
+    return np.where(is_peeling, -2.0 - np.arange(merits.shape[1]), np.maximum(merits, -1))
 
 
 def separation(scores: Scores, row_counts: Floats, width: int) -> Floats:

@@ -28,11 +28,13 @@ def label(request: Request, count: int, text_samples: Sequence[Sequence[str | No
     layout = yield from groups.lay_out(reader, count)
     if layout.large and not call.function.blocks:
         raise too_large(call, max(layout.large.values()), reader.encoding.width)
-    outcomes = yield from groups.for_each_group(reader, layout.large, partial(_label_group, call))
+    outcomes = yield from groups.for_each_group(reader, layout.large, partial(label_group, call))
     return FinalStage(reader, layout, outcomes)
 
 
-def _label_group(call: Call, group: Group, space: FeatureSpace) -> Passes[ByBlock | ByTile]:
+def label_group(call: Call, group: Group, space: FeatureSpace) -> Passes[ByBlock | ByTile]:
+    if call.leaves_k_to_choose:
+        call = yield from load("dbclust.choosing.best_k:with_sampled_k")(call, group, space)
     options = in_memory.own_options(call, space)
     result: ByBlock | ByTile = yield from load(call.function.blocks)(group, **options)
     if isinstance(result, ByTile) or result.numbered:

@@ -12,9 +12,11 @@ from dbclust.execution.out_of_core.reading import Encoded, TableReader
 from dbclust.execution.out_of_core.records import split
 from dbclust.features.checks import on_exact_grid
 from dbclust.features.dataset import FeatureSpace
+from dbclust.features.encoding import Encoding
 from dbclust.features.rows import SourceBlock
 from dbclust.features.transforms.fitting import fit_pipeline
 from dbclust.features.transforms.pipeline import Pipeline
+from dbclust.functions.calls import Call
 from dbclust.runtime.passes import Pass, Passes, through, together
 
 WHOLE_TABLE = 0
@@ -155,20 +157,26 @@ def _cut_by_group(
 
 
 def _run_group(reader: TableReader, code: int, count: int, steps: GroupSteps) -> Passes[GroupFit]:
-    call, encoding = reader.call, reader.encoding
     if not reader.all_usable or "weight" in reader.selection.auxiliaries:
         count = yield from _count_if_weighty()
         if not count:
             return GroupFit(None, is_weightless=True)
+    spare_share = min(reader.sizes.most_rows, _MOST_SPARE_ROWS) / reader.count
+    return (yield from run_transformed(reader.call, reader.encoding, code, count, spare_share, steps))
+
+
+def run_transformed(
+    call: Call, encoding: Encoding, code: int, count: int, spare_share: float, steps: GroupSteps
+) -> Passes[GroupFit]:
+    """Over one group's `Block`s in the user's units: fit its transforms, and run `steps` on what they give."""
     pipeline = yield from through(_points, fit_pipeline(call, encoding, 1, in_one_block=False))
     if pipeline.steps and call.metric.needs_direction:
         count = yield from through(partial(embedded, pipeline), _count_if_weighty())
         if not count:
             return GroupFit(None)
-    spare_share = min(reader.sizes.most_rows, _MOST_SPARE_ROWS) / reader.count
     raw_width = encoding.width if pipeline.steps or call.metric.project else 0
     group = Group(
-        count, call.metric.code, call.metric.projected_width or encoding.width, spare_share, raw_width
+        count, call.metric.code, pipeline.metric.projected_width or encoding.width, spare_share, raw_width
     )
     space = FeatureSpace(encoding, pipeline, np.array([code]))
     return GroupFit(pipeline, (yield from through(partial(embedded, pipeline), steps(group, space))))

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from dbclust.algorithms.distances.table import EUCLIDEAN
 from dbclust.algorithms.primitives import moments, tails
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.quantiles import find_quantiles
@@ -23,6 +24,8 @@ from dbclust.runtime.passes import Passes, Result, through
 
 def fit_pipeline(call: Call, encoding: Encoding, groups: int, in_one_block: bool) -> Passes[Pipeline]:
     """Each step is fitted on what those before it give. Only one block may hold more than one group."""
+    if call.function.prepares:
+        return Pipeline(EUCLIDEAN)
     pipeline = Pipeline(call.metric, keeps_gaps=call.imputes and call.method.takes_gaps)
 
     def after(fitted: Pipeline, passes: Passes[Result]) -> Passes[Result]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dbclust.functions.declarations import Option, Output
-from dbclust.functions.options import Choice, Either, Kind, Relation, Whole
+from dbclust.functions.options import Choice, Either, Kind, Relation, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
 MOST_CLUSTERS = 2**31 - 1
 
-K = Option("k", Whole(1, MOST_CLUSTERS), "How many clusters to make.", required=True)
+K = Option("k", cluster_count(MOST_CLUSTERS), "How many clusters to make.", required=True)
 DISTANCE = Output("distance", "DOUBLE", "The distance to the cluster's centre.")
 
 
@@ -54,7 +54,15 @@ START = Either((_SEEDINGS, CenterList()))
 START_OR_MODEL = Either((*START.kinds, StoredModel()))
 
 
+def check_start(options: Mapping[str, Any]) -> None:
+    if options["k"] == "auto" and options["init"] not in _SEEDINGS.words:
+        raise ArgumentError(
+            "the centres in init settle k, so it cannot be 'auto'. Give their count, or no init."
+        )
+
+
 def check_center_count(options: Mapping[str, Any]) -> None:
+    check_start(options)
     init, k = options["init"], options["k"]
     if isinstance(init, list) and len(init) != k:
         raise ArgumentError(

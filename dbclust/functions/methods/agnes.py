@@ -3,7 +3,7 @@ from typing import Any
 
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
 from dbclust.functions.declarations import Method, Option
-from dbclust.functions.options import Choice, MetricChoice, Real, Whole
+from dbclust.functions.options import Choice, MetricChoice, Real, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
 LINKAGES = ("single", "complete", "average", "ward")
@@ -37,7 +37,7 @@ FUNCTION = Method(
     name="agnes",
     summary="Merges the two nearest clusters again and again, until k are left or the height cut is reached.",
     options=(
-        Option("k", Whole(), "The number of clusters. Give this or cut."),
+        Option("k", cluster_count(), "The number of clusters. Give this or cut."),
         Option(
             "linkage",
             Choice(LINKAGES),

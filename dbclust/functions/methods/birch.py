@@ -1,14 +1,16 @@
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
 from dbclust.functions.declarations import Method, Option, StoredAs
 from dbclust.functions.methods._centers import DISTANCE, MOST_CLUSTERS
-from dbclust.functions.options import Distance, Real, Whole
+from dbclust.functions.options import Distance, Real, Whole, cluster_count
 
 FUNCTION = Method(
     name="birch",
     summary="Summarise the rows in a tree of small clusters, and group those into k.",
     options=(
         Option(
-            "k", Whole(1, MOST_CLUSTERS), "How many clusters to make. By default, one for each leaf entry."
+            "k",
+            cluster_count(MOST_CLUSTERS),
+            "How many clusters to make. By default, one for each leaf entry.",
         ),
         Option(
             "threshold",

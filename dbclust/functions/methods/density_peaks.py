@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbclust.functions.declarations import Method, Option, Output
-from dbclust.functions.options import Choice, Distance, Real, Whole
+from dbclust.functions.options import Choice, Distance, Real, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
 _RIVALS = (
@@ -27,7 +27,7 @@ FUNCTION = Method(
     options=(
         Option(
             "k",
-            Whole(1),
+            cluster_count(),
             "How many centres. By default, the peaks that real valleys part, and those that stand out in ρ·δ.",
         ),
         Option(

@@ -1,6 +1,6 @@
 from dbclust.algorithms.distances.table import EUCLIDEAN
 from dbclust.functions.declarations import SEED, Method, Option, Output, StoredAs
-from dbclust.functions.options import Choice, Either, Real, Whole
+from dbclust.functions.options import Choice, Real, Whole, cluster_count
 
 MOST_COMPONENTS = 10_000
 
@@ -18,7 +18,7 @@ FUNCTION = Method(
     options=(
         Option(
             "k",
-            Either((Whole(1, MOST_COMPONENTS), Choice(("auto",)))),
+            cluster_count(MOST_COMPONENTS),
             "How many clusters to make. 'auto' goes by BIC, for each group.",
             "auto",
         ),
@@ -44,6 +44,7 @@ FUNCTION = Method(
     metrics=(EUCLIDEAN,),
     takes_categories=True,
     takes_gaps=True,
+    chooses_k=True,
     distinct=False,
     grouped=True,
     example={"k": 3},

@@ -3,12 +3,13 @@ from typing import Any
 
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
 from dbclust.functions.declarations import SEED, Method, Option, StoredAs
-from dbclust.functions.methods._centers import DISTANCE, MOST_CLUSTERS, START
-from dbclust.functions.options import Distance, Real, Whole
+from dbclust.functions.methods._centers import DISTANCE, MOST_CLUSTERS, START, check_start
+from dbclust.functions.options import Distance, Real, Whole, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
 
 def _check(options: Mapping[str, Any]) -> None:
+    check_start(options)
     init, k = options["init"], options["k"]
     if isinstance(init, list) and len(init) > 2 * k:
         raise ArgumentError(
@@ -21,7 +22,10 @@ FUNCTION = Method(
     summary="Make about k clusters, by k-means that discards small, splits wide and merges close ones.",
     options=(
         Option(
-            "k", Whole(1, MOST_CLUSTERS), "The expected count. The result has from k/2 to 2k.", required=True
+            "k",
+            cluster_count(MOST_CLUSTERS),
+            "The expected count. The result has from k/2 to 2k.",
+            required=True,
         ),
         Option(
             "min_size", Real(zero=True), "A cluster with fewer rows is discarded, and others take them.", 0.0

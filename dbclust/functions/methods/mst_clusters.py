@@ -1,11 +1,11 @@
 from dbclust.functions.declarations import Method, Option
-from dbclust.functions.options import Real, Whole
+from dbclust.functions.options import Real, Whole, cluster_count
 
 FUNCTION = Method(
     name="mst_clusters",
     summary="Exactly k clusters of any shape, cut from a spanning tree so that strays never make a cluster.",
     options=(
-        Option("k", Whole(), "The number of clusters.", required=True),
+        Option("k", cluster_count(), "The number of clusters.", required=True),
         Option("min_pts", Whole(), "How many nearest rows, itself included, set a row's density.", 5),
         Option(
             "min_size",

@@ -1,12 +1,12 @@
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
 from dbclust.functions.declarations import Method, Option
-from dbclust.functions.options import Column, Real, Whole
+from dbclust.functions.options import Column, Real, cluster_count
 
 FUNCTION = Method(
     name="ordered_clusters",
     summary="Cuts a sequence into the k runs with the least squared error, numbered along it.",
     options=(
-        Option("k", Whole(), "The number of runs.", required=True),
+        Option("k", cluster_count(), "The number of runs.", required=True),
         Option(
             "order_by",
             Column(reading="order"),

@@ -1,10 +1,10 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from dbclust.functions.declarations import SEED, Method, Option, Output, Report
 from dbclust.functions.method_choice import MethodChoice
-from dbclust.functions.options import Either, Relation, Whole
+from dbclust.functions.options import Either, Relation, Whole, WholeList
 from dbclust.functions.registry import declared_in
 from dbclust.functions.reports._labelled import PROVENANCE, SAMPLE_SIZE, SAMPLING, SCORES
 from dbclust.runtime.errors import ArgumentError
@@ -12,7 +12,9 @@ from dbclust.runtime.errors import ArgumentError
 _WITH_K = [
     function
     for function in declared_in("methods")
-    if isinstance(function, Method) and any(option.name == "k" for option in function.options)
+    if isinstance(function, Method)
+    and not function.prepares
+    and any(option.name == "k" for option in function.options)
 ]
 _FIRST = (
     "kmeans",
@@ -30,6 +32,7 @@ _CHOICE = MethodChoice.of(_WITH_K, ("k", "k_max", "seed", *_OTHER_WAYS_TO_SET_K)
 METHODS = _CHOICE.methods
 
 _MOST_TRIED = 1000
+DEFAULT_KS = range(2, 11)
 
 
 def _words_only(option: Option) -> Option:
@@ -47,26 +50,38 @@ def method_arguments(options: Mapping[str, Any], k: int) -> dict[str, Any]:
     return _CHOICE.arguments(options, k=k)
 
 
+def _ends(options: Mapping[str, Any]) -> tuple[int, int]:
+    return options["k_min"] or DEFAULT_KS[0], options["k_max"] or DEFAULT_KS[-1]
+
+
+def ks_to_try(options: Mapping[str, Any]) -> Sequence[int]:
+    k_min, k_max = _ends(options)
+    return options["k"] or range(k_min, k_max + 1)
+
+
 def _check(options: Mapping[str, Any]) -> None:
-    k_min, k_max = options["k_min"], options["k_max"]
+    if options["k"] and (options["k_min"] or options["k_max"]):
+        raise ArgumentError("k lists the values to try, so k_min and k_max have no use. Leave them out.")
+    k_min, k_max = _ends(options)
     if not k_min <= k_max < k_min + _MOST_TRIED:
         raise ArgumentError(
             f"k_max must be from k_min, which is {k_min}, to {k_min + _MOST_TRIED - 1}, not {k_max}. "
             "Give both, as in k_min := 10, k_max := 30."
         )
-    _CHOICE.check(options, k=k_max)
+    _CHOICE.check(options, k=ks_to_try(options)[-1])
 
 
 FUNCTION = Report(
     name="choose_k",
-    summary="Runs a method with each k in a range, scores each result, and suggests one.",
+    summary="Runs a method with each k in a range or a list, scores each result, and suggests one.",
     options=(
-        Option("k_min", Whole(1), "The least k to try.", 2),
-        Option("k_max", Whole(1), "The greatest k to try.", 10),
+        Option("k_min", Whole(1), "The least k to try. By default, 2."),
+        Option("k_max", Whole(1), "The greatest k to try. By default, 10."),
         Option("method", _CHOICE.kind, "The method to run. It takes its own options here.", "kmeans"),
         *map(_words_only, _CHOICE.options()),
         SAMPLE_SIZE,
         replace(SEED, help="Settles what the method and the silhouette draw at random."),
+        Option("k", WholeList(_MOST_TRIED), "The values to try, in place of a range.", goes_last=True),
     ),
     outputs=(
         Output("k", "BIGINT", "The k that was asked for."),
@@ -74,6 +89,12 @@ FUNCTION = Report(
         Output("suggested", "BOOLEAN", "True for one k in each group."),
         *SAMPLING,
         *PROVENANCE,
+        Output("smallest_share", "DOUBLE", "The smallest cluster's share of the rows, or of their weight."),
+        Output(
+            "clear",
+            "BOOLEAN",
+            "The same for a whole group: false where the evidence for its suggestion is weak.",
+        ),
     ),
     run="dbclust.reports.choose_k:list_trials",
     metrics=_CHOICE.metrics,

@@ -1,6 +1,6 @@
 """A method's labels for each k in a range. Where one run can give them all, it does."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,24 +13,20 @@ from dbclust.algorithms.primitives.merge_tree import components
 from dbclust.algorithms.primitives.points import Labels, Points
 from dbclust.algorithms.primitives.sorting import distinct_points
 from dbclust.execution.in_memory import cluster
-from dbclust.execution.request import Request
-from dbclust.features.dataset import Dataset, prepare
-from dbclust.features.rows import SourceRows
-from dbclust.functions.calls import check_call
-from dbclust.functions.reports.choose_k import METHODS, method_arguments
+from dbclust.features.dataset import Dataset
+from dbclust.features.schema import Schema
+from dbclust.functions.calls import Call
 
 
-def is_sequence(request: Request) -> bool:
+def is_sequence(call: Call, dataset: Dataset) -> bool:
     """Whether the rows are cut along an order, other than one feature along itself into its natural breaks."""
-    order = request.selection.auxiliaries.get("order_by")
-    return order is not None and request.selection.features != (order.column,)
+    order, features = call.options.get("order_by"), tuple(dataset.encoding.spans)
+    return order is not None and features != (Schema(features).get(order),)
 
 
-def labels_for_each(request: Request, rows: SourceRows, dataset: Dataset, ks: range) -> Iterable[Labels]:
-    """The partitions that the method itself gives, though the numbers may differ."""
-    call, points = request.call, dataset.points
-    method = METHODS[call["method"]]
-    own = check_call(method, method_arguments(call.options, ks[-1]))
+def labels_for_each(own: Call, dataset: Dataset, ks: Sequence[int]) -> Iterable[Labels]:
+    """The partitions that a method's call gives with each of the rising `ks`, though the numbers may differ."""
+    method, points = own.function, dataset.points
 
     def cut_tree(group: int) -> Iterator[Labels]:
         return _cuts(
@@ -53,16 +49,14 @@ def labels_for_each(request: Request, rows: SourceRows, dataset: Dataset, ks: ra
         else:
             partitions = peak_partitions(distinct.points, ks, own["dc"], own["neighbor_share"], own["kernel"])
         return (labels[distinct.of_row] for labels in partitions)
-    if is_sequence(request):
+    if is_sequence(own, dataset):
         return _all_groups(points, ks, cut_sequence)
-    if (
-        method.takes_categories or method.takes_gaps
-    ):  # the scores need these as plain numbers, and it does not
-        dataset = prepare(own, request.selection, rows)
-    return (cluster(check_call(method, method_arguments(call.options, k)), dataset).labels for k in ks)
+    return (cluster(own.with_options(k=k), dataset).labels for k in ks)
 
 
-def _all_groups(points: Points, ks: range, partitions: Callable[[int], Iterable[Labels]]) -> list[Labels]:
+def _all_groups(
+    points: Points, ks: Sequence[int], partitions: Callable[[int], Iterable[Labels]]
+) -> list[Labels]:
     work = f"labelling {len(points.values):,} rows {len(ks)} times"
     runtime.require_memory(8 * len(ks) * len(points.values), work, "bring k_min and k_max closer")
     table = [np.empty(len(points.values), np.int32) for _ in ks]
@@ -73,7 +67,7 @@ def _all_groups(points: Points, ks: range, partitions: Callable[[int], Iterable[
     return table
 
 
-def _cuts(points: Points, linkage: str, ks: range) -> Iterator[Labels]:
+def _cuts(points: Points, linkage: str, ks: Sequence[int]) -> Iterator[Labels]:
     distinct = distinct_points(points)
     weighted, stand_in = with_weight(distinct.points)
     leaves = distinct.of_row if stand_in is None else stand_in[distinct.of_row]

@@ -1,0 +1,136 @@
+"""Whether a partition's borders run through gaps, as a graph of nearest neighbours tells it.
+
+A border through a gap cuts few links. What counts as few depends on the shape and the dimension of the rows, so each
+cluster sets its own standard: the links that are cut by halving it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dbclust.algorithms.neighbors.queries import k_nearest_others
+from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
+from dbclust.algorithms.primitives.sorting import distinct_points
+
+_NEIGHBORS = 10
+_FEW_ROWS = 150  # up to here, half as many neighbours
+_LEAST_NODES = 60
+_HALVING_ROUNDS = 5
+_CLEAR_DEPTH = 0.3
+
+
+class Cuts(NamedTuple):
+    """For each cluster: its rows, and the links that leave it and that cross its middle, in rows' worth of links."""
+
+    sizes: Floats
+    border: Floats
+    middle: Floats
+
+    def normalised_cut(self) -> float:
+        """Of Shi and Malik (2000). A few more links are assumed, so that of clean cuts the even one is least."""
+        return math.fsum((self.border + 0.3) / self.sizes)
+
+    def depths(self) -> Floats:
+        """The logarithm of how many more links cross each cluster's middle than its border. About -0.7 for no gap."""
+        return np.array([math.log(ratio) for ratio in (self.middle + 1) / (self.border + 1)])
+
+    def bits(self) -> Floats:
+        """Each cluster's part in the partition's entropy."""
+        return np.array([-share * math.log2(share) for share in self.sizes / math.fsum(self.sizes)])
+
+    def mean_depth(self) -> float:
+        """Weighted by `bits`, since a cluster of nearly all rows has a deep gap whatever is cut from it."""
+        return math.fsum(self.depths() * self.bits()) / math.fsum(self.bits())
+
+    def are_clear(self) -> bool:
+        return len(self.sizes) > 1 and self.mean_depth() > _CLEAR_DEPTH
+
+
+class NeighborGraph(NamedTuple):
+    """rows: the point that each node stands for. nodes: their weights average 1."""
+
+    rows: Ints
+    nodes: Points
+    neighbors: Ints
+
+    def cuts(self, labels: Labels) -> Cuts:
+        """`labels` are of the points. Noise counts as a cluster."""
+        used, own = np.unique(labels[self.rows], return_inverse=True)
+        values, weights, count = self.nodes.values, self.nodes.weights, len(used)
+        sizes, sides = np.bincount(own, weights).astype(np.float64), np.empty(len(own), np.bool_)
+        _halve(values, weights, own, sizes, np.zeros((3, count, values.shape[1])), np.zeros(count), sides)
+        border, middle = np.zeros((2, count))
+        _count_links(self.neighbors, weights, own, sides, border, middle)
+        links = max(1, self.neighbors.shape[1])
+        return Cuts(sizes, border / links, middle / links)
+
+
+def neighbor_graph(points: Points, rounded: Ints, seed: int) -> NeighborGraph:
+    """Of one group's points, which have weight, in any order.
+
+    A value of the features `rounded` stands for any value up to halfway to the next, and is moved that far at random.
+    Otherwise the steps of a rating or a count would pass for gaps.
+    """
+    merged = distinct_points(points)
+    points = merged.points
+    copies = np.clip(points.weights, 1, max(1, _LEAST_NODES // len(points.values))).astype(np.int64)
+    rows = np.arange(len(copies)).repeat(copies)
+    values, weights = points.values[rows], (points.weights / copies)[rows]
+    random = np.random.default_rng(seed)
+    for feature in rounded:
+        distinct, places = np.unique(values[:, feature], return_inverse=True)
+        if len(steps := np.diff(distinct)):
+            widths = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
+            values[:, feature] += widths[places] * (random.random(len(rows)) - 0.5)
+    nodes = Points.of(values, weights * (len(rows) / math.fsum(weights)), points.metric)
+    count = min(_NEIGHBORS if len(rows) > _FEW_ROWS else _NEIGHBORS // 2, len(rows) // 3)
+    return NeighborGraph(merged.first_row[rows], nodes, k_nearest_others(nodes, count).rows)
+
+
+@kernel(_nrt=False)
+def _halve(
+    values: Floats, weights: Floats, labels: Ints, sizes: Floats, work: Floats, farthest: Floats, sides: Flags
+) -> None:
+    """Each cluster is cut through its mean, across an axis that starts at its farthest row and turns to its length."""
+    means, axes, turned = work[0], work[1], work[2]
+    count, width = values.shape
+    for row in range(count):
+        for feature in range(width):
+            means[labels[row], feature] += weights[row] * values[row, feature] / sizes[labels[row]]
+    for row in range(count):
+        own, squared = labels[row], 0.0
+        for feature in range(width):
+            squared += (values[row, feature] - means[own, feature]) ** 2
+        if squared > farthest[own]:
+            farthest[own] = squared
+            for feature in range(width):
+                turned[own, feature] = values[row, feature] - means[own, feature]
+    for _ in range(_HALVING_ROUNDS):
+        for own in range(len(sizes)):
+            for feature in range(width):
+                axes[own, feature], turned[own, feature] = turned[own, feature], 0.0
+        for row in range(count):
+            own, along = labels[row], 0.0
+            for feature in range(width):
+                along += (values[row, feature] - means[own, feature]) * axes[own, feature]
+            sides[row] = along > 0
+            pull = weights[row] if along > 0 else -weights[row]
+            for feature in range(width):
+                turned[own, feature] += pull * (values[row, feature] - means[own, feature])
+
+
+@kernel(_nrt=False)
+def _count_links(
+    neighbors: Ints, weights: Floats, labels: Ints, sides: Flags, border: Floats, middle: Floats
+) -> None:
+    for node in range(len(labels)):
+        for rank in range(neighbors.shape[1]):
+            other = neighbors[node, rank]
+            strength = math.sqrt(weights[node] * weights[other])
+            if labels[node] != labels[other]:
+                border[labels[node]] += strength
+                border[labels[other]] += strength
+            elif sides[node] != sides[other]:
+                middle[labels[node]] += strength
