@@ -35,7 +35,7 @@ def move_nodes(graph: Graph, start: Labels, order: Labels, penalty: float) -> La
     empty = np.flatnonzero(sizes == 0)
     unused = np.empty(count, np.int32)
     unused[: len(empty)] = empty
-    volumes = np.bincount(start, graph.volumes, count)
+    volumes = np.bincount(start, graph.volumes, count).astype(np.float64, copy=False)
     scratch = np.ones(count, np.bool_), np.zeros(count), np.empty(count + 1, np.int32)
     moves = _Moves(start.copy(), volumes, sizes, unused, order.copy(), *scratch)
     least_gain = _LEAST_GAIN * max(1.0, penalty * graph.volumes.sum())
@@ -145,7 +145,7 @@ def _refine(
                     parts.linked[np.uint64(end)] = part
                     end += int(links[part] == 0)
                     links[part] += graph.strengths[edge]
-            best, most, joining = -1, -np.inf, 0.0
+            best, most, joining = np.int64(-1), -np.inf, 0.0
             for place in range(begin, end):
                 part = np.uint32(parts.linked[place])
                 gain = links[part] - penalty * volume * volumes[part]
