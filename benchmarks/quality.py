@@ -86,12 +86,6 @@ def _hdbscan(size_for: Callable[[int], int]) -> Contender:
     return labels
 
 
-def _plscan(labelled: LabelledSet) -> Any:
-    from fast_hdbscan import PLSCAN
-
-    return PLSCAN().fit_predict(labelled.values)
-
-
 K_GIVEN: dict[str, Contender] = {
     "auto_cluster": ours("auto_cluster", given_k=True),
     "mst_clusters": ours("mst_clusters", given_k=True),
@@ -108,7 +102,6 @@ NOTHING_GIVEN: dict[str, Contender] = {
     "dbscan": ours("dbscan", eps="auto"),
     "peer:hdbscan": _hdbscan(lambda rows: 5),
     "peer:hdbscan_n/50": _hdbscan(lambda rows: max(5, rows // 50)),
-    "peer:plscan": _plscan,
 }
 
 
