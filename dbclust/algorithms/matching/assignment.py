@@ -1,8 +1,8 @@
 """The heaviest matching of a sparse bipartite graph, by shortest augmenting paths (Kuhn 1955; Tomizawa 1971).
 
 Each row has a profit and each column a price. Neither is negative, and together they cover the weight of any edge,
-exactly so where it is matched. A search sees only the edges that compete with its row, so rows without a rival cost
-O(1) each.
+exactly so where it is matched. First, as many rows as possible get one of their heaviest edges. Each of the rest then
+takes a search of its own, which sees only the edges that compete with it.
 """
 
 import heapq
@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints
+from dbclust.algorithms.primitives.segments import per_row
 
 UNMATCHED = -1
 _EDGES_A_CHUNK = 1 << 20
@@ -43,19 +44,55 @@ def heaviest_matching(starts: Ints, columns: Ints, weights: Floats) -> Ints:
         np.full(width, np.inf),
         np.empty(width, np.int64),
     )
-    done = 0
-    while done < rows:
+    np.maximum.at(matching.profits, per_row(np.arange(rows), starts), weights)
+    roots, phase, seen_in = np.arange(rows), 1, np.zeros(width, np.int64)
+    while _augment_from_all(roots, phase, seen_in, starts, columns, weights, matching):
         runtime.checkpoint()
-        done = _add_rows(done, starts, columns, weights, matching)
+        roots, phase = roots[matching.column_of[roots] == UNMATCHED], phase + 1
+    done = 0
+    while done < len(roots):
+        runtime.checkpoint()
+        done = _add_rows(roots, done, starts, columns, weights, matching)
     return matching.column_of
 
 
 @kernel
-def _add_rows(root: int, starts: Ints, columns: Ints, weights: Floats, matching: _Matching) -> int:
-    """From `root` on, for a chunk of work. Returns the next row to add."""
-    column_of, row_of, profits, prices, distances, reached_from = matching
-    queue, reached, edges_seen = [(0.0, root, root)], [root], 0
-    while root < len(column_of) and edges_seen < _EDGES_A_CHUNK:
+def _augment_from_all(
+    roots: Ints, phase: int, seen_in: Ints, starts: Ints, columns: Ints, weights: Floats, matching: _Matching
+) -> bool:
+    """Grow disjoint trees along heaviest edges, each until it finds a free column. Returns whether any did.
+
+    Where many weights tie, separate searches would cross the same rows again and again.
+    """
+    queue = [(root, root) for root in roots]
+    head, found = 0, False
+    while head < len(queue):
+        row, root = queue[head]
+        head += 1
+        for edge in range(starts[row], starts[row + 1]):
+            column = columns[edge]
+            if matching.column_of[root] != UNMATCHED:
+                break
+            if weights[edge] == matching.profits[row] and seen_in[column] != phase:
+                seen_in[column], matching.reached_from[column] = phase, row
+                if matching.row_of[column] == UNMATCHED:
+                    _augment(root, row, column, matching)
+                    found = True
+                else:
+                    queue.append((matching.row_of[column], root))
+    return found
+
+
+@kernel
+def _add_rows(
+    roots: Ints, done: int, starts: Ints, columns: Ints, weights: Floats, matching: _Matching
+) -> int:
+    """The roots from `done` on, for a chunk of work. Returns how many are done then."""
+    _, row_of, profits, prices, distances, reached_from = matching
+    queue, reached, edges_seen = [(0.0, done, done)], [done], 0
+    while done < len(roots) and edges_seen < _EDGES_A_CHUNK:
+        root = roots[done]
+        profits[root] = 0
         queue.clear()
         reached.clear()
         for edge in range(starts[root], starts[root + 1]):
@@ -92,12 +129,18 @@ def _add_rows(root: int, starts: Ints, columns: Ints, weights: Floats, matching:
             prices[column] += rise
             profits[row_of[column]] -= rise
             distances[column] = np.inf
+        _augment(root, last_row, last_column, matching)
+        done += 1
+    return done
 
-        # Back along the path, each row takes the column that the one after it gave up.
-        while last_row != UNMATCHED:
-            given_up, column_of[last_row] = column_of[last_row], last_column
-            if last_column != UNMATCHED:
-                row_of[last_column] = last_row
-            last_row, last_column = UNMATCHED if last_row == root else reached_from[given_up], given_up
-        root += 1
-    return root
+
+@inner_kernel
+def _augment(root: int, row: int, column: int, matching: _Matching) -> None:
+    """`row` takes `column`, or none. Back along the path, each row takes the one that the row after it gave up."""
+    while True:
+        given_up, matching.column_of[row] = matching.column_of[row], column
+        if column != UNMATCHED:
+            matching.row_of[column] = row
+        if row == root:
+            return
+        row, column = matching.reached_from[given_up], given_up

@@ -23,6 +23,7 @@ class Overlaps(NamedTuple):
         keys = np.multiply(new, width, dtype=np.int64)
         keys += old
         keys += width + 1
+        sums: Any
         if keys.max(initial=0) < 2 * len(keys):
             pairs = np.flatnonzero(np.bincount(keys))
             sums = np.bincount(keys, weights)[pairs]
@@ -35,7 +36,7 @@ def merge_overlaps(parts: Sequence[Overlaps]) -> Overlaps:
     return Overlaps.of(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _sums_by_hashing(keys: Ints, weights: Floats) -> tuple[Ints, Any]:
+def _sums_by_hashing(keys: Ints, weights: Floats) -> tuple[Any, Any]:
     if not len(keys):
         return keys, weights
     coded = pa.Array.from_buffers(pa.int64(), len(keys), [None, pa.py_buffer(keys)]).dictionary_encode()
