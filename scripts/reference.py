@@ -27,7 +27,9 @@ def option_table(options: Iterable[Option]) -> str:
 
 
 def section(function: Function, shared: Sequence[Option]) -> list[str]:
-    own = [option for option in function.all_options if option not in function.shared_options]
+    own = [
+        option for option in function.all_options if option not in function.shared_options or option.goes_last
+    ]
     in_order = (option for option in own if not option.same_as)
     signature = ", ".join(o.name if o.required else f"{o.name} := {show(o.default)}" for o in in_order)
     parts = [f"## {function.name}", function.summary, f"```text\n{function.name}({signature})\n```"]

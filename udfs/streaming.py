@@ -100,6 +100,8 @@ def open_inbox(
         with runtime.running(job), speaking_for(name):
             if request.call.function.kind is FunctionKind.EXPLANATION:
                 inbox = load("dbclust.udfs.scans:Scans")(request, count, widths[0].as_py())
+            elif "pairs" in request.schemas:
+                inbox = load("dbclust.udfs.pairs:PairInbox")(request, count)
             else:
                 inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
         inbox.first_number = first_numbers[0].as_py()

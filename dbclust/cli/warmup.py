@@ -44,6 +44,8 @@ _SHAPES = (
     _LONG,
 )
 
+_PAIRS = "SELECT step, (step * 7) % 300, abs(x0) FROM t"
+
 # Options that no example gives, and that lead to kernels of their own.
 _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"k": 40},
@@ -61,6 +63,8 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"order_by": "step"},
     {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])"},
     {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])", "eps": 0.2},
+    {"pairs": _PAIRS, "key": "step", "columns": None},
+    {"pairs": _PAIRS, "key": "step", "columns": None, "linkage": "complete"},
     {"method": "dbscan", "k": None, "eps": 0.2},
     {"model": "FROM cluster_model('t', 'dbscan', eps := 0.2, columns := ['x0'], scale := 'standard')"},
     {"model": "FROM cluster_model('SELECT COLUMNS(''^x'') FROM t', 'kmeans', k := 40)"},
@@ -151,7 +155,7 @@ def _variations(function: Function, shape: Shape) -> list[dict[str, Any]]:
     """Everything on the small table. On the others, only what may pick other kernels there."""
     declared = {option.name for option in function.all_options}
     words = [{option.name: word} for option in function.options for word in _words(option.kind)]
-    rare = [options for options in _RARE_OPTIONS if options.keys() <= declared]
+    rare = [options for options in _RARE_OPTIONS if options.keys() <= declared | {"columns"}]
     if shape == _LONG or (shape != _SMALL and "method" in declared):
         with_sides = [options for options in rare if options.keys() & {"time", "index"}]
         return [{}, *with_sides, *_PAST_A_SIZE.get(function.name, ())]

@@ -11,7 +11,7 @@ from dbclust import runtime
 from dbclust.algorithms.primitives.cluster_lists import in_number_order
 from dbclust.algorithms.primitives.gathering import take_rows
 from dbclust.algorithms.primitives.numbering import number_by_size
-from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Points
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.sorting import distinct_points
 from dbclust.execution.request import Request
 from dbclust.features.dataset import Dataset, FeatureSpace, prepare
@@ -47,8 +47,13 @@ def cluster(call: Call, dataset: Dataset) -> Clustering:
         return found
     from dbclust.algorithms.neighbors.noise import join_nearest  # other calls need not load its kernels
 
+    return with_noise_joined(found, join_nearest(dataset.points, found.labels))
+
+
+def with_noise_joined(found: Clustering, labels: Labels) -> Clustering:
+    """Under the new `labels`, a role still tells which rows were noise."""
     roles = {"role": np.where(found.labels == NOISE, np.int8(NOISE_ROLE.choices.index("noise")), np.int8(0))}
-    return Clustering(join_nearest(dataset.points, found.labels), {**roles, **found.columns}, numbered=True)
+    return Clustering(labels, {**roles, **found.columns}, numbered=True)
 
 
 def _clusters_and_noise(call: Call, dataset: Dataset) -> Clustering:

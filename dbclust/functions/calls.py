@@ -8,6 +8,7 @@ from typing import Any
 from dbclust.algorithms.distances.table import Metric
 from dbclust.functions.declarations import Function, Option
 from dbclust.functions.options import Column, Kind, Relation, Text
+from dbclust.functions.pairs import check_pairs
 from dbclust.functions.spelling import Caller, read_signed
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show, speaking_for
@@ -80,6 +81,7 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
             else:
                 options[name], kinds[name] = kind.read(value), kind
         call = Call(function.asked(options), options, kinds, arguments, caller)
+        check_pairs(function, {name: options[name] for name in kinds})
         _check_scaling(call)
         if function.check is not None:
             function.check(options)

@@ -102,6 +102,26 @@ class StoredAs:
     refit: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class OverPairs:
+    """How a method runs on the distances that `pairs` give.
+
+    run: "module:function" from `Points` in any number of groups, their `PairGraph` and `options` to a `Clustering`.
+    options: those of the method's own that it takes. A call that gives another is refused.
+    has_strengths: a pair's value is greater the closer its rows are.
+    as_graph: if not, `run` gets the `Pairs` as they were listed.
+    """
+
+    run: str
+    options: tuple[str, ...] = ()
+    has_strengths: bool = False
+    as_graph: bool = True
+
+    @property
+    def meaning(self) -> str:
+        return "strength" if self.has_strengths else "distance"
+
+
 LINEAR_SCALES = ("none", "standard", "minmax", "robust")
 
 SOURCE = Option("source", Relation(), "The rows to read.", required=True)
@@ -132,6 +152,13 @@ NOISE_RULE = Option(
     "By default noise is -1. Under 'nearest' it joins the cluster of its nearest clustered row.",
     goes_last=True,
 )
+PAIRS = Option(
+    "pairs",
+    Relation(),
+    "Two columns of keys, and perhaps their distance, in place of features. An absent pair is infinitely far.",
+    goes_last=True,
+)
+KEY = Option("key", Column(reading="category"), "The column whose values `pairs` holds.", goes_last=True)
 OUTPUT = Option("output", Text(), "The label column's name, and the other added columns' prefix.", "cluster")
 
 
@@ -226,6 +253,7 @@ class Method(Function):
         position settles it by value. Otherwise it gets the rows as they come, and must see to that itself.
     grouped: `run` takes all groups in one call. Otherwise it is called for each.
     takes_block: `run` gets all groups as one `Block`, and so the rows in the user's units too.
+    over_pairs: how it runs on given distances, if it can. It then has the options `pairs` and `key`.
     model: how it is stored and predicts, if it can be.
     makes_clusters: if not, the result has no `cluster`, and `output` names the first of `outputs`.
     tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles.
@@ -235,6 +263,7 @@ class Method(Function):
     distinct: bool = True
     grouped: bool = False
     takes_block: bool = False
+    over_pairs: OverPairs | None = None
     model: StoredAs | None = None
     makes_clusters: bool = True
     tiled: bool = False
@@ -246,9 +275,8 @@ class Method(Function):
 
     @property
     def shared_options(self) -> tuple[Option, ...]:
-        return tuple(
-            replace(o, default=self.added[0].name) if o is OUTPUT else o for o in super().shared_options
-        )
+        shared = super().shared_options + ((PAIRS, KEY) if self.over_pairs else ())
+        return tuple(replace(o, default=self.added[0].name) if o is OUTPUT else o for o in shared)
 
     def added_names(self, output: str) -> list[str]:
         return [output, *(f"{output}_{column.name}" for column in self.added[1:])]

@@ -55,6 +55,11 @@ def answer_rows(engine: Engine, source: Source) -> DataFrame:
     return _nested(engine.hold(_in_one_task(engine, source, tasks.answer_as_rows, schema)))
 
 
+def held_answers(engine: Engine, source: Source, inputs: DataFrame, task: tasks.Task) -> DataFrame:
+    """As `answer_rows`, from a task of the caller's."""
+    return _nested(engine.hold(engine.map(inputs, task, _numbered_schema(source.request.call.function))))
+
+
 def collected_report(engine: Engine, source: Source) -> dict[str, Any]:
     """The columns of a report that has `blocks`."""
     spread = _in_passes(engine, source, load(source.request.call.function.blocks))

@@ -12,6 +12,7 @@ from dbclust.engines.spark.answers import answer_rows, labelled_rows
 from dbclust.engines.spark.columns import answer_schema, identifier, output_value, type_name
 from dbclust.engines.spark.engine import Engine
 from dbclust.engines.spark.explanations import explained_rows
+from dbclust.engines.spark.pairs import labelled_by_pairs
 from dbclust.engines.spark.source import hold_source
 from dbclust.execution.request import Request, read_request
 from dbclust.execution.result_columns import described_columns, report_columns, result_names
@@ -55,6 +56,9 @@ def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> Dat
 
 
 def _plan_labels(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    if "pairs" in frames:
+        source = hold_source(engine, request, frames["source"])
+        return _with_labels(request, labelled_by_pairs(engine, source, frames["pairs"]))
     return _with_labels(request, labelled_rows(engine, models.source_to_fit(engine, request, frames)))
 
 

@@ -38,10 +38,15 @@ class Source:
         rows, partition = self.rows, self.request.selection.partition
         values = input_values(self.request, rows)
         if partition:
-            codes = self.groups().toDF(*(f"key{column.position}" for column in partition), "code")
-            same = " AND ".join(f"{alias(column)} <=> key{column.position}" for column in partition)
-            rows, values = rows.join(codes, sql.expr(same)), [*values, sql.col("code")]
+            rows, values = self.with_group_codes(), [*values, sql.col("code")]
         return rows.select("row_no", *(value.alias(f"input{place}") for place, value in enumerate(values)))
+
+    def with_group_codes(self) -> DataFrame:
+        """The rows, with their groups' `code`."""
+        partition = self.request.selection.partition
+        codes = self.groups().toDF(*(f"key{column.position}" for column in partition), "code")
+        same = " AND ".join(f"{alias(column)} <=> key{column.position}" for column in partition)
+        return self.rows.join(codes, sql.expr(same))
 
     def groups(self) -> DataFrame:
         """Each group's key, and its first row as its `code`. Spark decides what is equal, under any collation."""

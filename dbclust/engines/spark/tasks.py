@@ -71,8 +71,12 @@ def run(allowance: Allowance, task: Task, batches: Batches) -> Batches:
 def answer_as_rows(request: Request, count: int, text_samples: Sequence[Any], batches: Batches) -> Batches:
     """The function on all of a source's `inputs`. A method's answer for a row has that row's number."""
     for first, columns, _ in answer(request, _whole(request, count, text_samples, batches)) if count else ():
-        places = first + np.arange(len(next(iter(columns.values()))))
-        yield from pa.table({"row_no": places, **columns}).to_batches(_BATCH_ROWS)
+        yield from numbered_batches(first, columns)
+
+
+def numbered_batches(first: int, columns: Mapping[str, Any]) -> Batches:
+    places = first + np.arange(len(next(iter(columns.values()))))
+    yield from pa.table({"row_no": places, **columns}).to_batches(_BATCH_ROWS)
 
 
 def report_as_piece(request: Request, count: int, text_samples: Sequence[Any], batches: Batches) -> Batches:

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
-from dbclust.functions.declarations import Method, Option
+from dbclust.functions.declarations import Method, Option, OverPairs
 from dbclust.functions.options import Choice, MetricChoice, Real, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
@@ -31,6 +31,11 @@ def check_linkage(options: Mapping[str, Any]) -> None:
 def _check(options: Mapping[str, Any]) -> None:
     check_level(options)
     check_linkage(options)
+    if options.get("pairs") and options["linkage"] not in (None, "single", "complete"):
+        raise ArgumentError(
+            f"linkage := '{options['linkage']}' needs every distance, and pairs may give only some. "
+            "Use linkage := 'single' or linkage := 'complete'."
+        )
 
 
 FUNCTION = Method(
@@ -41,12 +46,13 @@ FUNCTION = Method(
         Option(
             "linkage",
             Choice(LINKAGES),
-            "How to measure the distance between two clusters. By default, 'single' with `cut`; "
+            "How to measure the distance between two clusters. By default, 'single' with `cut` or `pairs`; "
             "with `k`, 'ward', or 'average' where the metric has no mean.",
         ),
         Option("cut", Real(zero=True), "Make every merge up to this height. Give this or k."),
     ),
     run="dbclust.algorithms.hierarchy.clusters:agnes",
+    over_pairs=OverPairs("dbclust.algorithms.hierarchy.over_pairs:agnes_over_graph", ("k", "linkage", "cut")),
     grouped=True,
     check=_check,
     row_bytes=250,

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import INDEX, NOISE_RULE, Method, Option, Output, StoredAs
+from dbclust.functions.declarations import INDEX, NOISE_RULE, Method, Option, Output, OverPairs, StoredAs
 from dbclust.functions.options import Choice, Column, Distance, Duration, Either, Whole
 from dbclust.runtime.errors import ArgumentError
 
@@ -39,6 +39,7 @@ FUNCTION = Method(
     ),
     run="dbclust.algorithms.dbscan.method:run",
     blocks="dbclust.algorithms.dbscan.passes:dbscan",
+    over_pairs=OverPairs("dbclust.algorithms.dbscan.over_pairs:dbscan_over_graph", ("eps", "min_pts")),
     model=StoredAs("dbclust.algorithms.dbscan.model:MODEL"),
     tiled=True,
     check=_check,

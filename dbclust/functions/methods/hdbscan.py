@@ -1,4 +1,4 @@
-from dbclust.functions.declarations import NOISE_ROLE, NOISE_RULE, Method, Option, Output
+from dbclust.functions.declarations import NOISE_ROLE, NOISE_RULE, Method, Option, Output, OverPairs
 from dbclust.functions.options import Boolean, Choice, Real, Whole
 
 FUNCTION = Method(
@@ -40,6 +40,10 @@ FUNCTION = Method(
     outputs=(Output("strength", "DOUBLE", "From 0 for noise to 1 in the densest part of a cluster."),),
     on_request=(NOISE_ROLE,),
     run="dbclust.algorithms.hdbscan.method:hdbscan",
+    over_pairs=OverPairs(
+        "dbclust.algorithms.hdbscan.over_pairs:hdbscan_over_graph",
+        ("min_cluster_size", "min_pts", "allow_single_cluster", "selection", "min_radius"),
+    ),
     grouped=True,
     row_bytes=300,
     example={"min_cluster_size": 10},

@@ -8,7 +8,6 @@ import pytest
 
 import dbclust
 from dbclust.engines.duckdb.in_place import catalog, writing
-from dbclust.functions.options import Relation
 from dbclust.functions.registry import all_methods
 from tests.helpers import blobs, call, make_table
 
@@ -42,7 +41,7 @@ def test_every_method_writes_what_its_query_returns(con, method):
     make_table(con, blobs(200))
     options = dict(declared.example)
     for option in declared.options:
-        if option.required and isinstance(option.kind, Relation):  # a model
+        if option.name == "model" and option.required:
             con.execute("CREATE TABLE model AS FROM cluster_model('t', 'kmeans', k := 3)")
             options[option.name] = "model"
     expected = call(con, method, **options)

@@ -44,6 +44,8 @@ CALLS = [
     "dbscan('t', 1, columns := getvariable('mixed'), scale := 'standard', weight := 'w')",
     f"dbscan('t', 2, 2, {XY}, time := '_seen', max_gap := '6 hours')",
     "dbscan('t', 0.1, columns := 'v', metric := 'cosine', index := 'ix')",
+    "connected_components('t', 'SELECT id, id FROM t', 'id', partition_by := 'word')",
+    "dbscan('t', 1, 2, pairs := 'SELECT x, 0, w FROM t', key := 'x', weight := 'w')",
     "gaussian_mixture('one', 2, probabilities := true)",
     "kmeans('one', 3, init := 'centers')",
     "kmeans('t', 2, columns := 'word')",

@@ -509,3 +509,22 @@ def test_nanoseconds_exactly_max_gap_apart_are_neighbours(spark, con, shrink):
     assert sql(spark, f"WITH m AS ({model}) SELECT * FROM cluster_predict('t', 'm')")["cluster"] == expected
     shrink()
     assert sql(spark, f"SELECT * FROM dbscan('t', {options})")["cluster"] == expected
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("connected_components", {"key": "id", "pairs": "SELECT id, id * 7 % 60 FROM t WHERE id % 3 = 0"}),
+        ("dbscan", {"eps": 0.3, "min_pts": 3, "weight": "w", "partition_by": "part", "key": "name"}),
+    ],
+)
+def test_pairs_give_duckdbs_labels(spark, con, method, options):
+    ids = np.random.default_rng(0).permutation(60)
+    names = [f"row {i}" if i else None for i in ids]
+    frame = share(spark, con, blobs(60), id=ids, name=names, w=ids % 3, part=ids % 2)
+    options = {"pairs": "SELECT a.name AS a, b.name AS b, abs(a.x0 - b.x0) FROM t a, t b"} | options
+    found = columns_of(dbclust.spark.cluster(frame, method, **options))
+    assert found == call(con, method, **options) and 1 in found["cluster"]
+    unknown = spark.sql("SELECT 'row 1', 'row 99'")
+    with pytest.raises(dbclust.DataError, match="pairs has the key 'row 99'"):
+        dbclust.spark.cluster(frame, method, **options | {"pairs": unknown, "key": "name"})

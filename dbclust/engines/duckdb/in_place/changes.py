@@ -74,7 +74,7 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
 
 def _features(table: Table, call: Call, labels: list[TableColumn]) -> list[str]:
     """For the comment, so that a report on the labels is not misled by columns that are added later."""
-    if call.given_as(Relation).keys() & {"init", "model"}:
+    if call.given_as(Relation).keys() & {"init", "model", "pairs"}:
         return []
     excluded = [*(call["exclude"] or ()), *(() if call["columns"] else (column.name for column in labels))]
     named = {name.lower() for name in call["include"] or ()}

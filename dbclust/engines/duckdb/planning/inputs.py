@@ -35,12 +35,17 @@ def udf_inputs(request: Request) -> tuple[list[str], str]:
             expression = f"{option}_codes.code::DOUBLE"
             joins.append(_join_codes(f"{option}_codes", [auxiliary.column], _code(auxiliary)))
         inputs.append(expression)
+    groups, group_joins = group_input(request)
+    return inputs + groups, "\n".join(joins + group_joins)
+
+
+def group_input(request: Request) -> tuple[list[str], list[str]]:
+    """The group's code, if there are groups, and any join that it needs."""
     if key := _own_group_code(request):
-        inputs.append(key)
-    elif selection.partition:
-        inputs.append("group_codes.code")
-        joins.append(_join_codes("group_codes", selection.partition, "min(row_no)"))
-    return inputs, "\n".join(joins)
+        return [key], []
+    if partition := request.selection.partition:
+        return ["group_codes.code"], [_join_codes("group_codes", partition, "min(row_no)")]
+    return [], []
 
 
 def _own_group_code(request: Request) -> str | None:

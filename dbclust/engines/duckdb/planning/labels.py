@@ -6,15 +6,20 @@ from dbclust.engines.duckdb.templates import identifier, render
 from dbclust.execution.request import Request
 from dbclust.execution.result_columns import result_names
 from dbclust.features.schema import alias
-from dbclust.functions.declarations import Method
+from dbclust.functions.declarations import Method, load
 
 
 def plan(request: Request) -> str:
     is_stored = is_stored_table(request)
     keeps_order = is_stored or request.settings["preserve_insertion_order"]
+    steps = (
+        load("dbclust.engines.duckdb.planning.pairs:answer_steps")
+        if "pairs" in request.schemas
+        else answer_steps
+    )
     return render(
         "labels",
-        steps=answer_steps(request, "max(row_id) + 1 - count(*)" if is_stored else "0"),
+        steps=steps(request, "max(row_id) + 1 - count(*)" if is_stored else "0"),
         columns=result_columns(request),
         row_key="row_id" if is_stored else "row_no",
         lines_up_with="<=" if is_stored else "=",

@@ -1,0 +1,89 @@
+"""`python -m benchmarks.pairs`: methods on given pairs, against the whole job with a peer."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as compute
+
+import dbclust
+
+KEYS = {"serial": "i", "hashed": "(hash(i) >> 1)::BIGINT", "text": "md5(i::VARCHAR)"}
+RANDOM_PAIRS = (
+    "SELECT (hash(n, 1) % {rows})::BIGINT, (hash(n, 2) % {rows})::BIGINT FROM range({pairs}) AS p(n)"
+)
+
+Peer = Callable[[int, Any, Any], Any]
+
+
+def scipy_components(count: int, first: Any, second: Any) -> Any:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(first), np.int8), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def peers_job(con: Any, peer: Peer) -> None:
+    """Fetch both tables, look up the keys, cluster, and store the labelled rows."""
+    rows, pairs = con.sql("FROM t").to_arrow_table(), con.sql("FROM p").to_arrow_table()
+    ends = compute.index_in(pa.chunked_array(pairs[0].chunks + pairs[1].chunks), rows["id"]).to_numpy()
+    con.register("labelled", rows.append_column("cluster", pa.array(peer(len(rows), *ends.reshape(2, -1)))))
+    con.execute("CREATE OR REPLACE TABLE theirs AS FROM labelled").fetchall()
+
+
+def compare(con: Any, method: str, peer: Peer, turns: int) -> str:
+    statement = f"CREATE OR REPLACE TABLE ours AS FROM {method}('t', pairs := 'p', key := 'id')"
+    times: list[list[float]] = [[], []]
+    for _ in range(turns + 1):
+        for own, job in zip(
+            times, (lambda: con.execute(statement).fetchall(), lambda: peers_job(con, peer)), strict=True
+        ):
+            start = time.perf_counter()
+            job()
+            own.append(time.perf_counter() - start)
+    ours, theirs = (statistics.median(own[1:]) for own in times)
+    return f"{ours:.2f} | {theirs:.2f} | {theirs / ours:.1f}×"
+
+
+def make_tables(con: Any, key: str, rows: int, pairs: str) -> None:
+    con.execute(f"""
+        CREATE OR REPLACE MACRO key_of(i) AS {key};
+        CREATE OR REPLACE TABLE t AS SELECT key_of(i) AS id FROM range({rows}) AS r(i);
+        CREATE OR REPLACE TABLE p AS SELECT key_of(a) AS one, key_of(b) AS other FROM ({pairs}) AS p(a, b)
+    """).fetchall()
+
+
+def components(con: Any, key: str, size: float, turns: int) -> str:
+    rows = int(5e6 * size)
+    make_tables(con, key, rows, RANDOM_PAIRS.format(rows=rows, pairs=int(4e6 * size)))
+    times = compare(con, "connected_components", scipy_components, turns)
+    counts = ", ".join(f"count(DISTINCT ({c}))" for c in ("a.cluster", "b.cluster", "a.cluster, b.cluster"))
+    [found] = con.sql(f"SELECT {counts} FROM ours a POSITIONAL JOIN theirs b").fetchall()
+    assert len(set(found)) == 1, "the components differ"
+    return f"{times} | {found[0]:,} equal components"
+
+
+WORKLOADS = {"connected_components": components}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
+@click.option("--key", "keys", type=click.Choice(list(KEYS)), multiple=True, default=list(KEYS))
+@click.option("--size", default=1.0, help="Multiply the rows and pairs by this.")
+@click.option("--turns", default=3, help="Timed runs of each side.")
+def main(names: list[str], keys: list[str], size: float, turns: int) -> None:
+    print("| method | keys | ours, s | peer, s | ratio | check |\n|---|---|--:|--:|--:|---|")
+    with dbclust.connect() as con:
+        con.execute("SET enable_progress_bar = false").fetchall()
+        for name in names or WORKLOADS:
+            for key in keys:
+                print(f"| {name} | {key} | {WORKLOADS[name](con, KEYS[key], size, turns)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
