@@ -122,6 +122,9 @@ class OverPairs:
         return "strength" if self.has_strengths else "distance"
 
 
+# The model that suits any method: its distinct rows, with their labels.
+LABELLED_ROWS = StoredAs("dbclust.algorithms.labelled_rows.model:MODEL")
+
 LINEAR_SCALES = ("none", "standard", "minmax", "robust")
 
 SOURCE = Option("source", Relation(), "The rows to read.", required=True)

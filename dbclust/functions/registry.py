@@ -43,6 +43,10 @@ def prediction_outputs() -> dict[tuple[str, ...], tuple[Output, ...]]:
     """By their names, each set of columns that some model adds, unasked or on request, and the score that any gives."""
     methods = all_methods().values()
     added = (
-        method.model.outputs + wanted for method in methods if method.model for wanted in method.requests()
+        method.model.outputs + wanted
+        for method in methods
+        if method.model
+        for wanted in method.requests()
+        if not any(output.asked_by for output in wanted)
     )
     return {tuple(output.name for output in outputs): outputs for outputs in (*added, (OUTLIER_SCORE,))}

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from dbclust.algorithms.primitives.blocks import Group
+from dbclust.algorithms.primitives.model_protocol import FittedModel
 from dbclust.choosing.best_k import by_suggested_k, with_sampled_k
-from dbclust.execution.in_memory import method_options, own_options
+from dbclust.execution.in_memory import cluster, method_options, own_options
 from dbclust.execution.out_of_core import groups
 from dbclust.execution.out_of_core.reading import TableReader, read_table
 from dbclust.execution.out_of_core.report_stage import Columns, ReportStage
@@ -45,15 +46,22 @@ def _fit_groups(call: Call, selection: Selection, dataset: Dataset) -> list[Any]
     parts = []
     if dataset.group_count:
         for own, part in by_suggested_k(call, dataset) if call.leaves_k_to_choose else [(call, dataset)]:
-            check_resolution(own, part)
-            fitted = protocol_of(call.function.name).fit(part.as_block(), **method_options(own, part))
-            parts.append(model_rows(own, selection, part.space, fitted))
+            parts.append(model_rows(own, selection, part.space, _fit(own, part)))
     if len(dataset.weightless):
         codes = (
             np.zeros(1, np.int64) if dataset.groups is None else np.unique(dataset.groups[dataset.weightless])
         )
         parts.append(weightless_rows(call, selection, dataset.encoding, codes))
     return parts
+
+
+def _fit(call: Call, dataset: Dataset) -> FittedModel:
+    protocol, options = protocol_of(call.function.name), method_options(call, dataset)
+    if protocol.takes_labels:
+        options["labels"] = cluster(call, dataset).labels
+    else:
+        check_resolution(call, dataset)
+    return protocol.fit(dataset.as_block(), **options)
 
 
 def fit_model_in_passes(

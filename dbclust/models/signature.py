@@ -50,6 +50,13 @@ class Signature(NamedTuple):
         time = (selection.auxiliaries["time"].column.name,) if "time" in selection.auxiliaries else ()
         stored_as = cluster_model.METHODS.chosen(call.options).model
         assert stored_as is not None
+        if "order_by" in selection.auxiliaries and not selection.is_ordered_by_itself:
+            order = show(selection.auxiliaries["order_by"].column.name)
+            raise ArgumentError(
+                f"these runs are stretches of {order}, so a new row's features cannot place it. Only natural breaks "
+                f"have a model: give columns := [{order}]. Or keep each run's least and greatest {order}, and join on "
+                "those."
+            )
         partition, adds = (
             tuple(each.name for each in own) for own in (selection.partition, stored_as.outputs)
         )

@@ -254,7 +254,7 @@ def test_lists_and_latitudes_are_checked(con):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "optics"}, "method must be 'kmeans', .* or 'dbscan'"),
+        ({"method": "outlier_scores"}, "method must be 'kmeans', .*'dbscan'"),
         ({"method": "kmeans"}, "k must be a whole number"),
         ({"method": "kmeans", "k": 2, "eps": 1}, "'kmeans' has no option eps"),
         ({"method": "birch", "metric": "manhattan"}, "metric must be 'euclidean'"),

@@ -8,24 +8,22 @@ import numpy as np
 
 from dbclust.algorithms.centers.nearest_point import nearest_point_search, stored_points
 from dbclust.algorithms.dbscan.method import BORDER_ROLE, CORE_ROLE, run
-from dbclust.algorithms.distances.means import means_of
+from dbclust.algorithms.labelled_rows.storing import clusters_with_means, distinct_rows
 from dbclust.algorithms.neighbors.noise import join_nearest
 from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import (
     SKIPPED,
     ByGroup,
     FittedModel,
-    ModelClusters,
     ModelProtocol,
     NewRows,
     Predict,
     State,
 )
 from dbclust.algorithms.primitives.numbering import number_by_size
-from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers, bounds_of, per_row, places_in_group, subset
-from dbclust.algorithms.primitives.sorting import distinct_points, value_order
-from dbclust.algorithms.primitives.sums import sum_by_label
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Labels, Points
+from dbclust.algorithms.primitives.segments import Centers
+from dbclust.algorithms.primitives.sorting import value_order
 from dbclust.algorithms.scores.members import owners
 
 
@@ -34,31 +32,13 @@ def _fit(block: Block, noise: str | None = None, **options: Any) -> FittedModel:
     labels = number_by_size(found.labels, block.tie_breakers(), points.weights, points.bounds)
     timed = points._replace(values=np.column_stack([points.values, *block.auxiliaries.values()]))
     roles, state = found.columns["role"], {}
-    state["points"], state["clusters"] = _distinct_rows(timed, labels, roles == CORE_ROLE)
+    state["points"], state["clusters"] = distinct_rows(timed, labels, roles == CORE_ROLE)
     state["eps"] = ByGroup.one_each(_radii(points, options["eps"], options["min_pts"]))
     if noise == "nearest":
         is_border = (roles == BORDER_ROLE) & (points.weights > 0)
-        state["border_points"], state["border_clusters"] = _distinct_rows(timed, labels, is_border)
+        state["border_points"], state["border_clusters"] = distinct_rows(timed, labels, is_border)
         labels = join_nearest(points, labels)
-    return FittedModel(state, _clusters(points, labels))
-
-
-def _distinct_rows(points: Points, labels: Labels, is_wanted: Flags) -> tuple[ByGroup, ByGroup]:
-    """The wanted points, each once, and their labels."""
-    wanted, kept = subset(points, is_wanted)
-    if len(kept):
-        kept = kept[distinct_points(wanted._replace(bounds=np.unique(wanted.bounds))).first_row]
-    bounds = np.searchsorted(np.sort(kept), points.bounds)
-    return ByGroup(points.values[kept], bounds), ByGroup(labels[kept], bounds)
-
-
-def _clusters(points: Points, labels: Labels) -> ModelClusters:
-    """Every group gets a row for its noise, and a centre is a mean."""
-    bounds = bounds_of(np.maximum.reduceat(labels, points.bounds[:-1]) + 2)
-    places = (per_row(bounds[:-1], points.bounds) + labels + 1).astype(np.int32)
-    sums = sum_by_label(points.values, points.weights, places, int(bounds[-1]))
-    numbers = (places_in_group(bounds) - 1).astype(np.int32)
-    return ModelClusters(bounds, numbers, sums.weights, means_of(sums, points.metric))
+    return FittedModel(state, clusters_with_means(points, labels, with_noise=True))
 
 
 def _radii(points: Points, eps: float | str, min_pts: int) -> Floats:

@@ -78,9 +78,11 @@ class ModelProtocol(NamedTuple):
         else gives every row a `distance`, which then serves.
     fit_in_passes: `fit_in_passes(group, **options)`, for a group over the memory budget.
     centers: from a state to the centres that a refit can start from, and their clusters.
+    takes_labels: the method is run first, and `fit` gets its final `labels` too.
     """
 
     fit: Callable[..., FittedModel]
     predictor: Callable[[State, int, int, Mapping[str, Any]], Predict]
     fit_in_passes: Callable[..., Passes[FittedModel]] | None = None
     centers: Callable[[State], KeptCenters] | None = None
+    takes_labels: bool = False

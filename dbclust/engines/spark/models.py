@@ -40,7 +40,7 @@ def source_to_fit(engine: Engine, request: Request, frames: Mapping[str, DataFra
 
 def fitted_model(engine: Engine, source: Source, frames: Mapping[str, DataFrame]) -> DataFrame:
     call, selection = source.request.call, source.request.selection
-    columns, signature = collected_report(engine, source), Signature.of(call, selection)
+    signature, columns = Signature.of(call, selection), collected_report(engine, source)
     keys, codes = _groups(source, [_key(column, stored_type(column)) for column in selection.partition])
     places = np.searchsorted(codes, np.asarray(columns.get("group_row", []), np.int64))
     kept, replaced = None, np.asarray(columns.get("source_row", []), np.int64)

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
-from dbclust.functions.declarations import Method, Option, OverPairs
+from dbclust.functions.declarations import LABELLED_ROWS, Method, Option, OverPairs
 from dbclust.functions.options import Choice, MetricChoice, Real, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
@@ -54,6 +54,7 @@ FUNCTION = Method(
     run="dbclust.algorithms.hierarchy.clusters:agnes",
     over_pairs=OverPairs("dbclust.algorithms.hierarchy.over_pairs:agnes_over_graph", ("k", "linkage", "cut")),
     grouped=True,
+    model=LABELLED_ROWS,
     check=_check,
     row_bytes=250,
     example={"k": 4},

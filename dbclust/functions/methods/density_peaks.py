@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import Method, Option, Output
+from dbclust.functions.declarations import LABELLED_ROWS, Method, Option, Output
 from dbclust.functions.options import Choice, Distance, Real, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
@@ -59,6 +59,7 @@ FUNCTION = Method(
     run="dbclust.algorithms.peaks.method:density_peaks",
     check=_check,
     grouped=True,
+    model=LABELLED_ROWS,
     row_bytes=220,
     example={"k": 3},
 )

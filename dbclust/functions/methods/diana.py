@@ -1,4 +1,4 @@
-from dbclust.functions.declarations import Method, Option
+from dbclust.functions.declarations import LABELLED_ROWS, Method, Option
 from dbclust.functions.methods.agnes import check_level
 from dbclust.functions.options import Real, cluster_count
 
@@ -11,6 +11,7 @@ FUNCTION = Method(
     ),
     run="dbclust.algorithms.hierarchy.clusters:diana",
     grouped=True,
+    model=LABELLED_ROWS,
     check=check_level,
     example={"k": 4},
 )

@@ -1,4 +1,12 @@
-from dbclust.functions.declarations import NOISE_ROLE, NOISE_RULE, Method, Option, Output, OverPairs
+from dbclust.functions.declarations import (
+    LABELLED_ROWS,
+    NOISE_ROLE,
+    NOISE_RULE,
+    Method,
+    Option,
+    Output,
+    OverPairs,
+)
 from dbclust.functions.options import Boolean, Choice, Real, Whole
 
 FUNCTION = Method(
@@ -45,6 +53,7 @@ FUNCTION = Method(
         ("min_cluster_size", "min_pts", "allow_single_cluster", "selection", "min_radius"),
     ),
     grouped=True,
+    model=LABELLED_ROWS,
     row_bytes=300,
     example={"min_cluster_size": 10},
 )

@@ -1,4 +1,4 @@
-from dbclust.functions.declarations import Method, Option
+from dbclust.functions.declarations import LABELLED_ROWS, Method, Option
 from dbclust.functions.options import Real, Whole, cluster_count
 
 FUNCTION = Method(
@@ -15,6 +15,7 @@ FUNCTION = Method(
     ),
     run="dbclust.algorithms.mst.method:mst_clusters",
     grouped=True,
+    model=LABELLED_ROWS,
     row_bytes=350,
     example={"k": 4},
 )

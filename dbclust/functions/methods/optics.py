@@ -1,7 +1,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import INDEX, NOISE_ROLE, NOISE_RULE, Method, Option, Output
+from dbclust.functions.declarations import (
+    INDEX,
+    LABELLED_ROWS,
+    NOISE_ROLE,
+    NOISE_RULE,
+    Method,
+    Option,
+    Output,
+)
 from dbclust.functions.options import Distance, Real, Whole
 from dbclust.runtime.errors import ArgumentError
 
@@ -47,6 +55,7 @@ FUNCTION = Method(
     check=_check,
     distinct=False,
     grouped=True,
+    model=LABELLED_ROWS,
     row_bytes=540,
     example={"eps": 0.5, "min_pts": 5},
 )

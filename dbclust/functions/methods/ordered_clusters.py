@@ -1,5 +1,5 @@
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
-from dbclust.functions.declarations import Method, Option
+from dbclust.functions.declarations import LABELLED_ROWS, Method, Option
 from dbclust.functions.options import Column, Real, cluster_count
 
 FUNCTION = Method(
@@ -19,5 +19,6 @@ FUNCTION = Method(
     metrics=METRICS_WITH_MEANS,
     distinct=False,
     grouped=True,
+    model=LABELLED_ROWS,
     example={"k": 4, "order_by": "x0"},
 )

@@ -1,3 +1,7 @@
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
 from dbclust.functions.declarations import FunctionKind, Method, Option, Output, Report
 from dbclust.functions.method_choice import MethodChoice
 from dbclust.functions.registry import declared_in
@@ -14,7 +18,14 @@ STATE_TYPE = (
     "clusters INTEGER[], children INTEGER[])"
 )
 
-FUNCTION = Report(
+
+class _Model(Report):
+    def asked(self, options: Mapping[str, Any]) -> Self:
+        """It holds for each row what its method does."""
+        return replace(self, row_bytes=max(self.row_bytes, METHODS.chosen(options).row_bytes))
+
+
+FUNCTION = _Model(
     name="cluster_model",
     summary="Fits a method and returns the model as a plain table, with a row for each cluster.",
     options=(
@@ -44,7 +55,7 @@ FUNCTION = Report(
     kind=FunctionKind.MODEL,
     blocks="dbclust.models.fitting:fit_model_in_passes",
     complete="dbclust.models.starts:complete_refit",
-    row_bytes=max(method.row_bytes for method in METHODS.methods.values()),
+    row_bytes=136,
     metrics=METHODS.metrics,
     runs=METHODS.chosen,
     check=METHODS.check,

@@ -3,7 +3,9 @@ from dbclust.functions.options import Relation
 from dbclust.functions.stored.cluster_model import METHODS
 
 ON_REQUEST = tuple(
-    dict.fromkeys(output for method in METHODS.methods.values() for output in method.on_request)
+    dict.fromkeys(
+        output for method in METHODS.methods.values() for output in method.on_request if not output.asked_by
+    )
 )
 
 

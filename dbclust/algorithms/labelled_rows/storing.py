@@ -1,0 +1,28 @@
+"""What a model keeps of rows that have their final labels."""
+
+import numpy as np
+
+from dbclust.algorithms.distances.means import means_of
+from dbclust.algorithms.primitives.model_protocol import ByGroup, ModelClusters
+from dbclust.algorithms.primitives.points import Flags, Labels, Points
+from dbclust.algorithms.primitives.segments import bounds_of, per_row, places_in_group, subset
+from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.primitives.sums import sum_by_label
+
+
+def distinct_rows(points: Points, labels: Labels, is_wanted: Flags) -> tuple[ByGroup, ByGroup]:
+    """The wanted points, each once and in the order of their values, and their labels."""
+    wanted, kept = subset(points, is_wanted)
+    if len(kept):
+        kept = kept[distinct_points(wanted._replace(bounds=np.unique(wanted.bounds))).first_row]
+    bounds = np.searchsorted(np.sort(kept), points.bounds)
+    return ByGroup(points.values[kept], bounds), ByGroup(labels[kept], bounds)
+
+
+def clusters_with_means(points: Points, labels: Labels, with_noise: bool) -> ModelClusters:
+    """With noise, every group gets a row for it."""
+    bounds = bounds_of(np.maximum.reduceat(labels, points.bounds[:-1]) + 1 + with_noise)
+    places = (per_row(bounds[:-1], points.bounds) + labels + with_noise).astype(np.int32)
+    sums = sum_by_label(points.values, points.weights, places, int(bounds[-1]))
+    numbers = (places_in_group(bounds) - with_noise).astype(np.int32)
+    return ModelClusters(bounds, numbers, sums.weights, means_of(sums, points.metric))
