@@ -8,21 +8,23 @@ opened AS MATERIALIZED (
     FROM numbered
 ),
 
--- The user's query of pairs runs once, and its rows are not kept here.
+-- The user's query of pairs runs once. It is stopped as soon as there are too many to hold.
 given AS NOT MATERIALIZED (
-    FROM (SELECT $pair_columns FROM $pairs AS pairs($aliases)) WHERE $is_whole
+    FROM (SELECT $pair_columns FROM $pairs AS pairs($aliases)) WHERE $is_whole LIMIT ($too_many)
 ),
 $ranking
 
--- Stream the rows' keys, and the pairs. A window on the ticket keeps a quick scan on one thread.
+-- Send the rows' keys in one list, and the pairs in another. For so few columns that is quicker than a stream.
 received AS MATERIALIZED (
     SELECT any_value(ticket) AS ticket
     FROM (
-        SELECT ticket, _dbclust_receive($ticket, row_no, $row_inputs) AS block
+        SELECT any_value(ticket) AS ticket, _dbclust_receive(any_value(ticket), false, $row_lists) AS block
         FROM opened CROSS JOIN $rows $joins
+        HAVING count(*) > 0
         UNION ALL
-        SELECT ticket, _dbclust_receive(ticket, true, $pair_inputs)
+        SELECT any_value(ticket), _dbclust_receive(any_value(ticket), true, $pair_lists)
         FROM (FROM opened WHERE ticket >= 0) CROSS JOIN $pair_rows
+        HAVING count(*) > 0
     )
     HAVING max(octet_length(block)) = 0
 ),

@@ -3,19 +3,12 @@
 from typing import Any
 
 from dbclust.engines.duckdb import interrupts
+from dbclust.engines.duckdb.settings import memory_budget
 from dbclust.execution.request import Request
 from dbclust.runtime import Job
 from dbclust.runtime.progress import Progress
 
 from . import inboxes
-
-_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")
-
-
-def memory_budget(request: Request) -> int:
-    """Half of `memory_limit`: DuckDB needs room too, and does not count what we hold."""
-    amount, unit = request.settings["memory_limit"].split()
-    return int(float(amount) * 1024 ** _UNITS.index(unit)) // 2
 
 
 def start_job(request: Request) -> Job:

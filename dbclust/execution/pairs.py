@@ -26,14 +26,14 @@ from dbclust.execution.request import Request
 from dbclust.features.checks import check_weights, weight_step
 from dbclust.features.dataset import Dataset, gather
 from dbclust.features.encoding import Encoding
-from dbclust.features.keys import Comparison, PairColumns
+from dbclust.features.keys import PairColumns
 from dbclust.features.rows import SourceRows, as_numpy
 from dbclust.functions.declarations import Method, OverPairs, load
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
 
 _ROW_BYTES = {False: 100, True: 250}  # by whether the method takes a graph
-_PAIR_BYTES = {False: 50, True: 140}
+PAIR_BYTES = {False: 80, True: 140}
 
 
 def over_pairs(request: Request) -> OverPairs:
@@ -50,14 +50,13 @@ class PairCollector:
     """Takes Arrow batches of rows and of pairs in any order, and then answers. Thread-safe.
 
     A row has `row_no`, its key's code, and then any weight and any group. A pair has two codes, and any value; none
-    of them is NULL. Where SQL ranks the keys, an unknown one has the code 0 and a repeated one that of its first
-    copy, and text follows: of a row's key if it is repeated, and of a pair's two keys if the pair is at fault.
+    of them is NULL. Where SQL ranks the keys, an unknown one has the code 0. A batch that may hold a fault then
+    ends with text: of a row's key if it is repeated, and of a pair's two keys if the pair is at fault.
     """
 
     def __init__(self, request: Request, count: int) -> None:
         self._request, self._count, self._rule = request, count, over_pairs(request)
         self._columns = pair_columns(request)
-        self._is_ranked = self._columns.comparison is not Comparison.AS_CODES
         self._rows: list[Sequence[Any]] = []
         self._pairs: list[Sequence[Any]] = []
         self._pair_count = 0
@@ -65,14 +64,14 @@ class PairCollector:
         self._require_room()
 
     def add_rows(self, columns: Sequence[Any]) -> None:
-        if self._is_ranked:
+        if _ends_with_text(columns):
             *columns, repeated = columns
             if repeated.null_count < len(repeated):
                 raise self._repeated_key(repeated.drop_null()[0].as_py())
         self._rows.append(columns)
 
     def add_pairs(self, columns: Sequence[Any]) -> None:
-        if self._is_ranked:
+        if _ends_with_text(columns):
             *columns, first, second = columns
             if first.null_count < len(first):
                 place = np.flatnonzero(first.is_valid())[0]
@@ -98,7 +97,7 @@ class PairCollector:
 
     def _rows_by_key(self) -> tuple[SourceRows, Ints | None, Ints]:
         """The rows that have a key, in its order; their source rows, unless that is all in order; and their codes."""
-        numbers, keys, *others = map(pa.concat_arrays, zip(*self._rows, strict=True))
+        numbers, keys, *others = _joined(self._rows)
         self._rows = []
         if keys.null_count:
             numbers, keys, *others = (column.filter(keys.is_valid()) for column in (numbers, keys, *others))
@@ -133,7 +132,7 @@ class PairCollector:
         """Those within a group that are not infinitely far, or of no strength."""
         if not self._pairs:
             return Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
-        first, second, *given = (as_numpy(pa.concat_arrays(part)) for part in zip(*self._pairs, strict=True))
+        first, second, *given = map(as_numpy, _joined(self._pairs))
         self._pairs = []
         values = given[0] + 0.0 if given else np.full(len(first), float(self._rule.has_strengths))
         ends = places_among(codes, [first, second])
@@ -178,10 +177,9 @@ class PairCollector:
 
     def _require_room(self) -> None:
         as_graph, pairs = self._rule.as_graph, self._pair_count
-        need = self._count * _ROW_BYTES[as_graph] + pairs * _PAIR_BYTES[as_graph]
-        if need > runtime.current_job().memory_budget:
-            work = f"holding {self._count:,} rows" + f" and at least {pairs:,} pairs" * bool(pairs)
-            runtime.require_memory(need, work, "keep only the near pairs, and the rows that are in them")
+        need = self._count * _ROW_BYTES[as_graph] + pairs * PAIR_BYTES[as_graph]
+        work = f"holding {self._count:,} rows" + f" and at least {pairs:,} pairs" * bool(pairs)
+        runtime.require_memory(need, work, "keep only the near pairs, and the rows that are in them")
 
     def _repeated_key(self, key: str | int) -> DataError:
         return DataError(
@@ -212,4 +210,14 @@ class PairCollector:
 def _numbered(found: Clustering, points: Points) -> Clustering:
     return Clustering(
         number_by_size(found.labels, points.values, points.weights, points.bounds), found.columns, True
+    )
+
+
+def _ends_with_text(columns: Sequence[Any]) -> bool:
+    return bool(columns[-1].type in (pa.string(), pa.large_string()))
+
+
+def _joined(batches: Sequence[Sequence[Any]]) -> Sequence[Any]:
+    return (
+        batches[0] if len(batches) == 1 else [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
     )

@@ -12,7 +12,7 @@ class PairSql(NamedTuple):
     """key, weights: over the source's columns by position.
     given: over those of the pairs. It names `first_key`, `second_key` and any `pair_value`.
     is_whole, has_bad_value: over those names.
-    inputs: a pair's columns. If `is_ranked`, they also need `first_code`, `second_code` and `is_at_fault`.
+    inputs, texts: a pair's columns. If `is_ranked`, they also need `first_code`, `second_code` and `is_at_fault`.
     """
 
     is_ranked: bool
@@ -22,6 +22,7 @@ class PairSql(NamedTuple):
     is_whole: str
     has_bad_value: str
     inputs: list[str]
+    texts: list[str]
 
 
 def pair_sql(request: Request) -> PairSql:
@@ -49,5 +50,6 @@ def pair_sql(request: Request) -> PairSql:
         [f"{value} AS {name}" for name, value in given.items()],
         " AND ".join(f"{name} IS NOT NULL" for name in given),
         has_bad_value,
-        inputs + texts,
+        inputs,
+        texts,
     )

@@ -27,7 +27,10 @@ def labelled_by_pairs(engine: Engine, source: Source, pairs: DataFrame) -> DataF
         given, inputs = _coded(given, rows, columns), ["key_code", *inputs, "repeated"]
     else:
         inputs = ["row_key", *inputs]
-    sides = [_as_struct(rows, ["row_no", *inputs], "row"), _as_struct(given, columns.inputs, "pair")]
+    sides = [
+        _as_struct(rows, ["row_no", *inputs], "row"),
+        _as_struct(given, columns.inputs + columns.texts, "pair"),
+    ]
     # The shuffle keeps the work of finding the pairs out of the one task.
     both = sides[0].unionByName(sides[1], allowMissingColumns=True).repartition(1)
     return source.beside(held_answers(engine, source, both, partial(_answer, request, source.count)))

@@ -4,7 +4,9 @@ from dbclust.engines.common.pair_columns import pair_sql
 from dbclust.engines.duckdb.planning.inputs import answer_udf, group_input
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.planning.steps import numbered_step
+from dbclust.engines.duckdb.settings import memory_budget
 from dbclust.engines.duckdb.templates import literal, render
+from dbclust.execution.pairs import PAIR_BYTES, over_pairs
 from dbclust.execution.request import Request
 from dbclust.features.schema import alias
 
@@ -17,7 +19,11 @@ def answer_steps(request: Request, first_number: str) -> str:
         ["row_no", *map(alias, [*selection.partition, *([weight.column] if weight else [])])]
     )
     ranking = render("ranked_keys", kept=", ".join(kept), key=sql.key, has_bad_value=sql.has_bad_value)
-    inputs = [*sql.weights, *groups]
+    row = ["row_no", "key_code" if sql.is_ranked else sql.key, *sql.weights, *groups]
+    row_lists, pair_lists = [f"list({_struct(row)})"], [f"list({_struct(sql.inputs)})"]
+    if sql.is_ranked:
+        row_lists.insert(0, _example([*row, "repeated"], "repeated IS NOT NULL"))
+        pair_lists.insert(0, _example(sql.inputs + sql.texts, "is_at_fault"))
     return render(
         "pairs",
         numbered=numbered_step(request),
@@ -27,12 +33,21 @@ def answer_steps(request: Request, first_number: str) -> str:
         aliases=", ".join(map(alias, request.schemas["pairs"].columns)),
         pair_columns=", ".join(sql.given),
         is_whole=sql.is_whole,
+        too_many=memory_budget(request) // PAIR_BYTES[over_pairs(request).as_graph] + 1,
         ranking=ranking if sql.is_ranked else "",
-        ticket="ticket" if joins else "first_value(ticket) OVER ()",
         rows="ranked" if sql.is_ranked else "numbered",
         joins="\n".join(joins),
-        row_inputs=", ".join(["key_code", *inputs, "repeated"] if sql.is_ranked else [sql.key, *inputs]),
+        row_lists=", ".join(row_lists),
         pair_rows="coded" if sql.is_ranked else "given",
-        pair_inputs=", ".join(sql.inputs),
+        pair_lists=", ".join(pair_lists),
         udf=answer_udf(request.call.function),
     )
+
+
+def _struct(values: list[str]) -> str:
+    return "{" + ", ".join(f"input{place}: {value}" for place, value in enumerate(values)) + "}"
+
+
+def _example(values: list[str], condition: str) -> str:
+    """A list of the least row that meets the condition, or NULL."""
+    return f"min({_struct(values)}, 1) FILTER ({condition})"
