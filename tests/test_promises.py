@@ -277,3 +277,16 @@ def test_bad_arguments_fail_before_the_scan(subject):
         with pytest.raises(duckdb.Error, match=f"{name}: {message}"):
             subject.call(unreadable, **options)
     assert subject.con.sql("SELECT 1").fetchall() == [(1,)]
+
+
+def test_previous_changes_only_the_numbers(subject):
+    values, order = rough_points(), np.random.default_rng(0).permutation(ROWS)
+    plain = np.array(subject.run(values)["cluster"])
+    old = np.where(plain < 0, -1, 3 * (plain.max() - plain) + 1)
+    assert subject.run(values, extra={"old": old}, previous="old")["cluster"] == old.tolist()
+
+    tied = np.where(np.arange(ROWS) % 5, np.arange(ROWS) % 4 - 1, np.nan)
+    found = np.array(subject.run(values, extra={"old": tied}, previous="old")["cluster"])
+    assert same_partition(found, plain) and np.array_equal(found < 0, plain < 0)
+    shuffled = subject.run(values[order], extra={"old": tied[order]}, previous="old")
+    assert shuffled["cluster"] == found[order].tolist()

@@ -166,6 +166,7 @@ def _variations(function: Function, shape: Shape) -> list[dict[str, Any]]:
         {o.name: word} for o in function.shared_options for word in _words(o.kind)
     ]
     shared += [{o.name: "cluster"} for o in function.options if isinstance(o.kind, Column)]
+    shared += [{"previous": "copies"}] if "previous" in declared else []
     shared += [{"columns": None}, {"columns": ["x0", "gappy", "word"]}, {"columns": "embedding"}]
     shared += [{"weight": "copies", "partition_by": "part", "scale": "robust"}]
     settings: tuple[dict[str, str], ...] = ({}, {"weight": "copies"}, {"partition_by": "few"})

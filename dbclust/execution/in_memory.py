@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dbclust.algorithms.primitives.gathering import take_rows
 from dbclust.algorithms.primitives.numbering import number_by_size
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.execution.previous import Highest, with_old_numbers, without_previous
 from dbclust.execution.request import Request
 from dbclust.features.dataset import Dataset, FeatureSpace, prepare
 from dbclust.features.resolution import check_resolution
@@ -37,7 +39,17 @@ class InUserUnits(ABC):
 def label_rows(request: Request, rows: SourceRows) -> dict[str, NDArray[Any]]:
     """`cluster` and the method's columns for every source row. NULL is masked, or NaN."""
     dataset = prepare(request.call, request.selection, rows)
-    return spread(request.call, dataset, cluster(request.call, dataset))
+    return label_dataset(request.call, dataset, rows.auxiliaries.get("previous"))
+
+
+def label_dataset(
+    call: Call, dataset: Dataset, previous: Floats | None, elsewhere: Highest | None = None
+) -> dict[str, NDArray[Any]]:
+    """For `previous` and `elsewhere`, see `with_old_numbers`."""
+    if previous is None:
+        return spread(call, dataset, cluster(call, dataset))
+    found = cluster(call, replace(dataset, auxiliaries=without_previous(dataset.auxiliaries)))
+    return spread(call, dataset, with_old_numbers(call, dataset, found, previous, elsewhere))
 
 
 def cluster(call: Call, dataset: Dataset) -> Clustering:

@@ -49,8 +49,9 @@ class Matrix:
         """The rows that get a label, if their group has weight."""
         is_whole = self.call.imputes or (self._ranges is None and np.isfinite(self.values).all())
         usable = np.ones(len(self.values), np.bool_) if is_whole else self.ranges.is_whole.copy()
-        for auxiliary in self.rows.auxiliaries.values():
-            usable &= np.isfinite(auxiliary)
+        for option, auxiliary in self.rows.auxiliaries.items():
+            if option != "previous":  # a new row has no old number
+                usable &= np.isfinite(auxiliary)
         if self.call.metric.needs_direction:
             suspects = np.flatnonzero(self.values[:, 0] == 0)
             usable[suspects] &= self.values[suspects].any(axis=1)

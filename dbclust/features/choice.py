@@ -97,6 +97,11 @@ def choose_features(call: Call, schema: Schema) -> Selection:
                     "out, or name them in partition_by to keep their values apart."
                 )
         _check_weighted(weights, features, included)
+        if "previous" in auxiliaries and auxiliaries["previous"].column in features:
+            raise ArgumentError(
+                f"previous names {show(call['previous'])}, so it cannot be a feature too. Leave it out of columns "
+                "and include."
+            )
 
     left_out = {column: why for column, why in left_out.items() if column not in features}
     return Selection(

@@ -83,6 +83,8 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
         call = Call(function.asked(options), options, kinds, arguments, caller)
         check_pairs(function, {name: options[name] for name in kinds})
         _check_scaling(call)
+        if "next_number" in kinds and "previous" not in kinds:
+            raise ArgumentError("next_number goes with previous. Add previous := 'cluster', or leave it out.")
         if function.check is not None:
             function.check(options)
     return call

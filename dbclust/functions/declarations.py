@@ -162,6 +162,18 @@ PAIRS = Option(
     goes_last=True,
 )
 KEY = Option("key", Column(reading="category"), "The column whose values `pairs` holds.", goes_last=True)
+PREVIOUS = Option(
+    "previous",
+    Column(),
+    "A column of the last run's labels. Clusters take those numbers, so that the most rows keep theirs.",
+    goes_last=True,
+)
+NEXT_NUMBER = Option(
+    "next_number",
+    Whole(0, 2**31),
+    "With `previous`: no new cluster gets a number below this, so that retired numbers stay unused.",
+    goes_last=True,
+)
 OUTPUT = Option("output", Text(), "The label column's name, and the other added columns' prefix.", "cluster")
 
 
@@ -259,7 +271,9 @@ class Method(Function):
     over_pairs: how it runs on given distances, if it can. It then has the options `pairs` and `key`.
     model: how it is stored and predicts, if it can be.
     makes_clusters: if not, the result has no `cluster`, and `output` names the first of `outputs`.
-    tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles.
+    tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles. Its records have
+        the field `row`, a vector that starts with the row's number.
+    numbers_along_order: its numbers tell a sequence, so `label` keeps old ones only on request.
     """
 
     kind: FunctionKind = FunctionKind.LABELS
@@ -270,6 +284,7 @@ class Method(Function):
     model: StoredAs | None = None
     makes_clusters: bool = True
     tiled: bool = False
+    numbers_along_order: bool = False
 
     @property
     def added(self) -> tuple[Output, ...]:
@@ -279,6 +294,7 @@ class Method(Function):
     @property
     def shared_options(self) -> tuple[Option, ...]:
         shared = super().shared_options + ((PAIRS, KEY) if self.over_pairs else ())
+        shared += (PREVIOUS, NEXT_NUMBER) if self.makes_clusters else ()
         return tuple(replace(o, default=self.added[0].name) if o is OUTPUT else o for o in shared)
 
     def added_names(self, output: str) -> list[str]:

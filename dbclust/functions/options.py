@@ -199,7 +199,7 @@ class Column(Text):
     number: the value. time: microseconds, or a number as it is.
     order: numbers that sort and tie as the values do.
     category: numbers that tie as the values do.
-    A row with a NULL there is left out, and gets NULL.
+    A row with a NULL there is left out, and gets NULL, except under `previous`.
     """
 
     meaning: str = "a column's name"

@@ -32,8 +32,7 @@ class Renumbering(NamedTuple):
     def _by_number(self, lists: Floats, bounds: Ints) -> Floats:
         """A list with a value for each cluster stays indexed by number, with 0 for a number that none has."""
         counts, width = sizes_of(self.starts), int(self.numbers.max(initial=0)) + 1
-        work = f"a list for each row that runs up to cluster {width - 1:,}"
-        runtime.require_memory(8 * COPIES * len(lists) * width, work, "leave the list out, or number afresh")
+        require_room_for_lists(len(lists), width)
         lengths = np.zeros(len(counts), np.int64)
         np.maximum.at(lengths, per_row(np.arange(len(counts)), self.starts), self.numbers + 1)
         moved = np.where(np.arange(width) < per_row(lengths, bounds)[:, None], 0.0, np.nan)
@@ -42,6 +41,11 @@ class Renumbering(NamedTuple):
             rows = np.flatnonzero(row_counts > cluster)
             moved[rows, self.numbers[firsts[rows] + cluster]] = lists[rows, cluster]
         return moved
+
+
+def require_room_for_lists(rows: int, width: int) -> None:
+    work = f"a list for each row that runs up to cluster {width - 1:,}"
+    runtime.require_memory(8 * COPIES * rows * width, work, "leave the list out, or number afresh")
 
 
 def match_rows(labels: Labels, previous: Any, weights: Floats, bounds: Ints, first_free: Ints) -> Renumbering:

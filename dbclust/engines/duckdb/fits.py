@@ -86,6 +86,9 @@ def fit_in_text(query: str) -> Fit:
         else:
             options[option.name] = _constant(argument)
     given = {name: value for name, value in options.items() if value}
+    if previous := given.pop("previous", None):
+        excluded = given.get("exclude", [])
+        given["exclude"] = [*([excluded] if isinstance(excluded, str) else excluded), previous]
     return {"output": "cluster"} | ({} if _takes_them_from_a_model(given) else {"scale": "none"}) | given
 
 

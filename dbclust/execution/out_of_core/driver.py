@@ -10,7 +10,7 @@ from dbclust.algorithms.primitives.cluster_lists import in_number_order
 from dbclust.algorithms.primitives.cluster_sizes import count_clusters
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Labels
 from dbclust.execution import in_memory
-from dbclust.execution.out_of_core import groups
+from dbclust.execution.out_of_core import groups, renumbering
 from dbclust.execution.out_of_core.final_stage import FinalStage
 from dbclust.execution.out_of_core.reading import read_table
 from dbclust.execution.out_of_core.sizes import too_large
@@ -28,8 +28,14 @@ def label(request: Request, count: int, text_samples: Sequence[Sequence[str | No
     layout = yield from groups.lay_out(reader, count)
     if layout.large and not call.function.blocks:
         raise too_large(call, max(layout.large.values()), reader.encoding.width)
-    outcomes = yield from groups.for_each_group(reader, layout.large, partial(label_group, call))
-    return FinalStage(reader, layout, outcomes)
+    steps: groups.GroupSteps = partial(label_group, call)
+    highest, old_count = None, 0
+    if "previous" in request.selection.auxiliaries:
+        highest, highest_of_all = yield from renumbering.find_highest(reader, list(layout.large))
+        old_count = max(highest_of_all + 1, call["next_number"] or 0)
+        steps = partial(renumbering.keeping_numbers, call, highest, steps)
+    outcomes = yield from groups.for_each_group(reader, layout.large, steps)
+    return FinalStage(reader, layout, outcomes, highest, old_count)
 
 
 def label_group(call: Call, group: Group, space: FeatureSpace) -> Passes[ByBlock | ByTile]:

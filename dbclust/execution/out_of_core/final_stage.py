@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
+from dbclust.algorithms.matching.numbers import require_room_for_lists
 from dbclust.algorithms.primitives.blocks import Block, ByTile, Records
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Ints, Labels
 from dbclust.execution import in_memory
@@ -16,6 +17,7 @@ from dbclust.execution.answers import answer_types, arrow_type, numpy_type
 from dbclust.execution.out_of_core.groups import LARGE, GroupBatches, GroupFit, blocks_by_group, embedded
 from dbclust.execution.out_of_core.reading import Encoded, TableReader
 from dbclust.execution.out_of_core.records import joined, opaque, pack, split, unpack
+from dbclust.execution.previous import Highest
 from dbclust.features.dataset import Dataset, arrange
 from dbclust.features.rows import SourceBlock, SourceRows
 
@@ -30,11 +32,15 @@ class FinalStage:
 
     Answers are records of `row`, `cluster` and the method's columns, with the type's least value for NULL. An
     answer from a method's tile also holds that `tile`, until `columns` gives it its final number.
+
+    highest, old_count: under `previous`, what a batch cannot see of the old numbers, and how many there may be.
     """
 
     reader: TableReader
     layout: GroupBatches
     outcomes: Mapping[int, GroupFit]
+    highest: Highest | None = None
+    old_count: int = 0
 
     @property
     def has_tiles(self) -> bool:
@@ -53,7 +59,9 @@ class FinalStage:
     def _no_answer(self) -> Records:
         call = self.reader.call
         types = answer_types(call.function)
-        shapes = {o.name: (1, o.longest(call.options)) for o in call.function.outputs if o.longest}
+        shapes = {o.name: (1, self.old_count + o.longest(call.options)) for o in call.function.outputs if o.longest}
+        if shapes and self.old_count:
+            require_room_for_lists(self.reader.sizes.block_rows, self.old_count)
         fields = {"row": np.int64} | {name: _held_as(type_) for name, type_ in types.items()}
         columns = {
             name: np.full(shapes.get(name, 1), _null(np.dtype(kind)), kind) for name, kind in fields.items()
@@ -68,7 +76,7 @@ class FinalStage:
         answers = self.no_answers(len(rows))
         answers["row"] = rows
         for name, column in columns.items():
-            field = answers[name]
+            field = answers[name] if np.ndim(column) < 2 else answers[name][:, : column.shape[1]]
             if field.dtype.kind != "f" and np.asarray(column).dtype.kind == "f":
                 column = np.ma.masked_invalid(column)
             with np.errstate(invalid="ignore"):
@@ -158,9 +166,8 @@ class FinalStage:
 
     def _cluster_batch(self, records: Records) -> Records:
         call, dataset = self.reader.call, self.dataset(records)
-        return self._answers(
-            records["row"], in_memory.spread(call, dataset, in_memory.cluster(call, dataset))
-        )
+        previous = None if self.highest is None else unpack(records, "auxiliary previous")
+        return self._answers(records["row"], in_memory.label_dataset(call, dataset, previous, self.highest))
 
     def merge(self, summaries: Mapping[int, Any]) -> dict[int, Labels]:
         """By a tile's key, the final number for each of its labels."""

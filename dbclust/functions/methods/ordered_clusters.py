@@ -17,6 +17,7 @@ FUNCTION = Method(
     ),
     run="dbclust.algorithms.ordered.partition:ordered_clusters",
     metrics=METRICS_WITH_MEANS,
+    numbers_along_order=True,
     distinct=False,
     grouped=True,
     model=LABELLED_ROWS,
