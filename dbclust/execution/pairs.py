@@ -22,6 +22,7 @@ from dbclust.algorithms.primitives.points import NOISE, Clustering, Ints, Points
 from dbclust.algorithms.primitives.segments import group_starts
 from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.in_memory import spread, with_noise_joined
+from dbclust.execution.previous import with_old_numbers
 from dbclust.execution.request import Request
 from dbclust.features.checks import check_weights, weight_step
 from dbclust.features.dataset import Dataset, gather
@@ -49,7 +50,7 @@ def pair_columns(request: Request) -> PairColumns:
 class PairCollector:
     """Takes Arrow batches of rows and of pairs in any order, and then answers. Thread-safe.
 
-    A row has `row_no`, its key's code, and then any weight and any group. A pair has two codes, and any value; none
+    A row has `row_no`, its key's code, and any old label, weight and group. A pair has two codes, and any value; none
     of them is NULL. Where SQL ranks the keys, an unknown one has the code 0. A batch that may hold a fault then
     ends with text: of a row's key if it is repeated, and of a pair's two keys if the pair is at fault.
     """
@@ -60,6 +61,9 @@ class PairCollector:
         self._rows: list[Sequence[Any]] = []
         self._pairs: list[Sequence[Any]] = []
         self._pair_count = 0
+        keeps_numbers = "previous" in request.selection.auxiliaries
+        self._previous = np.empty(count) if keeps_numbers else None
+        self._groups = np.empty(count, np.int64) if keeps_numbers and request.selection.partition else None
         self._lock = threading.Lock()
         self._require_room()
 
@@ -68,6 +72,11 @@ class PairCollector:
             *columns, repeated = columns
             if repeated.null_count < len(repeated):
                 raise self._repeated_key(repeated.drop_null()[0].as_py())
+        if self._previous is not None:
+            numbers, keys, previous, *others = columns
+            self._previous[as_numpy(numbers)], columns = as_numpy(previous), [numbers, keys, *others]
+            if self._groups is not None:
+                self._groups[as_numpy(numbers)] = as_numpy(others[-1])
         self._rows.append(columns)
 
     def add_pairs(self, columns: Sequence[Any]) -> None:
@@ -93,6 +102,8 @@ class PairCollector:
         rows, ranks, codes = self._rows_by_key()
         dataset = self._dataset(rows, ranks)
         found = self._cluster(dataset, self._pairs_of_points(dataset, codes))
+        if self._previous is not None:
+            found = with_old_numbers(call, replace(dataset, groups=self._groups), found, self._previous)
         return to_arrow(spread(call, dataset, found), answer_types(call.function))
 
     def _rows_by_key(self) -> tuple[SourceRows, Ints | None, Ints]:

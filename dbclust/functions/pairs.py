@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import KEY, NOISE_RULE, PAIRS, Function, Method
+from dbclust.functions.declarations import KEY, NEXT_NUMBER, NOISE_RULE, PAIRS, PREVIOUS, Function, Method
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -17,6 +17,8 @@ _ALWAYS_TAKEN = (
     "output",
     "exclude",
     NOISE_RULE.name,
+    PREVIOUS.name,
+    NEXT_NUMBER.name,
 )
 
 

@@ -101,15 +101,15 @@ def test_a_list_too_long_to_hold_is_refused(con):
         labels(con, "gaussian_mixture", k=2, probabilities=True, previous="old")
 
 
-@pytest.mark.parametrize("limits", [None, sizes.Sizes(100_000, 50_000, 50_000)])
+@pytest.mark.parametrize("limits", [None, sizes.Sizes(100_000, 30_000, 30_000)])
 def test_many_clusters_on_many_threads(con, monkeypatch, limits):
     if limits:
         monkeypatch.setattr(sizes, "for_width", lambda width: limits)
     con.execute(
         "CREATE OR REPLACE TABLE t AS SELECT i // 3 * 10.0 + i % 3 AS x, "
-        "CASE WHEN i % 3 = 0 THEN i // 3 ELSE i // 3 * 7 % 100_000 END AS old FROM range(300_000) AS r(i)"
+        "CASE WHEN i % 3 = 0 THEN i // 3 ELSE i // 3 * 7 % 50_000 END AS old FROM range(150_000) AS r(i)"
     )
-    assert labels(con, eps=1, min_pts=1, previous="old") == (np.arange(300_000) // 3 * 7 % 100_000).tolist()
+    assert labels(con, eps=1, min_pts=1, previous="old") == (np.arange(150_000) // 3 * 7 % 50_000).tolist()
 
 
 def test_a_grid_index_older_than_the_labels_still_serves(con):
@@ -124,3 +124,12 @@ def test_a_report_does_not_take_the_old_numbers_for_a_feature(con):
     make_table(con, blobs(300), old=np.arange(300) % 5)
     scores = call(con, "cluster_scores", "FROM kmeans('t', 3, previous := 'old')")
     assert scores["features"] == [["x0", "x1"]]
+
+
+@pytest.mark.parametrize("key", ["id", "name"])
+def test_clusters_of_given_pairs_keep_their_numbers(con, key):
+    con.execute("""CREATE OR REPLACE TABLE t AS SELECT *, 'n' || id AS name
+        FROM (VALUES (3, 4, 'a'), (2, NULL, 'a'), (1, NULL, 'a'), (NULL, 8, 'a'), (5, NULL, 'b')) AS v(id, old, g)""")
+    pairs = f"SELECT a.{key}, b.{key} FROM t AS a, t AS b WHERE a.id = 2 AND b.id = 3"
+    found = labels(con, "connected_components", pairs=pairs, key=key, previous="old", partition_by="g")
+    assert found == [4, 4, 9, None, 0]

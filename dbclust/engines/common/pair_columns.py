@@ -9,7 +9,7 @@ from dbclust.features.schema import SourceColumn, alias
 
 
 class PairSql(NamedTuple):
-    """key, weights: over the source's columns by position.
+    """key, numbers: over the source's columns by position. The numbers are any old labels, and any weights.
     given: over those of the pairs. It names `first_key`, `second_key` and any `pair_value`.
     is_whole, has_bad_value: over those names.
     inputs, texts: a pair's columns. If `is_ranked`, they also need `first_code`, `second_code` and `is_at_fault`.
@@ -17,7 +17,7 @@ class PairSql(NamedTuple):
 
     is_ranked: bool
     key: str
-    weights: list[str]
+    numbers: list[str]
     given: list[str]
     is_whole: str
     has_bad_value: str
@@ -25,8 +25,13 @@ class PairSql(NamedTuple):
     texts: list[str]
 
 
+def number_columns(request: Request) -> list[SourceColumn]:
+    auxiliaries = request.selection.auxiliaries
+    return [auxiliaries[option].column for option in ("previous", "weight") if option in auxiliaries]
+
+
 def pair_sql(request: Request) -> PairSql:
-    columns, weight = pair_columns(request), request.selection.auxiliaries.get("weight")
+    columns = pair_columns(request)
     is_ranked = columns.comparison is not Comparison.AS_CODES
 
     def key(column: SourceColumn) -> str:
@@ -46,7 +51,7 @@ def pair_sql(request: Request) -> PairSql:
     return PairSql(
         is_ranked,
         key(columns.key),
-        [f"CAST({alias(weight.column)} AS DOUBLE)"] if weight else [],
+        [f"CAST({alias(column)} AS DOUBLE)" for column in number_columns(request)],
         [f"{value} AS {name}" for name, value in given.items()],
         " AND ".join(f"{name} IS NOT NULL" for name in given),
         has_bad_value,

@@ -18,7 +18,7 @@ def labelled_by_pairs(engine: Engine, source: Source, pairs: DataFrame) -> DataF
     """As `labelled_rows`."""
     request, columns = source.request, pair_sql(source.request)
     given = by_position(pairs).selectExpr(*columns.given).where(columns.is_whole)
-    rows, inputs = source.rows, columns.weights
+    rows, inputs = source.rows, columns.numbers
     if request.selection.partition:
         rows, inputs = source.with_group_codes(), [*inputs, "code"]
     rows = rows.withColumn("row_key", sql.expr(columns.key))

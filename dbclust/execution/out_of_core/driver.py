@@ -35,7 +35,7 @@ def label(request: Request, count: int, text_samples: Sequence[Sequence[str | No
         old_count = max(highest_of_all + 1, call["next_number"] or 0)
         steps = partial(renumbering.keeping_numbers, call, highest, steps)
     outcomes = yield from groups.for_each_group(reader, layout.large, steps)
-    return FinalStage(reader, layout, outcomes, highest, old_count)
+    return FinalStage(reader, layout, outcomes, highest=highest, old_count=old_count)
 
 
 def label_group(call: Call, group: Group, space: FeatureSpace) -> Passes[ByBlock | ByTile]:

@@ -1,7 +1,7 @@
 """The last stage of a method over blocks: from the rows to their answers, by way of tiles where need be."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,7 @@ class FinalStage:
     reader: TableReader
     layout: GroupBatches
     outcomes: Mapping[int, GroupFit]
+    _: KW_ONLY
     highest: Highest | None = None
     old_count: int = 0
 

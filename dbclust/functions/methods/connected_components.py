@@ -1,13 +1,13 @@
 from dataclasses import dataclass, replace
 
-from dbclust.functions.declarations import KEY, OUTPUT, PAIRS, PARTITION_BY, WEIGHT, Method, Option, OverPairs
+from dbclust.functions.declarations import KEY, NEXT_NUMBER, OUTPUT, PAIRS, PARTITION_BY, PREVIOUS, WEIGHT, Method, Option, OverPairs
 
 
 @dataclass(frozen=True, kw_only=True)
 class _WithoutFeatures(Method):
     @property
     def shared_options(self) -> tuple[Option, ...]:
-        return PARTITION_BY, WEIGHT, OUTPUT
+        return PARTITION_BY, WEIGHT, OUTPUT, PREVIOUS, NEXT_NUMBER
 
 
 FUNCTION = _WithoutFeatures(

@@ -1,6 +1,6 @@
 """The steps from a source and its `pairs` to a method's answer."""
 
-from dbclust.engines.common.pair_columns import pair_sql
+from dbclust.engines.common.pair_columns import number_columns, pair_sql
 from dbclust.engines.duckdb.planning.inputs import answer_udf, group_input
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.planning.steps import numbered_step
@@ -14,12 +14,11 @@ from dbclust.features.schema import alias
 def answer_steps(request: Request, first_number: str) -> str:
     """As `steps.answer_steps`."""
     sql, selection, (groups, joins) = pair_sql(request), request.selection, group_input(request)
-    weight = selection.auxiliaries.get("weight")
     kept = dict.fromkeys(
-        ["row_no", *map(alias, [*selection.partition, *([weight.column] if weight else [])])]
+        ["row_no", *map(alias, [*selection.partition, *number_columns(request)])]
     )
     ranking = render("ranked_keys", kept=", ".join(kept), key=sql.key, has_bad_value=sql.has_bad_value)
-    row = ["row_no", "key_code" if sql.is_ranked else sql.key, *sql.weights, *groups]
+    row = ["row_no", "key_code" if sql.is_ranked else sql.key, *sql.numbers, *groups]
     row_lists, pair_lists = [f"list({_struct(row)})"], [f"list({_struct(sql.inputs)})"]
     if sql.is_ranked:
         row_lists.insert(0, _example([*row, "repeated"], "repeated IS NOT NULL"))
