@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dbclust.algorithms.distances.table import ALL_METRICS
-from dbclust.functions.declarations import Function, Method, Option, Report
+from dbclust.functions.declarations import NEXT_NUMBER, PREVIOUS, Function, Method, Option, Report
 from dbclust.functions.registry import all_functions
 from dbclust.runtime.messages import show
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
+NUMBERING = (PREVIOUS, NEXT_NUMBER)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -28,7 +29,9 @@ def option_table(options: Iterable[Option]) -> str:
 
 def section(function: Function, shared: Sequence[Option]) -> list[str]:
     own = [
-        option for option in function.all_options if option not in function.shared_options or option.goes_last
+        option
+        for option in function.all_options
+        if (option not in function.shared_options or option.goes_last) and option not in NUMBERING
     ]
     in_order = (option for option in own if not option.same_as)
     signature = ", ".join(o.name if o.required else f"{o.name} := {show(o.default)}" for o in in_order)
@@ -61,6 +64,8 @@ def reference() -> str:
         "## Shared options",
         "NULL for an option means its default. [Inputs and results](inputs-and-results.md) explains these.",
         option_table(shared),
+        "Every method that fits clusters can also [keep their numbers](nightly.md).",
+        option_table(NUMBERING),
     ]
     for function in functions:
         parts += section(function, shared)

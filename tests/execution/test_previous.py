@@ -45,7 +45,16 @@ def test_no_numbering_keeps_more_weight(con, seed):
 
 
 def test_new_clusters_come_above_every_old_number_of_their_group(con):
-    rows = [(0, 2), (10, None), (20, -1), (20, -1), (None, 6), (0, 0, 1, "b"), (10, None, 1, "b"), (5, None, 1, "c")]
+    rows = [
+        (0, 2),
+        (10, None),
+        (20, -1),
+        (20, -1),
+        (None, 6),
+        (0, 0, 1, "b"),
+        (10, None, 1, "b"),
+        (5, None, 1, "c"),
+    ]
     options = clumps(con, *rows)
     assert labels(con, **options) == [2, 8, 7, 7, None, 0, 1, 0]
     assert labels(con, **options, next_number=5) == [2, 8, 7, 7, None, 0, 5, 5]

@@ -60,7 +60,9 @@ class FinalStage:
     def _no_answer(self) -> Records:
         call = self.reader.call
         types = answer_types(call.function)
-        shapes = {o.name: (1, self.old_count + o.longest(call.options)) for o in call.function.outputs if o.longest}
+        shapes = {
+            o.name: (1, self.old_count + o.longest(call.options)) for o in call.function.outputs if o.longest
+        }
         if shapes and self.old_count:
             require_room_for_lists(self.reader.sizes.block_rows, self.old_count)
         fields = {"row": np.int64} | {name: _held_as(type_) for name, type_ in types.items()}

@@ -83,7 +83,10 @@ def _relabelled(label: Callable[[Block], Clustering], renumbering: Renumbering, 
 def _route(call: Call, tiling: ByTile, block: Block) -> tuple[Ints, Records]:
     """Each of the method's records goes with its row's old number and weight."""
     tiles, records = tiling.route(*_as_for_the_method(block))
-    places, old = _places(block.rows, _row_numbers(records)), cluster_numbers(block.auxiliaries["previous"], call)
+    places, old = (
+        _places(block.rows, _row_numbers(records)),
+        cluster_numbers(block.auxiliaries["previous"], call),
+    )
     return tiles, pack({"own": records, "old": old[places], "weight": block.points.weights[places]})
 
 
@@ -101,7 +104,9 @@ def _work(tiling: ByTile, tile: int, records: Records) -> tuple[Ints, Clustering
 
 def _merge(tiling: ByTile, first_free: Ints, summaries: dict[int, Any]) -> Mapping[int, Labels]:
     by_size = tiling.merge({tile: summary for tile, (summary, _) in summaries.items()})
-    parts = [own._replace(new=np.append(by_size[tile], NOISE)[own.new]) for tile, (_, own) in summaries.items()]
+    parts = [
+        own._replace(new=np.append(by_size[tile], NOISE)[own.new]) for tile, (_, own) in summaries.items()
+    ]
     # A label that none of the tile's own rows has may be ranked after all the clusters.
     numbers = np.append(_match(merge_overlaps(parts), first_free).numbers, np.int32(NOISE))
     return {tile: numbers.take(ranks, mode="clip") for tile, ranks in by_size.items()}

@@ -1,6 +1,17 @@
 from dataclasses import dataclass, replace
 
-from dbclust.functions.declarations import KEY, NEXT_NUMBER, OUTPUT, PAIRS, PARTITION_BY, PREVIOUS, WEIGHT, Method, Option, OverPairs
+from dbclust.functions.declarations import (
+    KEY,
+    NEXT_NUMBER,
+    OUTPUT,
+    PAIRS,
+    PARTITION_BY,
+    PREVIOUS,
+    WEIGHT,
+    Method,
+    Option,
+    OverPairs,
+)
 
 
 @dataclass(frozen=True, kw_only=True)

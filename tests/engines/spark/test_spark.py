@@ -141,6 +141,20 @@ def test_a_mixture_lists_its_probabilities_as_on_duckdb(spark, con, shrink, in_p
     np.testing.assert_equal(columns_of(predicted), expected)
 
 
+@pytest.mark.parametrize("in_passes", [False, True])
+def test_old_numbers_are_kept_as_on_duckdb(spark, con, shrink, in_passes):
+    values, rows = promises.rough_points(), np.arange(240)
+    values[5, 1] = np.nan
+    old = pa.array(np.where(rows == 5, 30, rows % 3), mask=rows % 7 == 0)
+    frame = share(spark, con, values, old=old, g=np.where(rows < 160, 0, rows % 3))
+    options = {"eps": 0.15, "min_pts": 3, "previous": "old", "partition_by": "g"}
+    expected = call(con, "dbscan", **options)
+    if in_passes:
+        shrink()
+    assert columns_of(dbclust.spark.cluster(frame, "dbscan", **options)) == expected
+    assert {0, 1, 2, 31} <= set(expected["cluster"])
+
+
 # Statements
 
 
@@ -516,6 +530,7 @@ def test_nanoseconds_exactly_max_gap_apart_are_neighbours(spark, con, shrink):
     [
         ("connected_components", {"key": "id", "pairs": "SELECT id, id * 7 % 60 FROM t WHERE id % 3 = 0"}),
         ("dbscan", {"eps": 0.3, "min_pts": 3, "weight": "w", "partition_by": "part", "key": "name"}),
+        ("dbscan", {"eps": 0.1, "min_pts": 2, "previous": "w", "partition_by": "part", "key": "name"}),
     ],
 )
 def test_pairs_give_duckdbs_labels(spark, con, method, options):

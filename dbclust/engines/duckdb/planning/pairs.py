@@ -14,9 +14,7 @@ from dbclust.features.schema import alias
 def answer_steps(request: Request, first_number: str) -> str:
     """As `steps.answer_steps`."""
     sql, selection, (groups, joins) = pair_sql(request), request.selection, group_input(request)
-    kept = dict.fromkeys(
-        ["row_no", *map(alias, [*selection.partition, *number_columns(request)])]
-    )
+    kept = dict.fromkeys(["row_no", *map(alias, [*selection.partition, *number_columns(request)])])
     ranking = render("ranked_keys", kept=", ".join(kept), key=sql.key, has_bad_value=sql.has_bad_value)
     row = ["row_no", "key_code" if sql.is_ranked else sql.key, *sql.numbers, *groups]
     row_lists, pair_lists = [f"list({_struct(row)})"], [f"list({_struct(sql.inputs)})"]
