@@ -151,7 +151,7 @@ def test_old_numbers_are_kept_as_on_duckdb(spark, con, shrink, in_passes):
     expected = call(con, "dbscan", **options)
     if in_passes:
         shrink()
-    assert columns_of(dbclust.spark.cluster(frame, "dbscan", **options)) == expected
+    np.testing.assert_equal(columns_of(dbclust.spark.cluster(frame, "dbscan", **options)), expected)
     assert {0, 1, 2, 31} <= set(expected["cluster"])
 
 
