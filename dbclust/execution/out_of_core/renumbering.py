@@ -97,8 +97,8 @@ def _work(tiling: ByTile, tile: int, records: Records) -> tuple[Ints, Clustering
     overlaps = Overlaps.of(found.labels, records["old"][places], records["weight"][places])
     if onward is not None:  # no tile owns these
         tiles, sent = onward
-        none = {"old": np.full(len(sent), NOISE, np.int32), "weight": np.zeros(len(sent))}
-        onward = tiles, pack({"own": sent, **none})
+        old, weights = np.full(len(sent), NOISE, np.int32), np.zeros(len(sent))
+        onward = tiles, pack({"own": sent, "old": old, "weight": weights})
     return rows, found, (summary, overlaps), onward
 
 
