@@ -31,12 +31,12 @@ def test_only_an_engine_and_the_entry_points_name_its_modules():
             ), (path, reference)
 
 
-def test_only_float32_bounds_leave_rounding_to_the_processor():
+def test_only_bounds_leave_rounding_to_the_processor():
     """Regrouped sums, fused products and BLAS round differently from one processor to the next."""
     free_rounding = re.compile(r'fastmath=|"fmuladd"|"contract"| @ right|np\.(dot|matmul|einsum)\(')
     kernels = [path for path in SOURCES if path.is_relative_to(ROOT / "dbclust/algorithms")]
     found = {path.name for path in kernels if free_rounding.search(path.read_text(encoding="utf-8"))}
-    assert found <= {"screening.py", "screen.py", "singles.py", "blas.py"}
+    assert found <= {"screening.py", "screen.py", "singles.py", "blas.py", "sketches.py"}
 
 
 @pytest.mark.parametrize("engine", ["duckdb", pytest.param("spark", marks=pytest.mark.slow)])

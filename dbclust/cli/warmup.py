@@ -71,9 +71,17 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
 )
 # For the long table: calls whose kernels start only past some count of rows, copies or centres.
 _REPEATED = "SELECT t.* FROM t, range(20)"
+_WIDE = {
+    "source": "SELECT [hash(step, axis) % 1000 / 100 FOR axis IN range(96)] AS wide FROM t LIMIT 4000",
+    "columns": "wide",
+}
 _PAST_A_SIZE: dict[str, list[dict[str, Any]]] = {
-    "dbscan": [{"source": _REPEATED}],
-    "kmeans": [{"source": _REPEATED, "partition_by": "part"}, {"k": 800, "init": "random", "max_iter": 3}],
+    "dbscan": [{"source": _REPEATED}, _WIDE],
+    "kmeans": [
+        {"source": _REPEATED, "partition_by": "part"},
+        {"k": 800, "init": "random", "max_iter": 3},
+        _WIDE | {"k": 200},
+    ],
     "ordered_clusters": [{"columns": "x0"}],
 }
 _IN_BLOCKS: list[dict[str, Any]] = [

@@ -29,13 +29,14 @@ from dbclust.algorithms.primitives.simd.singles import (
 from dbclust.algorithms.primitives.sums import Sums, move_rows
 
 _ALL = (1 << SPAN) - 1
+_FEW_SINGLES = 40_000_000
 _LINE = 16  # singles in a cache line
 
 
 def suits_elkan(points: Points, k: int) -> bool:
-    """Whether a bound for every row and centre saves time, and takes no more memory than the rows do."""
-    width = points.values.shape[1]
-    return width >= 128 and 32 <= k <= 2 * width
+    """Whether a bound for every row and centre saves time, and takes little memory or a third of the rows'."""
+    count, width = points.values.shape
+    return width >= 128 and 32 <= k <= 2 * width and (3 * k <= 2 * width or count * k <= _FEW_SINGLES)
 
 
 class _ElkanCenters(NamedTuple):
@@ -47,8 +48,9 @@ class _ElkanCenters(NamedTuple):
 
 
 class _ElkanRows(NamedTuple):
-    """lengths: those of `singles`. upper: a bound on the distance to the row's centre.
+    """singles: all rows, or of a large table only the one in hand. lengths: those of the rows as singles.
 
+    upper: a bound on the distance to the row's centre.
     lower: a bound for each centre, but infinite for the row's own and for the padding.
     """
 
@@ -66,7 +68,8 @@ class ElkanSearch:
 
     def __init__(self, points: Points, labels: Labels, centers: Floats) -> None:
         (count, width), k = points.values.shape, len(centers)
-        singles, lower = (aligned_singles(count, size + -size % SPAN) for size in (width, k))
+        singles = aligned_singles(count if count * width <= _FEW_SINGLES else 1, width + -width % SPAN)
+        lower = aligned_singles(count, k + -k % SPAN)
         self._rows = _ElkanRows(
             points.values, points.weights, labels, singles, np.empty(count), np.empty(count), lower
         )
@@ -91,7 +94,10 @@ class ElkanSearch:
             origin=shared.origin, scale=shared.scale, doubled=shared.doubled, squares=shared.squares
         )
         rivals, squares = np.empty(k + SPAN, np.int64), np.empty(k + SPAN, np.float32)
-        _reassign(start, stop, self._rows, self._centers, sums, screen, rivals, squares)
+        rows = self._rows
+        if len(rows.singles) == 1:
+            rows = rows._replace(singles=aligned_singles(*rows.singles.shape))
+        _reassign(start, stop, rows, self._centers, sums, screen, rivals, squares)
 
 
 @kernel(_nrt=False)
@@ -116,7 +122,11 @@ def _reassign(
                 prefetch(rows.lower, (later, center))
             if _shift_bounds(rows, row, centers.moves, old):
                 for feature in range(0, rows.singles.shape[1], _LINE):  # where one row is in doubt, most are
-                    prefetch(rows.singles, (later, feature))
+                    prefetch(rows.singles, (_slot(rows, later), feature))
+                if len(rows.singles) == 1:
+                    for feature in range(0, rows.values.shape[1], _LINE // 2):
+                        prefetch(rows.values, (later, feature))
+                    _store_singles(rows, row, screen)
                 new = _measure_rivals(rows, row, old, centers, rivals, squares)
         screen.listed[waiting], screen.labels[waiting] = row, new
         if new < 0:
@@ -133,8 +143,13 @@ def _reassign(
 
 
 @inner_kernel
+def _slot(rows: _ElkanRows, row: int) -> int:
+    return min(row, len(rows.singles) - 1)
+
+
+@inner_kernel
 def _store_singles(rows: _ElkanRows, row: int, screen: Screen) -> None:
-    values, singles, scale = rows.values[row], rows.singles[row], screen.scale[0]
+    values, singles, scale = rows.values[row], rows.singles[_slot(rows, row)], screen.scale[0]
     for feature in range(len(values)):
         singles[feature] = (values[feature] - screen.origin[feature]) * scale
     squares = every(0.0)
@@ -178,7 +193,7 @@ def _measure_rivals(
     """The row's nearest centre, or -1 if its own has so many rivals that the screen is quicker."""
     lower, length, k = rows.lower[row], rows.lengths[row], len(centers.singles)
     least, upper = _distance_range(
-        _square(rows.singles, row, centers.singles, label), length, rows.singles.shape[1]
+        _square(rows.singles, _slot(rows, row), centers.singles, label), length, rows.singles.shape[1]
     )
     limit, count = every(upper * (1 + ROUNDING)), 0
     for first in range(0, len(lower), SPAN):
@@ -193,7 +208,7 @@ def _measure_rivals(
         return -1
     # Apart from the comparisons, so that the processor can work on several at a time.
     for place in range(count):
-        squares[place] = _square(rows.singles, row, centers.singles, rivals[place])
+        squares[place] = _square(rows.singles, _slot(rows, row), centers.singles, rivals[place])
     best = label
     for place in range(count):
         center = rivals[place]

@@ -6,6 +6,7 @@ rounds on rows held in memory, where it can keep bounds from one round to the ne
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,15 @@ from dbclust.algorithms.centers.assignment import (
     reassign,
 )
 from dbclust.algorithms.centers.elkan import ElkanSearch, suits_elkan
+from dbclust.algorithms.centers.movers import MoverSearch
 from dbclust.algorithms.centers.nearest import nearest_centers, nearest_of
 from dbclust.algorithms.centers.refills import FarRows, choose_farthest, far_rows, merge_far_rows
 from dbclust.algorithms.centers.screen import Screen, rows_per_screen
 from dbclust.algorithms.distances.means import write_means
 from dbclust.algorithms.distances.metrics import EUCLIDEAN, reduced_distance
 from dbclust.algorithms.distances.panels import fill_panels
+from dbclust.algorithms.neighbors.shortlists import Ranker
+from dbclust.algorithms.primitives.blas import serial_blas
 from dbclust.algorithms.primitives.jit import kernel, plain_int
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import TASK_WORK, Centers, run_groups, sizes_of
@@ -36,6 +40,7 @@ FINISHED = -1
 # A group with this much work in a round runs all its rounds in one compiled call.
 _SMALL_ROUND = TASK_WORK // 16
 _MOST_ROUNDS_IN_A_CALL = 1000
+_LEAST_WIDTH_FOR_PRODUCTS = 32
 _MOST_TO_SCREEN = 768  # among more centres, a row first looks around its own
 
 
@@ -80,11 +85,22 @@ def advance(
     """The next state, from the summary of all rows. `gaps` are the distances from each centre to its nearest other."""
     old, far = state.centers, summary.far.values
     if gaps is None:
-        gaps = np.sqrt(nearest_centers(Points.of(old), Centers.of(old)).second) if tol else np.zeros(len(old))
+        gaps = _gaps(old) if tol and state.rounds_left else np.zeros(len(old))
     new = old.copy()
     return State(
         new, _move(old, new, summary.sums, far, np.arange(len(far)), gaps, metric, state.rounds_left, tol)
     )
+
+
+def _suits_products(k: int, width: int) -> bool:
+    """Whether comparing the centres with each other takes too long without matrix products."""
+    return width >= _LEAST_WIDTH_FOR_PRODUCTS and k > 2 * WIDTH and k * k * width > _SMALL_ROUND
+
+
+def _gaps(centers: Floats) -> Floats:
+    if _suits_products(*centers.shape):
+        return np.sqrt(Ranker(centers).nearest(centers, 2).squares[:, 1])
+    return np.sqrt(nearest_centers(Points.of(centers), Centers.of(centers)).second)
 
 
 def lloyd(points: Points, start: Centers, max_iter: int, tol: float) -> Fit:
@@ -143,17 +159,22 @@ class HeldRows:
 
     def __init__(self, points: Points, centers: Floats, keep_bounds: bool) -> None:
         k, width = centers.shape
-        wide = keep_bounds and suits_elkan(points, k)
-        keep_bounds = keep_bounds and not wide and _bounds_pay(k, width)
+        by_elkan, by_movers = keep_bounds and suits_elkan(points, k), _suits_products(k, width)
+        keep_bounds = keep_bounds and not (by_elkan or by_movers) and _bounds_pay(k, width)
         self.rows = RowBounds.unassigned(points, keep_bounds)
         self.centers = centers
-        self.wide = ElkanSearch(points, self.rows.labels, centers) if wide else None
+        self.chunk = rows_per_screen(len(points.values), k, width)
+        self.wide: ElkanSearch | MoverSearch | None = None
+        if by_elkan:
+            self.wide = ElkanSearch(points, self.rows.labels, centers)
+        elif by_movers:
+            self.wide = MoverSearch(points, self.rows.labels, k)
+            self.chunk = self.wide.chunk
         self.layout = CenterTable.empty(0, width)
         self.gaps: Floats | None = None
         if keep_bounds:
             middle = float(np.median(np.square(centers - np.roll(centers, 1, axis=0)).sum(axis=1))) / 16
             self.layout = CenterTable.empty(k, width, NEAR_PANELS if k > _MOST_TO_SCREEN else 0, middle)
-        self.chunk = rows_per_screen(len(points.values), k, width)
         self.span = digit_range(points.values, points.weights)
         self.rooms: list[tuple[Sums, Screen]] = []
 
@@ -177,7 +198,8 @@ class HeldRows:
                 reassign(start, stop, self.rows, centers, self.layout, *room)
             self.rooms.append(room)
 
-        runtime.run_chunks(update, len(self.rows.values), chunk=self.chunk)
+        with serial_blas() if isinstance(self.wide, MoverSearch) else nullcontext():
+            runtime.run_chunks(update, len(self.rows.values), chunk=self.chunk)
         return merge_sums([sums for sums, _ in self.rooms])
 
     def summarize(self, centers: Floats) -> RoundSummary:

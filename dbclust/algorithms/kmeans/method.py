@@ -12,6 +12,7 @@ from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.centers.seeding import random_partition, random_rows
 from dbclust.algorithms.kmeans.breathing import after_lloyd, search
+from dbclust.algorithms.kmeans.wide_search import suits_wide_search, wide_search
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import Centers, select_groups, sizes_of
 
@@ -82,8 +83,7 @@ def _best_start(
     def attempt(number: int) -> tuple[Floats, Floats]:
         trying = select_groups(sample, attempts > number)
         if init == "k-means++":
-            start, _, errors = search(trying, k, (seed, number))
-            return start, errors
+            return _search(trying, k, (seed, number))
         draw = random_rows if init == "random" else random_partition
         start = draw(trying, k, np.random.default_rng((seed, number)))
         return start, after_lloyd(trying, start, max_iter, tol).errors if n_init > 1 else np.zeros(len(start))
@@ -96,6 +96,21 @@ def _best_start(
             better = (errors < least[groups]) | (number == 0)
             best[groups[better]], least[groups[better]] = start[better], errors[better]
     return best
+
+
+def _search(sample: Points, k: int, seed: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """Each group's centres and their error, by the search that suits it."""
+    is_wide = suits_wide_search(sample, k)
+    centers, errors = np.empty((len(is_wide), k, sample.values.shape[1])), np.empty(len(is_wide))
+    if not is_wide.all():
+        centers[~is_wide], _, errors[~is_wide] = search(select_groups(sample, ~is_wide), k, seed)
+
+    def search_wide(group: int) -> None:
+        centers[group], errors[group] = wide_search(sample.group(group), k, seed)
+
+    if is_wide.any():
+        runtime.run_each(search_wide, np.flatnonzero(is_wide).tolist())
+    return centers, errors
 
 
 def _affordable_searches(sample: Points, k: int) -> Ints:

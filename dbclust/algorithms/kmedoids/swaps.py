@@ -10,7 +10,8 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import COSINE, EUCLIDEAN, HAVERSINE, is_squared, true_distance
 from dbclust.algorithms.distances.panels import panel_count, panel_distances, put_in_panel, scan_panels
-from dbclust.algorithms.distances.screening import Frame, lower_bounds, scale_for
+from dbclust.algorithms.distances.screening import lower_bounds
+from dbclust.algorithms.neighbors.shortlists import frame_for
 from dbclust.algorithms.primitives.blas import serial_blas
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
@@ -73,9 +74,7 @@ class _CandidateScreen:
 
     def __init__(self, points: Points) -> None:
         self._values = values = points.values
-        sample = values[:: max(1, len(values) // 256)]
-        origin = np.median(sample, axis=0)
-        self._frame = Frame(origin, scale_for(float(np.median(np.abs(sample - origin).max(axis=1))) or 1.0))
+        self._frame = frame_for(values)
         self._rows = self._frame.left(values, np.arange(len(values)))
 
     def to_panels(self, panels: Ints) -> _CandidateBounds:

@@ -16,6 +16,7 @@ from dbclust.algorithms.neighbors.nearest.by_products import NearestByProducts
 from dbclust.algorithms.neighbors.nearest.by_tree import NearestByTree
 from dbclust.algorithms.neighbors.products import build_blocks
 from dbclust.algorithms.neighbors.radius.by_products import RadiusByProducts
+from dbclust.algorithms.neighbors.radius.by_sketches import search_by_sketches
 from dbclust.algorithms.neighbors.radius.by_walk import LEAF_SIZE, RadiusByWalk, share_in_reach
 from dbclust.algorithms.neighbors.reach import LARGEST, axis_radii
 from dbclust.algorithms.neighbors.stored import stored_grid
@@ -76,7 +77,7 @@ def _least_rows_alone(points: Points) -> int:
 
 
 def radius_search(points: Points, reach: Reach, places: Floats | None = None) -> RadiusSearch:
-    """A grid in few dimensions unless it would be crowded; in many, products if they cost less; else a tree.
+    """A grid in few dimensions unless it would be crowded; in many, sketches or products if they pay; else a tree.
 
     places: each row's place in a stored grid.
     """
@@ -89,7 +90,7 @@ def radius_search(points: Points, reach: Reach, places: Floats | None = None) ->
             if mean_candidates(grid) <= _GRID_MOST_CANDIDATES:
                 return RadiusByWalk.on_grid(grid, points, reach)
         elif width >= _PRODUCTS_LEAST_WIDTH and is_squared(points.metric) and reach.max_gap is None:
-            return _tree_or_products(points, reach)
+            return search_by_sketches(points, reach.limit) or _tree_or_products(points, reach)
     return RadiusByWalk.on_tree(build_tree(points, LEAF_SIZE), points, reach)
 
 
