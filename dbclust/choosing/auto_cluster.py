@@ -27,7 +27,10 @@ from dbclust.runtime.passes import Passes, through
 
 
 def runs_on_all_rows(trial: Trial, sample: Sample) -> bool:
-    """Whether the labels are those of the named method's own call."""
+    """Whether the labels are those of the named method's own call. Not so where that would number them otherwise
+    than by their final sizes, as it does when noise joins the clusters afterwards."""
+    if (np.diff(np.bincount(trial.labels + 1, sample.points.weights)[1:]) > 0).any() and not trial.k:
+        return False
     return sample.is_whole or bool(trial.candidate.method.blocks)
 
 

@@ -169,11 +169,11 @@ def _scales(columns: Sequence[SourceColumn], values: Floats, weights: Floats) ->
     spreads = sorted(filter(None, (_spread(column, weights) for column in values.T))) or [1.0]
     ratio = spreads[-1] / spreads[(len(spreads) - 1) // 4]
     are_axes = len({_AXIS_MARK.sub("", column.name.lower()) for column in columns}) == 1 < len(columns)
-    if are_axes and ratio <= _LIKE_SPREADS:
-        return ["none"]
-    if ratio <= _UNLIKE_SPREADS and (are_axes or len(columns) <= _MOST_AXES):
-        return ["none", "auto"] if are_axes else ["auto", "none"]
-    return ["auto"]
+    if are_axes:
+        return (
+            ["none"] if ratio <= _LIKE_SPREADS else ["none", "auto"] if ratio <= _UNLIKE_SPREADS else ["auto"]
+        )
+    return ["auto", "none"] if ratio <= _LIKE_SPREADS and len(columns) <= _MOST_AXES else ["auto"]
 
 
 def _spread(values: Floats, weights: Floats) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,9 @@ _FIRST_TOP, _LAST_TOP = 9, 60  # of the counts that are swept
 _FEWEST_ROWS_A_CLUSTER = 3
 _FULL_SUPPORT = 0.5  # a gap this much deeper than a candidate needs counts in full
 _CHANCE_BITS = 0.1  # what the best of a sweep over k scores by luck, as by cutting off a tail
-_DEPTH_ON_A_LINE = 0.6  # more is needed there, since any chance gap goes right across
+_CHANCE_BITS_IN_ALL = 30  # and what any partition does, shared among the rows
+_CHANCE_DEPTH = 0.5  # of a gap in a cluster that few links cross
+_DEPTH_ON_A_LINE = 1.0  # more is needed there, since any chance gap goes right across
 
 
 def sample_size(table: Table) -> int:
@@ -60,16 +62,20 @@ class _Bench:
         self._dataset = self._measured.dataset(sample)
         rounded = rounded_features(self._measured.call, self._measured.encoding)
         self.graph = neighbor_graph(self._dataset.points, rounded, preparation.table.call["seed"])
-
-    def candidates(self) -> tuple[list[Candidate], list[Candidate]]:
-        """Those that suit, and all that the call's method and metric allow."""
-        metric, asked = self._measured.call.metric, self._preparation.table.call["method"]
+        metric, width = (
+            self._measured.call.metric,
+            len(preparation.table.encoding.features_of(preparation.columns)),
+        )
         able = [line for line in CANDIDATES if metric in line.method.metrics]
-        is_mixed = self._preparation.has_categories and any(line.method.takes_categories for line in able)
-        width = len(self._preparation.table.encoding.features_of(self._preparation.columns))
-        at = Situation(self._k is not None, width, is_mixed, metric.is_squared)
-        able = [line for line in able if asked in (None, line.method.name)]
-        return [line for line in able if line.suits(at)], able
+        self.allowed = [line for line in able if preparation.table.call["method"] in (None, line.method.name)]
+        self.situation = Situation(
+            self._k or 0,
+            len(sample.values),
+            width,
+            is_mixed=preparation.has_categories and any(line.method.takes_categories for line in able),
+            is_scaled=preparation.scale != "none",
+            has_means=metric.is_squared,
+        )
 
     def trials(self, candidate: Candidate, ks: Sequence[int]) -> Iterator[Trial]:
         run = _run(candidate, self._preparation, None if candidate.finds_k else ks[-1])
@@ -89,28 +95,35 @@ class _Bench:
         runtime.checkpoint()
         cuts = self.graph.cuts(labels)
         if self._k is not None:
-            score = math.log(candidate.credit / cuts.normalised_cut())
+            score = math.log(candidate.credit(self.situation) / cuts.normalised_cut())
         else:
-            is_line = self._dataset.points.values.shape[1] == 1 and candidate.takes_k
-            score = _supported_entropy(cuts, candidate.least_depth + _DEPTH_ON_A_LINE * is_line)
-            score -= _CHANCE_BITS * (not candidate.finds_k and len(cuts.sizes) > 1)
+            score = self._supported_entropy(candidate, cuts)
         return Trial(candidate, self._preparation, k, labels, cuts, score)
 
+    def _supported_entropy(self, candidate: Candidate, cuts: Cuts) -> float:
+        """How much a row's cluster tells, counted for the partition where a gap backs it and against it elsewhere.
 
-def _supported_entropy(cuts: Cuts, least_depth: float) -> float:
-    """How much a row's cluster tells, counted for the partition where a gap backs it and against it elsewhere.
-
-    So the finest partition wins that gaps bear out, a few strays add little, and one cluster scores 0.
-    """
-    support = np.clip((cuts.depths() - least_depth) / _FULL_SUPPORT, -1, 1)
-    return 0.0 + math.fsum(support * cuts.bits())
+        So the finest partition wins that gaps bear out, a few strays add little, and one cluster scores 0.
+        """
+        if len(cuts.sizes) == 1:
+            return 0.0
+        is_swept, is_line = not candidate.finds_k, self._dataset.points.values.shape[1] == 1
+        needed = candidate.least_depth(self.situation) + _DEPTH_ON_A_LINE * is_line
+        depths = cuts.depths() - is_swept * _CHANCE_DEPTH / np.sqrt(cuts.middle + 1)
+        bits = math.fsum(np.clip((depths - needed) / _FULL_SUPPORT, -1, 1) * cuts.bits())
+        rows = max(math.fsum(self._sample.weights), self.situation.rows)
+        # A method that takes no k has tested its clusters against chance itself.
+        luck = is_swept * _CHANCE_BITS + candidate.takes_k * _CHANCE_BITS_IN_ALL / rows
+        return bits if bits >= luck else bits - luck
 
 
 def weigh(table: Table, sample: Sample) -> list[Trial]:
     """Every candidate that was tried, from the best down."""
     benches = [_Bench(preparation, sample.points) for preparation in preparations(table, sample.points)]
-    lines = [(bench, candidate) for bench in benches for candidate in bench.candidates()[0]]
-    lines = lines or [(benches[0], benches[0].candidates()[1][0])]
+    allowed = [(bench, candidate) for bench in benches for candidate in bench.allowed]
+    lines = [
+        (bench, candidate) for bench, candidate in allowed if candidate.suits(bench.situation)
+    ] or allowed[:1]
 
     def run_all(own: list[tuple[_Bench, Candidate]], ks: Sequence[int]) -> list[Trial]:
         found = runtime.run_each(lambda line: list(line[0].trials(line[1], ks)), own)
@@ -132,4 +145,15 @@ def weigh(table: Table, sample: Sample) -> list[Trial]:
 
 
 def _ranked(trials: list[Trial]) -> list[Trial]:
-    return sorted(trials, key=lambda trial: -round(trial.score, 9))
+    """Candidates that give the same partition share its best score, so that the first and simplest of them leads."""
+    partitions, scores = [_fingerprint(trial.labels) for trial in trials], dict[bytes, float]()
+    for partition, trial in zip(partitions, trials, strict=True):
+        scores[partition] = max(scores.get(partition, -math.inf), round(trial.score, 9))
+    shared = [replace(trial, score=scores[own]) for own, trial in zip(partitions, trials, strict=True)]
+    return sorted(shared, key=lambda trial: (-trial.score, CANDIDATES.index(trial.candidate)))
+
+
+def _fingerprint(labels: Labels) -> bytes:
+    """The same however the clusters are numbered."""
+    _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
+    return firsts[places].tobytes()

@@ -16,7 +16,7 @@ from dbclust.engines.spark import tasks
 from dbclust.engines.spark.columns import answer_schema
 from dbclust.engines.spark.engine import PIECES, Engine
 from dbclust.engines.spark.source import Source, input_values
-from dbclust.execution.answers import answer_types
+from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.out_of_core import driver, sizes
 from dbclust.execution.out_of_core.final_stage import FinalStage
 from dbclust.execution.out_of_core.report_stage import ReportStage
@@ -72,6 +72,17 @@ def collected_report(engine: Engine, source: Source) -> dict[str, Any]:
             columns = columns.report(summaries)
         engine.release(held)
     return dict(columns)
+
+
+def report_rows(engine: Engine, source: Source) -> DataFrame:
+    """As `answer_rows`, but in passes where the report has them."""
+    function = source.request.call.function
+    if not function.blocks:
+        return answer_rows(engine, source)
+    columns = collected_report(engine, source) or {"group_row": []}
+    numbered = {"row_no": range(len(columns["group_row"])), **columns}
+    table = pa.table(to_arrow(numbered, {"row_no": "BIGINT", **answer_types(function)}))
+    return _nested(engine.spark.createDataFrame(table if len(table) else [], _numbered_schema(function)))
 
 
 def row_by_row(label: Callable[[Any], Any], function: Function, inputs: list[Column]) -> Column:

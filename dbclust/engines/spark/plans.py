@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from dbclust.engines.spark import models
-from dbclust.engines.spark.answers import answer_rows, labelled_rows
+from dbclust.engines.spark.answers import answer_rows, labelled_rows, report_rows
 from dbclust.engines.spark.columns import answer_schema, identifier, output_value, type_name
 from dbclust.engines.spark.engine import Engine
 from dbclust.engines.spark.explanations import explained_rows
@@ -88,7 +88,7 @@ def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:
     for _, made_of, pointer in report_columns(request):
         if not isinstance(made_of, Output):
             looked_up.setdefault(pointer, []).append(made_of)
-    rows = answer_rows(engine, source)
+    rows = report_rows(engine, source)
     for pointer, columns in looked_up.items():
         rows = source.looked_up(rows, pointer, columns)
     groups = [sql.col(f"group_row.{alias(key)}").asc_nulls_last() for key in request.selection.partition]

@@ -11,13 +11,18 @@ from dbclust.functions.methods import agnes, gaussian_mixture, hdbscan, kmeans, 
 class Situation(NamedTuple):
     """One way of preparing one group.
 
-    is_mixed: categories are among its features, and the metric is one that the mixtures take.
+    k: the count that was asked for, or 0.
+    rows: the distinct ones in the sample.
+    is_mixed: categories are among the features, under a metric that the mixtures take.
+    is_scaled: so its distances are ours, and not the data's.
     has_means: under its metric.
     """
 
-    k_is_given: bool
+    k: int
+    rows: int
     width: int
     is_mixed: bool
+    is_scaled: bool
     has_means: bool
 
 
@@ -40,8 +45,8 @@ class Candidate:
     finds: str
     suits: Callable[[Situation], bool] = _numbers
     options: Mapping[str, Any] = field(default_factory=dict)
-    least_depth: float = 0.3
-    credit: float = 1.0
+    least_depth: Callable[[Situation], float] = lambda at: 0
+    credit: Callable[[Situation], float] = lambda at: 1
     finds_k: bool = False
 
     @property
@@ -49,38 +54,57 @@ class Candidate:
         return any(option.name == "k" for option in self.method.options)
 
 
-def _mixture(covariance: str, finds: str, suits: Callable[[Situation], bool]) -> Candidate:
-    """One start, from k-means. Others often raise the likelihood by giving a cluster to a few odd rows."""
-    options = {"covariance": covariance, "n_init": 1}
-    return Candidate(gaussian_mixture.FUNCTION, finds, suits, options, -0.4, 2, finds_k=covariance == "auto")
+def _fits_ellipsoids(at: Situation, count: int) -> bool:
+    """Whether there are rows enough for so many matrices of correlations."""
+    return at.k > 0 and at.width <= 64 and at.rows >= 10 * at.width * count
 
 
-_NARROW = 64  # features; more leave too few rows for each correlation
+def _mixture(covariance: str, starts: int, finds: str, suits: Callable[[Situation], bool]) -> Candidate:
+    """The first start is from k-means. Others find clusters that it cannot, but also give one to a few odd rows."""
+    options, credit = {"covariance": covariance, "n_init": starts}, 1 if covariance == "diagonal" else 2
+    return Candidate(
+        gaussian_mixture.FUNCTION,
+        finds,
+        suits,
+        options,
+        lambda at: -0.4,
+        lambda at: credit,
+        covariance == "auto",
+    )
+
 
 # Of candidates that score alike, the first is taken.
 CANDIDATES = (
-    Candidate(kmeans.FUNCTION, "round clusters", lambda at: at.k_is_given or _numbers(at)),
-    Candidate(kmedoids.FUNCTION, "compact clusters", lambda at: not at.has_means),
-    _mixture("tied", "ellipsoids of one shape", lambda at: at.k_is_given and at.width <= _NARROW),
-    _mixture("diagonal", "ellipsoids along the axes", lambda at: at.k_is_given),
-    _mixture(
-        "full", "ellipsoids of any shape", lambda at: at.k_is_given and at.width <= _NARROW and _numbers(at)
+    Candidate(
+        kmeans.FUNCTION,
+        "round clusters",
+        lambda at: at.k > 0 or _numbers(at),
+        credit=lambda at: 0.25 if at.is_mixed else 1,
     ),
-    _mixture("auto", "ellipsoids, counted by BIC", lambda at: not at.k_is_given),
+    Candidate(kmedoids.FUNCTION, "compact clusters", lambda at: not at.has_means),
+    _mixture("tied", 1, "ellipsoids of one shape", lambda at: _fits_ellipsoids(at, 1) and _numbers(at)),
+    _mixture("tied", 3, "ellipsoids of one shape, from more starts", lambda at: _fits_ellipsoids(at, 1)),
+    _mixture("diagonal", 1, "ellipsoids along the axes", lambda at: at.k > 0),
+    _mixture("full", 1, "ellipsoids of any shape", lambda at: _fits_ellipsoids(at, at.k) and _numbers(at)),
+    _mixture("auto", 1, "ellipsoids, counted by BIC", lambda at: not at.k),
     Candidate(
         agnes.FUNCTION,
         "compact clusters",
-        lambda at: at.has_means and not at.k_is_given and _numbers(at),
+        lambda at: at.has_means and not at.k and _numbers(at),
         {"linkage": "ward"},
     ),
-    Candidate(mst_clusters.FUNCTION, "clusters of any shape", least_depth=0.6),
+    Candidate(
+        mst_clusters.FUNCTION,
+        "clusters of any shape",
+        least_depth=lambda at: 0.5,
+        credit=lambda at: 0.5 if at.is_scaled else 1,
+    ),
     Candidate(
         hdbscan.FUNCTION,
         "dense clusters of any shape",
-        _numbers,
-        {"noise": "nearest"},
-        least_depth=-1,
-        credit=5,
+        options={"noise": "nearest"},
+        least_depth=lambda at: -0.5 if at.is_scaled else -1,
+        credit=lambda at: 1 if at.is_scaled else 10,
         finds_k=True,
     ),
 )

@@ -46,6 +46,7 @@ CALLS = [
     "dbscan('t', 0.1, columns := 'v', metric := 'cosine', index := 'ix')",
     "connected_components('t', 'SELECT id, id FROM t', 'id', partition_by := 'word')",
     "dbscan('t', 1, 2, pairs := 'SELECT x, 0, w FROM t', key := 'x', weight := 'w')",
+    "auto_cluster('t', 2, exclude := 'v')",
     "gaussian_mixture('one', 2, probabilities := true)",
     "kmeans('one', 3, init := 'centers')",
     "kmeans('t', 2, columns := 'word')",

@@ -543,3 +543,16 @@ def test_pairs_give_duckdbs_labels(spark, con, method, options):
     unknown = spark.sql("SELECT 'row 1', 'row 99'")
     with pytest.raises(dbclust.DataError, match="pairs has the key 'row 99'"):
         dbclust.spark.cluster(frame, method, **options | {"pairs": unknown, "key": "name"})
+
+
+@pytest.mark.parametrize("in_passes", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_choosing_is_as_on_duckdb(spark, con, shrink, in_passes):
+    values = blobs(300) * [1000, 1]
+    share(spark, con, values, note=[f"row {row}" for row in range(300)], kind=["a", "b", None] * 100)
+    expected = call(con, "auto_cluster")["cluster"], call(con, "kmeans", k="auto", scale="auto")["cluster"]
+    if in_passes:
+        shrink()
+    [text] = sql(spark, "SELECT `call` FROM choose_method('t') WHERE suggested")["call"]
+    for source in ("auto_cluster('t')", text):
+        assert sql(spark, f"SELECT cluster FROM {source}")["cluster"] == expected[0]
+    assert sql(spark, "SELECT cluster FROM kmeans('t', 'auto', scale := 'auto')")["cluster"] == expected[1]
