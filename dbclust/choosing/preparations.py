@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dbclust.algorithms.primitives.blocks import Block
-from dbclust.algorithms.primitives.points import Floats, Ints, Points
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.features import coordinates
 from dbclust.features.dataset import Dataset, transformed
 from dbclust.features.encoding import Decisions, Encoding, Form, encoding_for, write_codes
@@ -94,6 +94,13 @@ class Run:
         own = Points.of(raw, points.weights, self.call.metric.code)
         unscaled = Dataset(own, raw, {}, None, len(raw), self.encoding, Pipeline(self.call.metric))
         return transformed(self.call, unscaled)
+
+    def gaps(self, points: Points, dataset: Dataset) -> Flags:
+        """Which values of the points' `dataset` were filled in."""
+        is_gap = ~np.isfinite(self._values(points.values))[dataset.source_rows(np.arange(len(dataset.raw)))]
+        if self.call.metric.project:
+            return np.broadcast_to(is_gap.any(axis=1)[:, None], dataset.points.values.shape)
+        return is_gap
 
     def _values(self, values: Floats) -> Floats:
         table, encoding = self.preparation.table, self.encoding

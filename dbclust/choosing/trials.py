@@ -9,6 +9,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.primitives.points import NOISE, Labels, Points
+from dbclust.algorithms.scores.donors import filled_from_donors
 from dbclust.algorithms.scores.gaps import Cuts, neighbor_graph
 from dbclust.choosing.k_sweeps import labels_for_each
 from dbclust.choosing.preparations import Preparation, Run, Table, preparations, rounded_features
@@ -61,7 +62,10 @@ class _Bench:
         self._measured = preparation.for_method(mst_clusters.FUNCTION, {"k": 1})  # it takes every metric
         self._dataset = self._measured.dataset(sample)
         rounded = rounded_features(self._measured.call, self._measured.encoding)
-        self.graph = neighbor_graph(self._dataset.points, rounded, preparation.table.call["seed"])
+        # At the median, where most methods put them, rows with gaps would look like a cluster of their own.
+        points = self._dataset.points
+        likely = filled_from_donors(points.values, self._measured.gaps(sample, self._dataset))
+        self.graph = neighbor_graph(points._replace(values=likely), rounded, preparation.table.call["seed"])
         metric, width = (
             self._measured.call.metric,
             len(preparation.table.encoding.features_of(preparation.columns)),

@@ -61,7 +61,7 @@ def store_messy(con):
         joined=np.datetime64("2020-01-01") + random.integers(0, 999, ROWS),
         region=random.choice(list("abcdefgh"), ROWS),
         blank=pa.nulls(ROWS, pa.float64()),
-        **{"it's age": pa.array(age, mask=np.arange(ROWS) % 50 == 0)},
+        **{"it's age": pa.array(age, mask=np.arange(ROWS) % 20 == 0)},
         pay=[f"${amount:,.0f}" for amount in pay],
         cluster=random.integers(0, 2, ROWS).astype(np.int32),
     )
@@ -83,8 +83,8 @@ def test_rings_are_told_apart(con, k):
 @pytest.mark.parametrize("k", [None, 3])
 def test_a_messy_table_is_clustered_by_its_measurements(con, k):
     store_messy(con)
-    found, whole = np.array(labels(con, k=k)), np.arange(ROWS) % 50 != 0
-    assert set(found) == {0, 1, 2} and same_partition(found[whole], SEGMENT[whole])
+    found = labels(con, k=k)
+    assert set(found) == {0, 1, 2} and same_partition(found, SEGMENT)
     text = suggested_call(con, k=k)
     assert "'it''s age', 'pay']" in text and "missing := 'impute'" in text and "scale := 'auto'" in text
     assert not any(f"'{name}'" in text for name in ("customer_id", "line", "zip", "name", "joined", "blank"))
