@@ -99,7 +99,7 @@ class Run:
         """Which values of the points' `dataset` were filled in."""
         is_gap = ~np.isfinite(self._values(points.values))[dataset.source_rows(np.arange(len(dataset.raw)))]
         if self.call.metric.project:
-            return np.broadcast_to(is_gap.any(axis=1)[:, None], dataset.points.values.shape)
+            return np.broadcast_to(is_gap.any(axis=1, keepdims=True), dataset.points.values.shape)
         return is_gap
 
     def _values(self, values: Floats) -> Floats:

@@ -92,7 +92,7 @@ def test_few_distinct_rows(con):
         ({"k_max": 10**6}, "to 1001, not 1000000"),
         ({"method": "dbscan"}, "method must be 'kmeans', "),
         ({"linkage": "ward"}, "'kmeans' has no option linkage.*method := 'agnes'"),
-        ({"method": "ordered_clusters"}, "order_by must be a column's name"),
+        ({"method": "ordered_clusters"}, "order_by is required"),
         ({"metric": "manhattan"}, "kmeans: metric must be 'euclidean', 'cosine' or 'haversine'"),
         ({"method": "agnes", "linkage": "ward", "metric": "chebyshev"}, "built on means"),
         ({"init": [[0], [1]]}, "init must be 'k-means"),
