@@ -70,12 +70,17 @@ def label(
     /,
     *,
     replace: bool = False,
+    keep_numbers: bool | None = None,
+    where: str | None = None,
     **options: Any,
 ) -> Labelled:
     """Write the method's columns into the table: all of them or, after any failure, none.
 
     It joins the connection's open transaction, if there is one. It overwrites the columns that it wrote before;
     any other column, only with `replace=True`.
+
+    Run again with the same method and options, it keeps the clusters' numbers. `keep_numbers` turns that off, or on
+    for any run. `where` is a SQL condition for the rows that `cluster_predict` is to label.
     """
     with own_errors(as_keyword):
         if method not in all_methods():
@@ -87,10 +92,18 @@ def label(
             raise ArgumentError(
                 "label takes a DuckDB connection first, as in label(con, 'points', 'kmeans', k=3)."
             )
+        if keep_numbers not in (None, True, False):
+            raise ArgumentError(f"keep_numbers must be True or False, not {keep_numbers!r}.")
         _refuse_twice("source", options)
+        own: dict[str, Any] = {"replace": replace, "keep_numbers": keep_numbers, "where": where}
+        extras = (
+            f"{name}={value!r}"
+            for name, value in (own | {"replace": replace or None}).items()
+            if value is not None
+        )
         with _named(_ready(connection), options) as named:
-            caller = Caller("python", extras=("replace=True",) if replace else ())
-            return label_table(connection, table, all_methods()[method], named, replace, caller)
+            caller = Caller("python", extras=tuple(extras))
+            return label_table(connection, table, all_methods()[method], named, caller, **own)
 
 
 def _refuse_twice(first: str, options: Mapping[str, Any]) -> None:

@@ -29,9 +29,15 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 _DB_FLAG = click.Option(
     ["--db"], type=click.Path(dir_okay=False, path_type=Path), help="A DuckDB database whose tables to use."
 )
-_REPLACE_FLAG = click.Option(
-    ["--replace"], is_flag=True, help="Overwrite columns that dbclust did not write."
-)
+_LABEL_FLAGS = [
+    click.Option(["--replace"], is_flag=True, help="Overwrite columns that dbclust did not write."),
+    click.Option(
+        ["--keep-numbers/--no-keep-numbers"],
+        default=None,
+        help="Whether clusters keep their numbers. By default they do when the method and options are the last run's.",
+    ),
+    click.Option(["--where"], metavar="CONDITION", help="With cluster_predict: label only these rows."),
+]
 _QUERY_FLAGS = [_DB_FLAG, *RESULT_FLAGS, MEMORY_FLAG, THREADS_FLAG]
 
 
@@ -129,16 +135,18 @@ def label(db: Path, table: str) -> None:
     """
 
 
-def _label(
-    method: Method, replace: bool, memory_limit: str | None, threads: int | None, **options: Any
-) -> None:
+def _label(method: Method, memory_limit: str | None, threads: int | None, **options: Any) -> None:
     parent = click.get_current_context().parent
     assert parent is not None
     db, table = parent.params["db"], parent.params["table"]
+    own = {name: options.pop(name) for name in ("replace", "keep_numbers", "where")}
     caller = Caller("shell", database=str(db), extras=other_flags(method))
     with own_errors(as_flag), opened(db, False, memory_limit, threads) as connection:
-        done = label_table(connection, table, method, options, replace, caller)
-    click.echo(f"Wrote {', '.join(done.columns)} in {done.rows:,} rows of {table}.", err=True)
+        done = label_table(connection, table, method, options, caller, **own)
+    click.echo(
+        f"Wrote {', '.join(done.columns)} in {done.rows:,} rows of {table}; {done.changed:,} changed.",
+        err=True,
+    )
 
 
 def _run_function(function: Function, source: str, db: Path | None, **flags: Any) -> None:
@@ -174,7 +182,7 @@ for _method in all_methods().values():
         click.Command(
             _method.name,
             callback=partial(_label, _method),
-            params=[*flags_of(_method), _REPLACE_FLAG, MEMORY_FLAG, THREADS_FLAG],
+            params=[*flags_of(_method), *_LABEL_FLAGS, MEMORY_FLAG, THREADS_FLAG],
             short_help=_method.summary,
             help=_method.summary,
         )

@@ -175,6 +175,8 @@ def _labelling(
     function: Function, options: Mapping[str, Any], caller: Caller, casts: Mapping[str, Cast]
 ) -> str:
     """`label` takes a table and no query, so cast values go into new columns. The text stays as it is."""
+    if is_internal(options.get("previous", "")):  # `label` added these itself
+        options = {name: value for name, value in options.items() if name not in ("previous", "next_number")}
     parsed = {name: f"parsed_{name}" for name in casts}
     statements = "; ".join(
         f"ALTER TABLE {caller.relation} ADD COLUMN {sql_name(parsed[name], 'duckdb')} {cast.type}; "

@@ -42,6 +42,7 @@ class Table(NamedTuple):
     """is_native: in DuckDB's own storage. Another, such as DuckLake, has no enums and cannot retype at will."""
 
     sql: str
+    name: str
     columns: list[TableColumn]
     is_native: bool
 
@@ -49,12 +50,17 @@ class Table(NamedTuple):
         return next((column for column in self.columns if _folded([column.name]) == _folded([name])), None)
 
 
-def mark(call: Call, column: str, features: list[str]) -> str:
-    """The comment that says who wrote a column, and how. `features` is empty where a model names them."""
+def mark(call: Call, column: str, **notes: Any) -> str:
+    """The comment that says who wrote a column, and how. An empty note is left out, and a reader needs none."""
     fields = {"format": MARK_FORMAT, "column": column.lower(), "output": call["output"].lower()}
+    return _MARK_PREFIX + json.dumps(
+        fields | run_of(call) | {name: note for name, note in notes.items() if note}
+    )
+
+
+def run_of(call: Call) -> dict[str, Any]:
     options = {name: call[name] for name in call.kinds if name not in ("source", "output")}
-    named = {"features": features} if features else {}
-    return _MARK_PREFIX + json.dumps(fields | {"method": call.function.name, "options": options} | named)
+    return {"method": call.function.name, "options": options}
 
 
 def read_mark(comment: str | None) -> dict[str, Any] | None:
@@ -89,7 +95,7 @@ def find_table(connection: duckdb.DuckDBPyConnection, text: str) -> Table:
         TableColumn(column, type_, comment, bool(formula), any(ties) or _mentions(formulas, column))
         for column, type_, comment, formula, *ties in rows
     ]
-    return Table(".".join(map(identifier, path)), columns, storage == _OWN_STORAGE)
+    return Table(".".join(map(identifier, path)), path[-1], columns, storage == _OWN_STORAGE)
 
 
 def _resolve(connection: duckdb.DuckDBPyConnection, text: str) -> list[str]:

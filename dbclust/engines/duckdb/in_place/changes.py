@@ -3,7 +3,8 @@
 import dataclasses
 from typing import NamedTuple
 
-from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn, mark
+from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn
+from dbclust.engines.duckdb.in_place.history import wants_own_labels
 from dbclust.engines.duckdb.templates import identifier, literal
 from dbclust.features.choice import choose_features
 from dbclust.features.schema import Schema
@@ -20,20 +21,24 @@ _WIDER = {"INTEGER": ("BIGINT", "HUGEINT", "DOUBLE"), "BIGINT": ("HUGEINT", "DOU
 
 class Changes(NamedTuple):
     """read: the columns that the method sees. ignored: labels among them, which are no default features.
-    written: the columns to fill. values: what with, as SQL over the method's result.
-    emptied: an earlier method's, which DuckDB cannot drop.
+    written: the columns to fill, with the types that they will have.
+    values: what with, as SQL over the method's result.
+    emptied: an earlier method's, which DuckDB cannot drop, or which rows that are not selected still need.
     statements: those that make the columns ready.
+    features: for the comments. Empty where a model names them.
     """
 
     read: list[TableColumn]
     ignored: list[str]
-    written: list[str]
+    written: dict[str, str]
     values: list[str]
     emptied: list[str]
     statements: list[str]
+    features: list[str]
 
 
-def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
+def plan_changes(table: Table, call: Call, replace: bool, is_partial: bool) -> Changes:
+    """`is_partial`: only some rows are labelled, so the others must lose nothing."""
     method, output = call.function, call["output"]
     assert isinstance(method, Method)
     written = method.added_names(output)
@@ -47,29 +52,29 @@ def plan_changes(table: Table, call: Call, replace: bool) -> Changes:
 
     features = _features(table, call, [c for c in table.columns if c.is_label or c in overwritten])
     alter = f"ALTER TABLE {table.sql}"
-    statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if not c.is_fixed]
-    types = [_stored_type(output, table) for output in method.added]
-    for name, type_ in zip(written, types, strict=True):
+    emptied = [column.name for column in stale if column.is_fixed or is_partial]
+    statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if c.name not in emptied]
+    types = {name: _stored_type(output, table) for name, output in zip(written, method.added, strict=True)}
+    for name, type_ in types.items():
         adding = f"{alter} ADD COLUMN {identifier(name)} {type_}"
         if (column := table.get(name)) is None:
             statements.append(adding)
-        elif column.type != type_ and not table.is_native:
+        elif column.type != type_ and not (table.is_native or is_partial):
             statements += [f"{alter} DROP COLUMN {identifier(name)}", adding]
-        elif column.type != type_ and not column.is_fixed:
+        elif column.type != type_ and not (column.is_fixed or is_partial):
             statements.append(f"{alter} ALTER COLUMN {identifier(name)} TYPE {type_} USING NULL")
-        elif column.type not in (type_, "VARCHAR", *_WIDER.get(type_, ())):
+        elif column.type in (type_, "VARCHAR", *_WIDER.get(type_, ())):
+            types[name] = column.type
+        else:
+            obstacle = "where" if is_partial else "an index or constraint"
             raise ArgumentError(
-                f"{show(column.name)} is {column.type}, and an index or constraint keeps it from becoming "
+                f"{show(column.name)} is {column.type}, and {obstacle} keeps it from becoming "
                 f"{type_}. Choose another name, as in output := 'segment'."
             )
-        statements.append(
-            f"COMMENT ON COLUMN {table.sql}.{identifier(name)} IS {literal(mark(call, name, features))}"
-        )
 
     read = [column for column in table.columns if column not in overwritten + stale]
     ignored = [column.name for column in read if column.is_label]
-    emptied = [column.name for column in stale if column.is_fixed]
-    return Changes(read, ignored, written, _stored_values(method, output, table), emptied, statements)
+    return Changes(read, ignored, types, _stored_values(method, output, table), emptied, statements, features)
 
 
 def _features(table: Table, call: Call, labels: list[TableColumn]) -> list[str]:
@@ -79,6 +84,7 @@ def _features(table: Table, call: Call, labels: list[TableColumn]) -> list[str]:
     excluded = [*(call["exclude"] or ()), *(() if call["columns"] else (column.name for column in labels))]
     named = {name.lower() for name in call["include"] or ()}
     options = {**call.options, "exclude": [n for n in excluded if table.get(n) and n.lower() not in named]}
+    options |= {"previous": None} if wants_own_labels(call) else {}
     lenient = dataclasses.replace(
         call, function=dataclasses.replace(call.function, refuses_guesses=False), options=options
     )
@@ -127,9 +133,11 @@ def _check_overwritable(column: TableColumn, output: str, replace: bool) -> None
 
 def _check_unread(call: Call, lost: list[TableColumn]) -> None:
     for option, named in (call.given_as(Names) | call.given_as(Column)).items():
+        if option == "exclude" or (option == "previous" and wants_own_labels(call)):
+            continue
         names = {name.lower() for name in ([named] if isinstance(named, str) else named)}
         for column in lost:
-            if option != "exclude" and column.name.lower() in names:
+            if column.name.lower() in names:
                 raise ArgumentError(
                     f"{option} names {show(column.name)}, which this run would replace. Write the new labels "
                     "under another name, as in output := 'subcluster'."
