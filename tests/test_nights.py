@@ -54,7 +54,8 @@ class Town:
         self.insert(grown, int(self.random.integers(20, 90)))
         self.con.execute("DELETE FROM t WHERE hash(id, ?) % 25 = 0", [night])
         self.con.execute(
-            "UPDATE t SET site = $joined, x = x + 50 * ($joined - site) WHERE site = $left AND hash($night, id) % 9 = 0",
+            "UPDATE t SET site = $joined, x = x + 50 * ($joined - site) "
+            "WHERE site = $left AND hash($night, id) % 9 = 0",
             {"left": left, "joined": joined, "night": night},
         )
 

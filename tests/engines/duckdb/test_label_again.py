@@ -183,8 +183,11 @@ def test_where_leaves_a_fit_its_columns_and_its_numbers(con):
         "true UNION SELECT 1",
         "true /*",
         "g = 'a",
-    ]
-    + ["nothing > 1", "sum(x) > 1", "x > ?", "x IN (FROM nowhere)"],
+        "nothing > 1",
+        "sum(x) > 1",
+        "x > ?",
+        "x IN (FROM nowhere)",
+    ],
 )
 def test_what_is_not_one_condition_is_refused_and_harms_nothing(con, where):
     con.begin()
