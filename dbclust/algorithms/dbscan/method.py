@@ -24,6 +24,8 @@ Roles = NDArray[np.int8]
 
 CORE_ROLE, BORDER_ROLE, NOISE_ROLE = range(3)
 
+_LEAST_NEIGHBORS = 32  # that an approximate search lists for a row
+
 
 def run(
     points: Points,
@@ -32,19 +34,22 @@ def run(
     time: Floats | None = None,
     max_gap: float | None = None,
     index: Floats | None = None,
+    search: str = "exact",
 ) -> Clustering:
-    """index: each row's place in a stored grid."""
+    """index: each row's place in a stored grid. With `time`, the search is always exact."""
     if isinstance(eps, str):
-        return _run_with_suggested_eps(points, min_pts, time, max_gap)
+        return _run_with_suggested_eps(points, min_pts, time, max_gap, search)
     points, reach = with_reach(points, eps, time, max_gap)
     labels, roles = np.empty(len(points.values), np.int32), np.empty(len(points.values), np.int8)
+    is_approximate = search == "approximate" and time is None
     for rows, batch in batches(points):
-        _label(batch, reach, min_pts, labels[rows], roles[rows], None if index is None else index[rows])
+        places = None if index is None else index[rows]
+        _label(batch, reach, min_pts, labels[rows], roles[rows], is_approximate, places)
     return Clustering(labels, {"role": roles})
 
 
 def _run_with_suggested_eps(
-    points: Points, min_pts: int, time: Floats | None, max_gap: float | None
+    points: Points, min_pts: int, time: Floats | None, max_gap: float | None, search: str
 ) -> Clustering:
     from dbclust.algorithms.dbscan.k_distances import suggest_eps  # other calls need not load its kernels
 
@@ -52,17 +57,26 @@ def _run_with_suggested_eps(
     with runtime.stage("groups", len(labels)) as advance:
         for group, eps in enumerate(suggest_eps(points, min_pts).tolist()):
             rows = slice(points.bounds[group], points.bounds[group + 1])
-            found = run(points.group(group), eps, min_pts, None if time is None else time[rows], max_gap)
+            own_time = None if time is None else time[rows]
+            found = run(points.group(group), eps, min_pts, own_time, max_gap, search=search)
             labels[rows], roles[rows] = found.labels, found.columns["role"]
             advance(len(found.labels))
     return Clustering(labels, {"role": roles})
 
 
 def _label(
-    points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles, places: Floats | None = None
+    points: Points,
+    reach: Reach,
+    min_pts: int,
+    labels: Labels,
+    roles: Roles,
+    is_approximate: bool,
+    places: Floats | None = None,
 ) -> None:
     if not points.weights.all():
-        return _label_with_weightless(points, reach, min_pts, labels, roles)
+        return _label_with_weightless(points, reach, min_pts, labels, roles, is_approximate)
+    if is_approximate and _label_approximately(points, reach, min_pts, labels, roles):
+        return None
     if places is None and (merged := merge_copies(points)):
         count = len(merged.points.values)
         own_labels, own_roles = np.empty(count, np.int32), np.empty(count, np.int8)
@@ -70,6 +84,23 @@ def _label(
         labels[:], roles[:] = merged.by_row(own_labels), merged.by_row(own_roles)
     else:
         label_by_search(points, radius_search(points, reach, places), min_pts, labels, roles)
+
+
+def _label_approximately(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> bool:
+    """Returns whether it did, which it does not where an exact search suits the points better."""
+    from dbclust.algorithms.neighbors.by_graph import GraphSearch  # other calls need not load these kernels
+    from dbclust.algorithms.neighbors.graph import approximate_graph, may_approximate
+
+    if not may_approximate(points).all():
+        return False
+    distinct, of_row, _ = distinct_points(points)
+    graph = approximate_graph(distinct, _LEAST_NEIGHBORS, min_pts, reach.limit)
+    if graph is None:
+        return False
+    own_labels, own_roles = np.empty(len(distinct.values), np.int32), np.empty(len(distinct.values), np.int8)
+    label_by_search(distinct, GraphSearch(distinct, graph, reach.limit), min_pts, own_labels, own_roles)
+    labels[:], roles[:] = own_labels[of_row], own_roles[of_row]
+    return True
 
 
 def label_by_search(points: Points, search: RadiusSearch, min_pts: int, labels: Labels, roles: Roles) -> None:
@@ -97,12 +128,14 @@ def _write_rows(
             labels[row], roles[row] = NOISE, NOISE_ROLE
 
 
-def _label_with_weightless(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> None:
+def _label_with_weightless(
+    points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles, is_approximate: bool
+) -> None:
     """Cluster the rows that have weight; the others then join as border points do."""
     weightless = points.weights == 0
     weighted, rows = subset(points, ~weightless)
     own_labels, own_roles = labels[rows], roles[rows]
-    _label(weighted, reach, min_pts, own_labels, own_roles)
+    _label(weighted, reach, min_pts, own_labels, own_roles, is_approximate)
     labels[rows], roles[rows] = own_labels, own_roles
 
     is_core = ~weightless & (roles == CORE_ROLE)

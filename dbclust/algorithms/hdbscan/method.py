@@ -13,11 +13,13 @@ from dbclust.algorithms.hdbscan.significance import (
     choose_min_pts,
     without_chance_splits,
 )
+from dbclust.algorithms.neighbors.graph import may_approximate
 from dbclust.algorithms.neighbors.queries import NearestRows, nearest_among
 from dbclust.algorithms.primitives.merge_tree import Edges, by_height, merges_of
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import per_row, select_groups, subset, within_groups
 from dbclust.algorithms.primitives.sorting import value_order
+from dbclust.algorithms.spanning.approximate import approximate_tree
 from dbclust.algorithms.spanning.rounds import Neighborhoods, forest_bytes, neighborhoods, reachability_forest
 
 
@@ -63,32 +65,39 @@ def hdbscan(
     allow_single_cluster: bool | None = None,
     selection: str = "eom",
     min_radius: float = 0.0,
+    search: str = "exact",
 ) -> Clustering:
     """`points` are distinct, in any number of groups. O(n) memory; about O(n log n) time in few dimensions."""
     rule = Selection(min_cluster_size, allow_single_cluster, selection == "leaf", min_radius)
-    if given := min_pts or min_cluster_size:
-        return _cluster(points, given, rule)
-    by_group = choose_min_pts(subset(points, points.weights > 0)[0])
+    given, groups = min_pts or min_cluster_size, len(points.bounds) - 1
+    by_group = np.full(groups, given) if given else choose_min_pts(subset(points, points.weights > 0)[0])
+    is_approximate = may_approximate(points) & (search == "approximate")
+    batches = np.where(is_approximate, -1 - np.arange(groups), by_group)  # those of one batch share a search
     labels, strength = np.empty(len(points.values), np.int32), np.empty(len(points.values))
-    for chosen in np.unique(by_group).tolist():
-        found = _cluster(select_groups(points, by_group == chosen), chosen, rule)
-        rows = per_row(by_group == chosen, points.bounds)
+    for batch in np.unique(batches).tolist():
+        is_in = batches == batch
+        found = _cluster(select_groups(points, is_in), int(by_group[is_in][0]), rule, batch < 0)
+        if is_in.all():
+            return found
+        rows = per_row(is_in, points.bounds)
         labels[rows], strength[rows] = found.labels, found.columns["strength"]
     return Clustering(labels, {"strength": strength})
 
 
-def _cluster(points: Points, min_pts: int, rule: Selection) -> Clustering:
-    count = len(points.values)
+def _cluster(points: Points, min_pts: int, rule: Selection, is_approximate: bool) -> Clustering:
+    count, weighted = len(points.values), subset(points, points.weights > 0)[0]
     runtime.require_memory(
         forest_bytes(points, min_pts) + (50 if rule.min_size else 130) * count,
         f"hdbscan on {count:,} distinct rows",
         "use dbscan or partition_by, or cluster a sample",
     )
-    around = neighborhoods(subset(points, points.weights > 0)[0], min_pts)
-    hierarchy = Hierarchy.of(
-        around, reachability_forest(around), points.metric, min_pts, rule.min_size is None
-    )
-    del around
+    if is_approximate and (tree := approximate_tree(weighted, min_pts, 1 + NEIGHBORS)):
+        around, edges = tree
+    else:
+        around = neighborhoods(weighted, min_pts)
+        edges = reachability_forest(around)
+    hierarchy = Hierarchy.of(around, edges, points.metric, min_pts, rule.min_size is None)
+    del around, edges, weighted
     clusters, strength = extract_clusters(points, hierarchy, rule)
     return Clustering(within_groups(clusters, points.bounds), {"strength": strength})
 

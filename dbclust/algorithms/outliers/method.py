@@ -12,6 +12,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import true_distance
+from dbclust.algorithms.neighbors.graph import NearestByGraph
 from dbclust.algorithms.neighbors.interface import Neighbors
 from dbclust.algorithms.neighbors.search import nearest_costs, nearest_search
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
@@ -31,7 +32,7 @@ class _Lists(NamedTuple):
 
 
 def outlier_scores(
-    points: Points, neighbors: int = 20, method: str | None = None, model: None = None
+    points: Points, neighbors: int = 20, method: str | None = None, model: None = None, search: str = "exact"
 ) -> Clustering:
     """`points` are distinct, in any number of groups. O(n · neighbors) memory. A call with a `model` predicts."""
     count, (weighted, rows) = len(points.values), subset(points, points.weights > 0)
@@ -41,13 +42,14 @@ def outlier_scores(
         f"outlier_scores on {count:,} distinct rows with neighbors := {neighbors}",
         "lower neighbors, use partition_by, or score against a model",
     )
-    search, scores = nearest_search(weighted), np.empty(count)
-    members = _Lists(search.k_nearest(listed + 1), search.weights, points.metric, True)
-    asking = [(rows[search.rows], members)]
+    finder = NearestByGraph(weighted) if search == "approximate" else nearest_search(weighted)
+    scores = np.empty(count)
+    members = _Lists(finder.k_nearest(listed + 1), finder.weights, points.metric, True)
+    asking = [(rows[finder.rows], members)]
     if len(rows) < count:
         weightless, extra = subset(points, points.weights == 0)
         asking.append(
-            (extra, members._replace(found=search.k_nearest(listed, queries=weightless), are_members=False))
+            (extra, members._replace(found=finder.k_nearest(listed, queries=weightless), are_members=False))
         )
 
     if method == "distance":

@@ -2,6 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbclust.functions.declarations import INDEX, NOISE_RULE, Method, Option, Output, OverPairs, StoredAs
+from dbclust.functions.methods._search import SEARCH
 from dbclust.functions.options import Choice, Column, Distance, Duration, Either, Whole
 from dbclust.runtime.errors import ArgumentError
 
@@ -28,6 +29,7 @@ FUNCTION = Method(
         Option("time", Column(reading="time"), "A column of times, in which neighbours must be close too."),
         Option("max_gap", Duration(), "Neighbours' times differ by at most this much."),
         NOISE_RULE,
+        SEARCH,
     ),
     outputs=(
         Output(

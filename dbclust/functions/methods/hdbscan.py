@@ -7,6 +7,7 @@ from dbclust.functions.declarations import (
     Output,
     OverPairs,
 )
+from dbclust.functions.methods._search import SEARCH
 from dbclust.functions.options import Boolean, Choice, Real, Whole
 
 FUNCTION = Method(
@@ -44,6 +45,7 @@ FUNCTION = Method(
             goes_last=True,
         ),
         NOISE_RULE,
+        SEARCH,
     ),
     outputs=(Output("strength", "DOUBLE", "From 0 for noise to 1 in the densest part of a cluster."),),
     on_request=(NOISE_ROLE,),

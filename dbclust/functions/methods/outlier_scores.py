@@ -2,6 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbclust.functions.declarations import OUTLIER_SCORE, Method, Option
+from dbclust.functions.methods._search import SEARCH
 from dbclust.functions.options import Choice, Relation, Whole
 from dbclust.runtime.errors import ArgumentError
 
@@ -21,6 +22,7 @@ _SETTLED_BY_A_MODEL = (
 def _check(options: Mapping[str, Any]) -> None:
     given = [name for name in _SETTLED_BY_A_MODEL if options[name] is not None]
     given += ["neighbors"] * (options["neighbors"] != _NEIGHBORS) + ["method"] * (options["method"] == "lof")
+    given += ["search"] * (options["search"] != SEARCH.default)
     if options["model"] is not None and given:
         raise ArgumentError(
             f"a model settles how rows are read and scored. Leave out {', '.join(given)}; or leave out model, to "
@@ -40,6 +42,7 @@ FUNCTION = Method(
             "of them.",
         ),
         Option("model", Relation(), "What `cluster_model` returned, to score the rows against."),
+        SEARCH,
     ),
     outputs=(OUTLIER_SCORE,),
     makes_clusters=False,

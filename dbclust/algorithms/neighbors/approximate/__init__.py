@@ -1,0 +1,1 @@
+"""Most of the nearest neighbours of wide rows, in near-linear time."""

@@ -1,0 +1,12 @@
+"""The option of the methods that can take their neighbours from the approximate graph."""
+
+from dbclust.functions.declarations import Option
+from dbclust.functions.options import Choice
+
+SEARCH = Option(
+    "search",
+    Choice(("exact", "approximate")),
+    "'approximate' is far quicker on many wide rows, and may miss a few neighbours.",
+    "exact",
+    goes_last=True,
+)

@@ -1,0 +1,19 @@
+from dbclust.functions.declarations import LABELLED_ROWS, Method, Option
+from dbclust.functions.options import Real, Whole, cluster_count
+
+FUNCTION = Method(
+    name="leiden",
+    summary="Connected communities of the nearest-neighbour graph, such as the topics among embeddings.",
+    options=(
+        Option(
+            "k", cluster_count(), "The number of clusters. By default, as many as give the best modularity."
+        ),
+        Option("neighbors", Whole(), "How many nearest other rows each row is linked to.", 15),
+        Option("resolution", Real(), "A higher one gives more and smaller clusters.", 1.0),
+    ),
+    run="dbclust.algorithms.leiden.method:leiden",
+    model=LABELLED_ROWS,
+    grouped=True,
+    row_bytes=1_350,
+    example={"k": 4},
+)
