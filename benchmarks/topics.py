@@ -51,7 +51,9 @@ class Bench:
     def ours(self, call: str, turns: int = 0) -> np.ndarray:
         statement = f"CREATE OR REPLACE TABLE out AS FROM {call}"
         self.connection.execute(statement.replace("'t'", "'FROM t LIMIT 5500'"))
-        return self._timed(call.replace(f", {OPTIONS}", ""), lambda: self.connection.execute(statement), turns)
+        return self._timed(
+            call.replace(f", {OPTIONS}", ""), lambda: self.connection.execute(statement), turns
+        )
 
     def peer(self, name: str, fit: Callable[[np.ndarray], np.ndarray], turns: int = 0) -> np.ndarray:
         def job() -> None:
@@ -72,7 +74,10 @@ class Bench:
         labels = self.connection.sql("SELECT cluster FROM out").fetchnumpy()["cluster"]
         ami = "" if self.topics is None else f", AMI {adjusted_mutual_info_score(self.topics, labels):.3f}"
         clusters, noise = len(set(labels) - {-1}), np.mean(labels < 0)
-        print(f"{name}: {statistics.median(seconds):.2f} s, {clusters} clusters, {noise:.0%} noise{ami}", flush=True)
+        print(
+            f"{name}: {statistics.median(seconds):.2f} s, {clusters} clusters, {noise:.0%} noise{ami}",
+            flush=True,
+        )
         return labels
 
 
@@ -119,7 +124,9 @@ def recall(bench: Bench) -> None:
     lists, limit = NearestByGraph(points).k_nearest(NEIGHBORS + 1), reduced_radius(COSINE, EPS)
     graph = approximate_graph(points, 32, 2, limit)
     assert graph is not None, "the table is too small for an approximate search"
-    asked = np.random.default_rng(0).choice(len(points.values), min(3_000, 2 * 10**8 // len(points.values)), False)
+    asked = np.random.default_rng(0).choice(
+        len(points.values), min(3_000, 2 * 10**8 // len(points.values)), False
+    )
     vectors, nearest, pairs = points.values.astype(np.float32), 0, 0
     for rows in np.array_split(asked, 10):
         squares = 2 - 2 * vectors[rows] @ vectors.T

@@ -75,14 +75,20 @@ _WIDE = {
     "source": "SELECT [hash(step, axis) % 1000 / 100 FOR axis IN range(96)] AS wide FROM t LIMIT 4000",
     "columns": "wide",
 }
+_APPROXIMATE = {
+    "source": "SELECT list_transform(range(16), lambda axis: sin(step * (axis + 1))) AS wave FROM t",
+    "columns": "wave",
+    "search": "approximate",
+}
 _PAST_A_SIZE: dict[str, list[dict[str, Any]]] = {
-    "dbscan": [{"source": _REPEATED}, _WIDE],
+    "dbscan": [{"source": _REPEATED}, _WIDE, _APPROXIMATE],
     "kmeans": [
         {"source": _REPEATED, "partition_by": "part"},
         {"k": 800, "init": "random", "max_iter": 3},
         _WIDE | {"k": 200},
     ],
     "ordered_clusters": [{"columns": "x0"}],
+    **{name: [_APPROXIMATE] for name in ("hdbscan", "leiden")},
 }
 _IN_BLOCKS: list[dict[str, Any]] = [
     {},

@@ -69,7 +69,9 @@ def test_embeddings_get_the_same_labels_in_any_order_with_any_threads(call):
     rng = np.random.default_rng(0)
     topic = rng.integers(12, size=6_000)
     vectors = (rng.normal(size=(12, 32))[topic] + rng.normal(0, 0.4, (len(topic), 32))).astype(np.float32)
-    rows = pa.table({"id": np.arange(len(topic)), "v": pa.FixedSizeListArray.from_arrays(vectors.ravel(), 32)})
+    rows = pa.table(
+        {"id": np.arange(len(topic)), "v": pa.FixedSizeListArray.from_arrays(vectors.ravel(), 32)}
+    )
     found = []
     for threads, order in ((1, "id"), (4, "hash(id)")):
         with dbclust.connect(config={"threads": threads}) as connection:

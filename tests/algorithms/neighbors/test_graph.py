@@ -23,8 +23,12 @@ ASKED = np.arange(0, LEAST_ROWS, 25)
 def topics(count=LEAST_ROWS + 1, width=49, clumps=20, spread=0.4, seed=0):
     """Like embeddings, clumps of few dimensions that lie askew among many."""
     rng = np.random.default_rng(seed)
-    inner = rng.normal(size=(clumps, 12))[rng.integers(clumps, size=count)] + rng.normal(0, spread, (count, 12))
-    values = inner @ np.linalg.qr(rng.normal(size=(width, 12)))[0].T + rng.normal(0, spread / 10, (count, width))
+    inner = rng.normal(size=(clumps, 12))[rng.integers(clumps, size=count)] + rng.normal(
+        0, spread, (count, 12)
+    )
+    values = inner @ np.linalg.qr(rng.normal(size=(width, 12)))[0].T + rng.normal(
+        0, spread / 10, (count, width)
+    )
     return distinct_points(Points.of(values)).points
 
 
@@ -41,11 +45,15 @@ def test_a_single_cell_gives_the_distances_between_the_quantised_points(width):
     points = quantise(values, *central_frame(values))
     rounded = points.digits * points.scales[:, None].astype(float)
     origin, unit = central_frame(values)
-    assert (np.square(rounded[:, :width] - (values - origin) / unit).sum(axis=1) <= 3 * points.rounding()).all()
+    assert (
+        np.square(rounded[:, :width] - (values - origin) / unit).sum(axis=1) <= 3 * points.rounding()
+    ).all()
     found = inverted_file.InvertedFile(points).nearest(points, 70)
     expected = np.take_along_axis(cdist(rounded, rounded, "sqeuclidean"), found.rows.astype(int), 1)
     assert (np.sort(found.rows) == np.arange(70)).all()
-    assert (abs(found.squares - expected) <= 1e-6 * (points.squares[:, None] + points.squares[found.rows])).all()
+    assert (
+        abs(found.squares - expected) <= 1e-6 * (points.squares[:, None] + points.squares[found.rows])
+    ).all()
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-100, 0), (1e100, 0), (1, 1e7)])
