@@ -9,7 +9,7 @@ from dbclust.algorithms.distances.metrics import reduced_distance
 from dbclust.algorithms.neighbors.approximate.inverted_file import InvertedFile
 from dbclust.algorithms.neighbors.approximate.quantised import central_frame, quantise
 from dbclust.algorithms.neighbors.interface import Neighbors
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels, Points
 
 _TRIED = 64  # points that show whether the digits are fine enough
@@ -54,7 +54,7 @@ def _measure(
         for other in proposed[row]:
             if other < 0:
                 break
-            distance = reduced_distance(metric, values, row, values, np.int64(other))
+            distance = reduced_distance(metric, values, row, values, plain_int(other))
             if distance <= limit:
                 rank, kept = kept, kept + 1
                 while rank and (distance, other) < (reduced[place, rank - 1], positions[place, rank - 1]):

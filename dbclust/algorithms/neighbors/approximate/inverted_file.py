@@ -41,7 +41,7 @@ class InvertedFile:
     def nearest(self, queries: Quantised, k: int) -> Candidates:
         count = len(queries.scales)
         sides = Sides(np.zeros(count, np.int32), np.ones(len(self.points.scales), np.int32))
-        probes = self.centers and self.centers.nearest(queries, _PROBES)
+        probes = self.centers.nearest(queries, _PROBES) if self.centers else None
         found = Candidates.none(k, np.full(count, np.inf, np.float32))
         return self._search(queries, np.arange(count), probes, sides, found)
 
@@ -97,7 +97,7 @@ def _train_centers(points: Quantised, count: int) -> Quantised:
     sample, centers = points.take(rows), points.take(rows[:count])
     for _ in range(_TRAINING_ROUNDS):
         cell_of = InvertedFile(centers).nearest(sample, 1).rows[:, 0].copy()
-        sums = centers.digits * centers.scales[:, None].astype(np.float64)  # so that no cell is empty
+        sums = centers.digits.astype(np.float64) * centers.scales[:, None]  # so that no cell is empty
         _add_up(sample, cell_of, sums)
         means = sums / (1 + np.bincount(cell_of, minlength=count))[:, None]
         centers = quantise(means, np.zeros(means.shape[1]), 1.0)

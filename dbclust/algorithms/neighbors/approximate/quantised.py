@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dbclust import runtime
 from dbclust.algorithms.distances.screening import ROUNDING
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import kernel, plain_int
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 from dbclust.algorithms.primitives.simd.emit import element_address, repeated
 from dbclust.algorithms.primitives.simd.singles import Singles
@@ -79,7 +79,7 @@ def _quantise(start: int, stop: int, values: Floats, origin: Floats, factor: flo
                 sums[lane] += moved[np.uint64(first + lane)] ** 2
         length = math.sqrt(sums.sum()) * _HEADROOM + 1 / farthest
         scale = math.ldexp(1.0, math.frexp(length)[1] - _LENGTH_BITS)
-        inverse, square = 1 / scale, 0
+        inverse, square = 1 / scale, plain_int(0)
         for feature in range(width):
             digit = np.int32(np.rint(moved[feature] * inverse))
             out.digits[row, feature] = digit
