@@ -1,16 +1,7 @@
 -- A report on all columns of labelled rows, which takes a few scans of them and holds none that it cannot afford.
 WITH $numbered,
 
--- SQL decides which labels and keys are equal, and numbers the clusters in their order.
-clusters AS MATERIALIZED (
-    SELECT
-        $keys,
-        count(*) AS row_count,
-        row_number() OVER (ORDER BY $cluster_order) - 1 AS cluster_no,
-        dense_rank() OVER ($group_order) - 1 AS group_no,
-        ($is_noise IS TRUE)::TINYINT AS is_noise
-    FROM numbered WHERE $label IS NOT NULL GROUP BY $keys
-),
+$clusters,
 
 -- A type does not tell its collation, so each text column is asked whether it takes different texts for equal.
 opened AS MATERIALIZED (

@@ -28,6 +28,7 @@ class FunctionKind(Enum):
     REPORT = auto()  # a table of its own, computed from the features
     FEATURE_REPORT = auto()  # a row for each source column
     EXPLANATION = auto()  # a table about each cluster, from passes over all columns of labelled rows
+    TERMS = auto()  # a table about each cluster, which SQL computes from a column of text
     MODEL = auto()
     PREDICTION = auto()  # every source row, labelled by a model a batch at a time
     GRID_INDEX = auto()

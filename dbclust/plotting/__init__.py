@@ -33,12 +33,14 @@ def plot(
     output: str | None = None,
     query: str | None = None,
     weight: str | None = None,
+    text: str | None = None,
 ) -> "Figure":
     """Draw what suits a function's result, given as a DuckDB relation or a data frame.
 
-    kind: scatter, reachability, decision_graph, segments, dendrogram, k, eps, sizes, profile or rules. By
-        default, the result's columns decide.
+    kind: scatter, reachability, decision_graph, segments, dendrogram, k, eps, sizes, profile, rules,
+        topics or terms. By default, the result's columns decide.
     ax: draw the main panel there, and not in a new figure.
+    text: a column of text, by which a scatter's clusters are named.
     query: the SQL that made the rows. By default, the relation's own.
 
     The other options mean what they do in SQL. Those left out are read from the call in that query.
@@ -58,6 +60,7 @@ def plot(
             "metric": metric,
             "output": output,
             "weight": weight,
+            "text": text,
         }
         given = {name: plain(value) for name, value in options.items() if value is not None}
         with read_result(result, given, query) as rows:

@@ -13,11 +13,12 @@ from dbclust.plotting.explanations import heatmap_size, rules_size
 from dbclust.plotting.kinds import panels_of, settle
 from dbclust.plotting.results import Rows
 from dbclust.plotting.style import AS_TEXT, add_note, shorten
+from dbclust.plotting.topics import terms_size, topics_size
 from dbclust.runtime.errors import ArgumentError
 
 _MOST_PANELS = 12
 # Pictures that are tables are as large as their contents.
-_SIZES = {"profile": heatmap_size, "rules": rules_size}
+_SIZES = {"profile": heatmap_size, "rules": rules_size, "terms": terms_size, "topics": topics_size}
 
 
 class Picture(Figure):

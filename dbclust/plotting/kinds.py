@@ -18,6 +18,7 @@ from dbclust.plotting.plane import read_features
 from dbclust.plotting.results import Rows
 from dbclust.plotting.scatter import draw_decision_graph, draw_scatter, draw_segments
 from dbclust.plotting.style import label_numbers
+from dbclust.plotting.topics import draw_terms, draw_topics, find_text
 from dbclust.plotting.tree import draw_dendrogram
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
@@ -34,6 +35,7 @@ _REPORTS = {
         "cluster_profile",
         ("column_name", "category", "overall", "rank", "contrast", "size", "value_text", "overall_text"),
     ),
+    "terms": ("cluster_terms", ("name", "terms", "examples", "size")),
     "rules": ("cluster_rules", ("rule", "precision", "recall", "size")),
 }
 # For labelled rows: the columns needed beside the labels.
@@ -41,6 +43,7 @@ _LABELLED = {
     "reachability": ("order", "reachability"),
     "decision_graph": ("rho", "delta"),
     "segments": (),
+    "topics": (),
     "scatter": (),
 }
 _MOST_SERIES = 4
@@ -81,6 +84,14 @@ def settle(rows: Rows, kind: str | None, given: Mapping[str, Any]) -> tuple[Rows
     fitting = [name for name, suffixes in _LABELLED.items() if all(map(rows.added, suffixes))]
     if rows.call["order_by"] is None or (kind is None and rows.selection.is_ordered_by_itself):
         fitting.remove("segments")
+    if rows.call["text"] is None and kind in (None, "topics") and (text := find_text(rows, kind == "topics")):
+        rows = rows.with_options(text=text.name)
+    if rows.call["text"] is None:
+        if kind == "topics":
+            raise ArgumentError(
+                "kind 'topics' needs a column of text to name the clusters by, and there is none."
+            )
+        fitting.remove("topics")
     if kind is not None and kind not in fitting:
         needs = " and ".join(show(f"{rows.call['output']}_{suffix}") for suffix in _LABELLED[kind])
         raise ArgumentError(f"kind {show(kind)} needs {f'the columns {needs}' if needs else 'order_by'}.")
@@ -106,6 +117,8 @@ def panels_of(rows: Rows, kind: str) -> list[Panel]:
         "sizes": draw_sizes,
         "profile": draw_profile,
         "rules": draw_rules,
+        "terms": draw_terms,
+        "topics": draw_topics,
     }[kind]
     has_scatter = kind in ("reachability", "decision_graph") and rows.selection.features
     return [partial(draw, rows=rows) for draw in ((main, draw_scatter) if has_scatter else (main,))]

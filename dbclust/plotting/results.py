@@ -30,6 +30,7 @@ _PLOT = Method(
     summary="Draws a result.",
     options=(
         Option("order_by", Column(reading="order"), "What a sequence runs along."),
+        Option("text", Column(reading="category"), "The words by which clusters are named."),
         Option("time", Column(reading="time"), "The times by which stops were found."),
     ),
     metrics=tuple(all_metrics().values()),

@@ -1,22 +1,12 @@
 """The files of `sql/`, and the only two forms in which a user's text may enter them."""
 
-import re
-from functools import cache, lru_cache
-from importlib import resources
-from string import Template
+from functools import lru_cache
 
 from sqlglot import exp
 
+from dbclust.engines.common.templates import render
 
-@cache
-def _template(name: str) -> Template:
-    text = resources.files("dbclust.sql").joinpath(f"{name}.sql").read_text(encoding="utf-8")
-    return Template(re.sub(r"^\s*--.*\n", "", text, flags=re.MULTILINE).strip())
-
-
-def render(template: str, /, **pieces: object) -> str:
-    """`sql/<template>.sql` with each `$name` filled in. The pieces are SQL."""
-    return _template(template).substitute(pieces)
+__all__ = ["identifier", "literal", "render"]
 
 
 @lru_cache(maxsize=4096)

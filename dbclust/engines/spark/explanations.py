@@ -1,5 +1,6 @@
-"""`cluster_profile` and `cluster_rules` on Spark: the passes that DuckDB runs, over blocks held by the executors."""
+"""Explanations on Spark: the passes that DuckDB runs, over blocks held by the executors, or its SQL."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
+from dbclust.engines.common import terms
 from dbclust.engines.spark import tasks
 from dbclust.engines.spark.columns import answer_schema, microseconds
 from dbclust.engines.spark.engine import Engine
@@ -16,21 +18,13 @@ from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, NUMBERS, alias
 from dbclust.functions.declarations import load
 from dbclust.reports.explaining.columns import Described, Form, as_block, cluster_keys, described_columns
+from dbclust.runtime.errors import DataError
 
 
 def explained_rows(engine: Engine, request: Request, frame: DataFrame) -> DataFrame:
     """In order, the structs `answer` and `group_row`, which has the cluster's keys and label."""
-    source, function = hold_source(engine, request, frame), request.call.function
-    keys = list(dict.fromkeys(map(alias, cluster_keys(request))))
-    clusters = engine.hold(_numbered_clusters(request, source.rows, keys))
-    rows = source.rows.join(clusters, sql.expr(" AND ".join(f"{key} <=> group_row.{key}" for key in keys)))
-    weight = request.selection.auxiliaries.get("weight")
-    inputs = [
-        "cluster_no",
-        "group_no",
-        "is_noise",
-        f"CAST({alias(weight.column) if weight else 1} AS DOUBLE)",
-    ]
+    function, (rows, clusters) = request.call.function, _labelled_rows(engine, request, frame)
+    inputs = ["cluster_no", "group_no", "is_noise", _weight(request)]
     inputs += map(_sent, described_columns(request))
     named = rows.selectExpr(*(f"{value} AS input{place}" for place, value in enumerate(inputs)))
     blocks = engine.hold(engine.map(named, partial(tasks.pack_with, as_block)))
@@ -46,6 +40,45 @@ def explained_rows(engine: Engine, request: Request, frame: DataFrame) -> DataFr
     answers = engine.spark.createDataFrame(table if len(table) else [], schema)
     answers = answers.select(sql.struct("*").alias("answer"))
     return answers.join(clusters, sql.expr("answer.group_row = cluster_no")).orderBy("answer.place")
+
+
+def term_rows(engine: Engine, request: Request, frame: DataFrame) -> DataFrame:
+    """As `explained_rows`, for `cluster_terms`. It all runs in Spark's SQL."""
+    body = f"CAST(CAST({alias(terms.text_column(request))} AS BINARY) AS STRING) AS body"  # without its collation
+    rows, clusters = _labelled_rows(engine, request, frame)
+    labelled = rows.selectExpr("cluster_no", "group_no", "is_noise", f"{_weight(request)} AS weight", body)
+    if request.call["weight"] and not labelled.where("weight < 0 AND weight > double('-inf')").isEmpty():
+        raise DataError(f"{request.call.function.name}: {terms.negative_weight(request)}")
+    answers = _run_steps(engine, terms.term_steps(request, terms.SPARK), labelled=labelled)
+    answers = answers.select(sql.struct("*").alias("answer"))
+    return answers.join(clusters, sql.expr("answer.cluster_no = cluster_no")).orderBy("cluster_no")
+
+
+def _run_steps(engine: Engine, steps: str, **frames: DataFrame) -> DataFrame:
+    """The last of some CTEs. Spark would plan one again for each use, so those that say MATERIALIZED are held."""
+    given, done = len(frames), [f"{name} AS (SELECT * FROM {{{name}}})" for name in frames]
+    for step in re.split(r",\s*\n(?=\w+ AS )", steps.replace("{", "{{").replace("}", "}}")):
+        name, is_held, body = step.partition(" AS MATERIALIZED ")
+        if is_held:
+            query = f"WITH {', '.join(done)}, {name} AS {body} SELECT * FROM {name}"
+            frames[name] = engine.hold(engine.spark.sql(query, None, **frames))
+        done.append(f"{name} AS (SELECT * FROM {{{name}}})" if is_held else step)
+    *between, last = list(frames.values())[given:]
+    engine.release(*between)
+    return last
+
+
+def _labelled_rows(engine: Engine, request: Request, frame: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """The rows that have a label, each with its cluster's columns, and the clusters."""
+    source, keys = hold_source(engine, request, frame), list(dict.fromkeys(map(alias, cluster_keys(request))))
+    clusters = engine.hold(_numbered_clusters(request, source.rows, keys))
+    same_keys = " AND ".join(f"{key} <=> group_row.{key}" for key in keys)
+    return source.rows.join(clusters, sql.expr(same_keys)), clusters
+
+
+def _weight(request: Request) -> str:
+    weight = request.selection.auxiliaries.get("weight")
+    return f"CAST({alias(weight.column) if weight else 1} AS DOUBLE)"
 
 
 def _numbered_clusters(request: Request, rows: DataFrame, keys: list[str]) -> DataFrame:

@@ -11,7 +11,7 @@ from dbclust.engines.spark import models
 from dbclust.engines.spark.answers import answer_rows, labelled_rows, report_rows
 from dbclust.engines.spark.columns import answer_schema, identifier, output_value, type_name
 from dbclust.engines.spark.engine import Engine
-from dbclust.engines.spark.explanations import explained_rows
+from dbclust.engines.spark.explanations import explained_rows, term_rows
 from dbclust.engines.spark.pairs import labelled_by_pairs
 from dbclust.engines.spark.source import hold_source
 from dbclust.execution.request import Request, read_request
@@ -99,6 +99,10 @@ def _plan_explanation(engine: Engine, request: Request, frames: Frames) -> DataF
     return _select_report(request, explained_rows(engine, request, frames["source"]))
 
 
+def _plan_terms(engine: Engine, request: Request, frames: Frames) -> DataFrame:
+    return _select_report(request, term_rows(engine, request, frames["source"]))
+
+
 def _select_report(request: Request, rows: DataFrame) -> DataFrame:
     """From the struct `answer`, and a struct for each source row that it points to."""
     named = []
@@ -136,6 +140,7 @@ _PLANS = {
     FunctionKind.REPORT: _plan_report,
     FunctionKind.FEATURE_REPORT: _plan_feature_report,
     FunctionKind.EXPLANATION: _plan_explanation,
+    FunctionKind.TERMS: _plan_terms,
     FunctionKind.MODEL: _plan_model,
     FunctionKind.PREDICTION: _plan_prediction,
 }

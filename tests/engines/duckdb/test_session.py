@@ -56,6 +56,7 @@ CALLS = [
     f"cluster_summary('t', {XY})",
     "cluster_profile('t')",
     "cluster_rules('t', partition_by := 'word', weight := 'w')",
+    "cluster_terms('t', 'word', weight := 'w')",
     "cluster_features('one')",
     "cluster_profile('t', columns := getvariable('described'))",
     "cluster_rules('t', columns := getvariable('described'))",

@@ -24,6 +24,7 @@ from tests.engines.spark import applications
 from tests.engines.spark.subject import SparkSubject
 from tests.helpers import blobs, call, call_sql
 from tests.promise_variants import promise_variants
+from tests.reports.term_texts import LANGUAGES, messages
 from tests.test_docs import BLOCK, ROOT
 
 WHOLE_MATRIX = os.environ.get("DBCLUST_SPARK_MATRIX") == "1"
@@ -556,3 +557,13 @@ def test_choosing_is_as_on_duckdb(spark, con, shrink, in_passes):
     for source in ("auto_cluster('t')", text):
         assert sql(spark, f"SELECT cluster FROM {source}")["cluster"] == expected[0]
     assert sql(spark, "SELECT cluster FROM kmeans('t', 'auto', scale := 'auto')")["cluster"] == expected[1]
+
+
+@pytest.mark.slow
+def test_terms_are_duckdbs(spark, con):
+    parts = [pa.table(messages(language) | {"language": [language] * 48}) for language in LANGUAGES]
+    table = pa.concat_tables(parts).append_column("w", [np.arange(48 * len(parts)) % 5 / 2])
+    con.register("t", table)
+    options = {"text": "text", "partition_by": "language", "weight": "w"}
+    found = columns_of(dbclust.spark.cluster(spark.createDataFrame(table), "cluster_terms", **options))
+    assert found == call(con, "cluster_terms", **options) and "信用卡" in found["name"]

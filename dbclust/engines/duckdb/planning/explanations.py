@@ -1,5 +1,6 @@
-"""The plan of `cluster_profile` and `cluster_rules`."""
+"""The plans of `cluster_profile`, `cluster_rules` and `cluster_terms`."""
 
+from dbclust.engines.common import refusals, terms
 from dbclust.engines.duckdb.planning.inputs import answer_udf
 from dbclust.engines.duckdb.planning.reports import select_list
 from dbclust.engines.duckdb.planning.steps import numbered_step
@@ -7,31 +8,61 @@ from dbclust.engines.duckdb.templates import literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn, alias
 from dbclust.reports.explaining.columns import Described, Form, cluster_keys, described_columns
+from dbclust.runtime.errors import DataError
 
 
 def plan(request: Request) -> str:
-    *partition, label = cluster_keys(request)
-    keys = dict.fromkeys(map(alias, [*partition, label]))
-    weight = request.selection.auxiliaries.get("weight")
-    inputs = [f"numbered.{alias(weight.column)}::DOUBLE" if weight else "1::DOUBLE"]
     texts = [column for column, _ in described_columns(request) if column.kind == "text"]
-    may_be_noise = label.kind in NUMBERS + CATEGORIES
     return render(
         "explanation",
-        numbered=numbered_step(request),
+        **_labelled_rows(request),
+        request=literal(request.text),
+        collated=f"[{', '.join(map(_position_if_collated, texts))}]",
+        inputs=", ".join([_weight(request), *map(_sent, described_columns(request))]),
+        udf=answer_udf(request.call.function),
+    )
+
+
+def plan_terms(request: Request) -> str:
+    weight = _weight(request)
+    if request.call["weight"]:
+        refusal = DataError(f"{request.call.function.name}: {terms.negative_weight(request)}")
+        is_negative = f"{weight} < 0 AND isfinite({weight})"
+        weight = f"CASE WHEN {is_negative} THEN error({literal(refusals.as_text(refusal))}) ELSE {weight} END"
+    return render(
+        "term_report",
+        **_labelled_rows(request),
+        weight=weight,
+        text=alias(terms.text_column(request)),
+        steps=terms.term_steps(request, terms.DUCKDB),
+    )
+
+
+def _labelled_rows(request: Request) -> dict[str, str]:
+    """The steps `numbered` and `clusters`, the condition that joins them, and the result's columns."""
+    *partition, label = cluster_keys(request)
+    keys = dict.fromkeys(map(alias, [*partition, label]))
+    may_be_noise = label.kind in NUMBERS + CATEGORIES
+    clusters = render(
+        "clusters",
         keys=", ".join(keys),
         label=alias(label),
         cluster_order=", ".join(f"{key} ASC NULLS LAST" for key in keys),
         group_order="ORDER BY " * bool(partition)
         + ", ".join(f"{alias(key)} ASC NULLS LAST" for key in partition),
         is_noise=f"(TRY_CAST({alias(label)}::VARCHAR AS DOUBLE) = -1)" if may_be_noise else "false",
-        request=literal(request.text),
-        collated=f"[{', '.join(map(_position_if_collated, texts))}]",
-        same_keys=" AND ".join(f"numbered.{key} IS NOT DISTINCT FROM clusters.{key}" for key in keys),
-        inputs=", ".join(inputs + [_sent(described) for described in described_columns(request)]),
-        udf=answer_udf(request.call.function),
-        columns=select_list(request),
     )
+    return {
+        "numbered": numbered_step(request),
+        "clusters": clusters,
+        "same_keys": " AND ".join(f"numbered.{key} IS NOT DISTINCT FROM clusters.{key}" for key in keys),
+        "columns": select_list(request),
+    }
+
+
+def _weight(request: Request) -> str:
+    weight = request.selection.auxiliaries.get("weight")
+    return f"numbered.{alias(weight.column)}::DOUBLE" if weight else "1::DOUBLE"
 
 
 def _position_if_collated(column: SourceColumn) -> str:

@@ -30,6 +30,7 @@ _PLANS = {
     FunctionKind.REPORT: "dbclust.engines.duckdb.planning.reports:plan",
     FunctionKind.FEATURE_REPORT: "dbclust.engines.duckdb.planning.feature_report:plan",
     FunctionKind.EXPLANATION: "dbclust.engines.duckdb.planning.explanations:plan",
+    FunctionKind.TERMS: "dbclust.engines.duckdb.planning.explanations:plan_terms",
     FunctionKind.MODEL: "dbclust.engines.duckdb.planning.models:plan_model",
     FunctionKind.PREDICTION: "dbclust.engines.duckdb.planning.models:plan_prediction",
     FunctionKind.GRID_INDEX: "dbclust.engines.duckdb.grid.building:plan",
