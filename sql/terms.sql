@@ -48,8 +48,8 @@ marking AS MATERIALIZED (
 candidates AS MATERIALIZED (
     SELECT * FROM (
         SELECT phrase.cluster_no, concat(' ', phrase.term, ' ') AS term, phrase.own_share, phrase.score,
-            concat(' ', split_part(phrase.term, ' ', 1), ' ', split_part(phrase.term, ' ', 2), ' ') AS head,
-            concat(' ', split_part(phrase.term, ' ', -2), ' ', split_part(phrase.term, ' ', -1), ' ') AS tail,
+            concat(' ', $first_token, ' ', $second_token, ' ') AS head,
+            concat(' ', $next_to_last_token, ' ', $last_token, ' ') AS tail,
             row_number() OVER (
                 PARTITION BY phrase.cluster_no
                 -- A lone Chinese character is more often part of several words than a word itself.
@@ -58,9 +58,9 @@ candidates AS MATERIALIZED (
             ) AS place
         FROM marking AS phrase
         LEFT JOIN marking AS first_word
-            ON first_word.cluster_no = phrase.cluster_no AND first_word.term = split_part(phrase.term, ' ', 1)
+            ON first_word.cluster_no = phrase.cluster_no AND first_word.term = $first_token
         LEFT JOIN marking AS last_word
-            ON last_word.cluster_no = phrase.cluster_no AND last_word.term = split_part(phrase.term, ' ', -1)
+            ON last_word.cluster_no = phrase.cluster_no AND last_word.term = $last_token
         WHERE NOT $phrase_is_a_letter
             AND (first_word.score * CASE WHEN first_word.lift >= 3 THEN 25 ELSE 3 END >= phrase.score OR $phrase_starts_with_letter)
             AND (last_word.score * CASE WHEN last_word.lift >= 3 THEN 25 ELSE 3 END >= phrase.score OR $phrase_ends_with_letter)

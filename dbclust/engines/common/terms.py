@@ -42,7 +42,8 @@ class Dialect(NamedTuple):
     each_token: str
     token_after: str
     each_distinct: str
-    lists_joined: str
+    token_of: str
+    tokens_joined: str
     overlap: str
     listed: str
     no_texts: str
@@ -56,7 +57,9 @@ DUCKDB = Dialect(
     each_token="list_transform(tokens, lambda t, i: {})",
     token_after="tokens[i + {}]",
     each_distinct="unnest(list_distinct(list_concat({})))",
-    lists_joined="array_to_string(tokens, ' ')",
+    # DuckDB's split_part and array_to_string are macros, inside which a user's macros would count.
+    token_of="string_split(phrase.term, ' ')[{}]",
+    tokens_joined="list_aggregate(tokens, 'string_agg', ' ')",
     overlap="list_has_any(string_split(trim({}), ' '), string_split(trim({}), ' '))",
     listed="list({} ORDER BY place ASC)",
     no_texts="[]::VARCHAR[]",
@@ -69,7 +72,8 @@ SPARK = Dialect(
     each_token="transform(tokens, (t, i) -> {})",
     token_after="get(tokens, i + {})",
     each_distinct="explode(array_distinct(concat({})))",
-    lists_joined="array_join(tokens, ' ')",
+    token_of="split_part(phrase.term, ' ', {})",
+    tokens_joined="array_join(tokens, ' ')",
     overlap="arrays_overlap(split(trim({}), ' '), split(trim({}), ' '))",
     listed="transform(array_sort(collect_list(struct(place, {} AS item))), entry -> entry.item)",
     no_texts="CAST(array() AS ARRAY<STRING>)",
@@ -122,7 +126,11 @@ def term_steps(request: Request, dialect: Dialect) -> str:
         term_as_written=dialect.replaced.format(written, literal(f" ([{_UNSPACED}])"), 1, ""),
         terms_overlap=f"CASE WHEN {matches('later.term', f'[{_ALPHABETS}]')} THEN contains(later.term, better.term) "
         f"ELSE {dialect.overlap.format('later.term', 'better.term')} END",
-        joined_tokens=dialect.lists_joined,
+        first_token=dialect.token_of.format(1),
+        second_token=dialect.token_of.format(2),
+        next_to_last_token=dialect.token_of.format(-2),
+        last_token=dialect.token_of.format(-1),
+        joined_tokens=dialect.tokens_joined,
         listed_terms=dialect.listed.format("written"),
         listed_examples=dialect.listed.format("body"),
         no_texts=dialect.no_texts,
