@@ -158,3 +158,42 @@ def test_dbt(tmp_path, expected):
         assert (
             dbclust.register(plain).sql("SELECT id, cluster FROM as_view ORDER BY id").fetchall() == expected
         )
+
+
+DBT_NIGHTS = """
+import json, sys
+import duckdb
+from dbt.cli.main import dbtRunner
+
+for sizes, flags in json.loads(sys.argv[1]):
+    rows = [f"{100 * place + row},{10 * place},0" for place, size in enumerate(sizes) for row in range(size)]
+    with open("points.csv", "w") as file:
+        print("id,x,y", *rows, sep="\\n", file=file)
+    assert dbtRunner().invoke(["run", "--no-version-check", "--quiet", *flags]).success
+    with duckdb.connect("shop.duckdb") as con:
+        print(json.dumps(con.sql("SELECT x // 10, cluster, count(*) FROM segments GROUP BY ALL ORDER BY ALL").fetchall()))
+"""
+
+
+@pytest.mark.slow
+@needs("dbt")
+def test_the_dbt_model_of_the_docs_keeps_its_numbers(tmp_path):
+    (tmp_path / "models").mkdir()
+    page = (EXAMPLES.parent / "docs" / "dbt.md").read_text(encoding="utf-8")
+    files = {name: DBT_PROJECT[name] for name in ("dbt_project.yml", "profiles.yml")}
+    files["models/points.sql"] = "{{ config(materialized='table') }} SELECT * FROM 'points.csv'"
+    files["models/segments.sql"] = page.split("```jinja\n")[1].split("```")[0]
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    # Each night: the rows at each place, dbt's flags, and then each place's cluster and rows.
+    nights = [
+        ([9, 8, 7], [], [[0, 0, 9], [1, 1, 8], [2, 2, 7]]),
+        ([6, 20], [], [[0, 0, 6], [1, 1, 20]]),
+        ([6, 30], ["--empty"], [[0, 0, 6], [1, 1, 20]]),
+        ([6, 20, 0, 50], [], [[0, 0, 6], [1, 1, 20], [3, 3, 50]]),
+        ([6, 20, 0, 0, 60], ["--full-refresh"], [[0, 0, 6], [1, 1, 20], [4, 4, 60]]),
+        ([6, 20], ["--empty", "--full-refresh"], []),
+        ([6, 20], [], [[0, 1, 6], [1, 0, 20]]),
+    ]
+    printed = run_python("-c", DBT_NIGHTS, json.dumps([night[:2] for night in nights]), folder=tmp_path)
+    assert list(map(json.loads, printed.splitlines())) == [night[2] for night in nights]
