@@ -73,11 +73,14 @@ class Explanation(LabelReport):
     `run(request, collated)` gives passes over the blocks of `reports.explaining.columns`. They return the result's
     columns, with each row's cluster by its number in `group_row`. `collated` has the positions of the source's
     columns that have a collation.
+
+    compares: the options that name the only columns that it reads. Rows without a label then count too.
     """
 
     kind: FunctionKind = FunctionKind.EXPLANATION
     by_label: bool = True
     refuses_guesses: bool = False
+    compares: tuple[str, ...] = ()
 
     @property
     def shared_options(self) -> tuple[Option, ...]:

@@ -11,7 +11,8 @@ from dbclust.algorithms.primitives.points import Floats
 from dbclust.execution.request import Request
 from dbclust.features import names
 from dbclust.features.rows import as_numpy
-from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn
+from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn, alias
+from dbclust.functions.reports._labelled import Explanation
 
 # A block is an Arrow table of labelled rows: these columns, and then one for each that is described.
 # Clusters, noise among them, are numbered from 0 through all groups in the order of their keys and labels.
@@ -42,6 +43,8 @@ class Described(NamedTuple):
 def described_columns(request: Request) -> list[Described]:
     """Those that `columns` names. By default, all but the labels, groups and weights, and what a method added."""
     call, selection, source = request.call, request.selection, request.schemas["source"]
+    if compared := _compared(request):
+        return [Described(column, Form.NUMBER) for column in compared]
     if call["columns"]:
         return [Described(column, _form(column)) for column in selection.features]
     left_out = {*selection.partition, *(auxiliary.column for auxiliary in selection.auxiliaries.values())}
@@ -56,6 +59,17 @@ def described_columns(request: Request) -> list[Described]:
 def cluster_keys(request: Request) -> list[SourceColumn]:
     """The columns that tell one cluster from another: the group's, and then the labels."""
     return [*request.selection.partition, request.selection.auxiliaries["output"].column]
+
+
+def counted_rows(request: Request) -> str:
+    """The condition on the source's rows, in any dialect."""
+    return "true" if _compared(request) else f"{alias(cluster_keys(request)[-1])} IS NOT NULL"
+
+
+def _compared(request: Request) -> list[SourceColumn]:
+    function = request.call.function
+    options = function.compares if isinstance(function, Explanation) else ()
+    return [request.selection.auxiliaries[option].column for option in options]
 
 
 def _is_numbered_category(column: SourceColumn) -> bool:
