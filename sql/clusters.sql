@@ -6,5 +6,5 @@ clusters AS MATERIALIZED (
         row_number() OVER (ORDER BY $cluster_order) - 1 AS cluster_no,
         dense_rank() OVER ($group_order) - 1 AS group_no,
         ($is_noise IS TRUE)::TINYINT AS is_noise
-    FROM numbered WHERE $label IS NOT NULL GROUP BY $keys
+    FROM numbered WHERE $counted GROUP BY $keys
 )

@@ -29,7 +29,7 @@ _BYTES_AN_OVERLAP = 250
 def complete(request: Request) -> Request:
     call, source = request.call, request.schemas["source"]
     previous = call["previous"] or f"previous_{call['output']}"
-    if call["previous"] is None and source.get(call["output"]) and source.get(previous) is None:
+    if call["previous"] is None and source.get(previous) is None:
         raise ArgumentError(
             f"the source has no column {show(previous)}. Give it the result of a method that ran on labelled rows, "
             "or name the column of old labels, as in previous := 'old_cluster'."

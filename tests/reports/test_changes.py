@@ -48,7 +48,7 @@ def test_a_few_rows_make_no_split_or_merge(con, flows, expected):
 def test_sizes_are_those_of_sql_in_groups_and_by_weight(con):
     con.execute("""CREATE TABLE t AS SELECT nullif(i % 3, 0) AS g, i % 4 / 2 AS w,
         nullif((hash(i) % 5000)::INTEGER - 1, 7) AS segment, (hash(i // 2 * 2) % 5100)::INTEGER AS previous_segment
-        FROM range(300_000) AS r(i)""")
+        FROM range(150_000) AS r(i)""")
     expected = con.sql("""SELECT g, number, sum(w * (previous_segment = number)::INTEGER), sum(w * is_now::INTEGER),
             sum(w * (is_now AND previous_segment <> number)::INTEGER)
         FROM (SELECT *, number IS NOT DISTINCT FROM segment AS is_now
@@ -71,9 +71,9 @@ def test_it_takes_its_groups_from_the_call_that_it_reads(con):
     ("columns", "message"),
     [
         ("1 AS cluster", "no column 'previous_cluster'"),
-        ("1 AS x", "no column 'cluster'"),
+        ("1 AS previous_cluster", "no column 'cluster'"),
         ("1.5 AS cluster, 1 AS previous_cluster", "output names 'cluster', which holds 1.5"),
-        ("'gold' AS cluster, 'gold' AS previous_cluster", "text"),
+        ("'gold' AS cluster, 'gold' AS previous_cluster", "must be a number"),
     ],
 )
 def test_what_holds_no_two_runs_is_refused(con, columns, message):

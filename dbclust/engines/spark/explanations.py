@@ -17,7 +17,7 @@ from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, NUMBERS, alias
 from dbclust.functions.declarations import load
-from dbclust.reports.explaining.columns import Described, Form, as_block, cluster_keys, described_columns
+from dbclust.reports.explaining.columns import Described, Form, as_block, cluster_keys, counted_rows, described_columns
 from dbclust.runtime.errors import DataError
 
 
@@ -85,7 +85,7 @@ def _numbered_clusters(request: Request, rows: DataFrame, keys: list[str]) -> Da
     *partition, label = cluster_keys(request)
     may_be_noise = label.kind in NUMBERS + CATEGORIES
     is_noise = f"TRY_CAST({alias(label)} AS DOUBLE) <=> -1" if may_be_noise else "false"
-    distinct = rows.where(f"{alias(label)} IS NOT NULL").select("one_group", *keys).distinct()
+    distinct = rows.where(counted_rows(request)).select("one_group", *keys).distinct()
     return distinct.select(
         sql.struct(*keys).alias("group_row"),
         _number(keys).alias("cluster_no"),

@@ -55,6 +55,7 @@ CALLS = [
     "cluster_predict('t', 'stored')",
     f"cluster_summary('t', {XY})",
     "cluster_profile('t')",
+    "cluster_changes('t', 'id')",
     "cluster_rules('t', partition_by := 'word', weight := 'w')",
     "cluster_terms('t', 'word', weight := 'w')",
     "cluster_features('one')",

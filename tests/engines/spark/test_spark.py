@@ -286,12 +286,16 @@ def test_what_fits_no_task_is_refused_and_nothing_stays_held(spark):
         ("cluster_scores", {"truth": "g"}),
         ("cluster_summary", {"partition_by": "g"}),
         ("cluster_profile", {"partition_by": "g"}),
+        ("cluster_changes", {"partition_by": "g", "previous": "old"}),
         ("dendrogram", {"partition_by": "g"}),
         ("cluster_features", {}),
     ],
 )
 def test_reports_are_those_of_duckdb(spark, con, function, options):
-    frame = share(spark, con, blobs(60), g=["b", None, "a"] * 20, cluster=np.arange(60) % 4 - 1)
+    labels = {"cluster": np.arange(60) % 4 - 1}
+    if "previous" in options:
+        labels = {"cluster": [0, 1, None, -1] * 15, "old": [0, 0, 2, None, 3] * 12}
+    frame = share(spark, con, blobs(60), g=["b", None, "a"] * 20, **labels)
     found, expected = (
         columns_of(dbclust.spark.cluster(frame, function, **options)),
         call(con, function, **options),

@@ -7,7 +7,7 @@ from dbclust.engines.duckdb.planning.steps import numbered_step
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn, alias
-from dbclust.reports.explaining.columns import Described, Form, cluster_keys, described_columns
+from dbclust.reports.explaining.columns import Described, Form, cluster_keys, counted_rows, described_columns
 from dbclust.runtime.errors import DataError
 
 
@@ -46,7 +46,7 @@ def _labelled_rows(request: Request) -> dict[str, str]:
     clusters = render(
         "clusters",
         keys=", ".join(keys),
-        label=alias(label),
+        counted=counted_rows(request),
         cluster_order=", ".join(f"{key} ASC NULLS LAST" for key in keys),
         group_order="ORDER BY " * bool(partition)
         + ", ".join(f"{alias(key)} ASC NULLS LAST" for key in partition),
