@@ -21,7 +21,9 @@ def measure(method: str, rows: int, turns: int) -> dict[str, float]:
         def unlabel_some() -> None:
             con.execute("UPDATE t SET cluster = NULL WHERE rowid >= 0.99 * ?", [rows])
 
-        return median_seconds({"afresh": partial(label, keep_numbers=False), "kept": label}, turns, unlabel_some)
+        return median_seconds(
+            {"afresh": partial(label, keep_numbers=False), "kept": label}, turns, unlabel_some
+        )
 
 
 @click.command()
@@ -33,7 +35,10 @@ def main(sizes: tuple[int, ...], turns: int) -> None:
     for method in ("dbscan", "kmeans"):
         for rows in sizes:
             afresh, kept = (1000 * seconds for seconds in measure(method, rows, turns).values())
-            print(f"| {method}, {rows:,} rows | {afresh:,.0f} | {kept:,.0f} | {kept / afresh - 1:.0%} |", flush=True)
+            print(
+                f"| {method}, {rows:,} rows | {afresh:,.0f} | {kept:,.0f} | {kept / afresh - 1:.0%} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

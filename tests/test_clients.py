@@ -171,7 +171,8 @@ for sizes, flags in json.loads(sys.argv[1]):
         print("id,x,y", *rows, sep="\\n", file=file)
     assert dbtRunner().invoke(["run", "--no-version-check", "--quiet", *flags]).success
     with duckdb.connect("shop.duckdb") as con:
-        print(json.dumps(con.sql("SELECT x // 10, cluster, count(*) FROM segments GROUP BY ALL ORDER BY ALL").fetchall()))
+        found = con.sql("SELECT x // 10, cluster, count(*) FROM segments GROUP BY ALL ORDER BY ALL").fetchall()
+    print(json.dumps(found))
 """
 
 

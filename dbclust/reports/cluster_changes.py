@@ -55,7 +55,10 @@ def _list_changes(request: Request) -> Passes[dict[str, Any]]:
     is_cluster, places = numbers != NOISE, np.full(len(numbers), NOISE)
     keys, firsts, places[is_cluster] = np.unique((groups << 32 | numbers)[is_cluster], True, True)
     flows = Overlaps(*places.reshape(2, -1), overlaps.weights)
-    return {"group_row": np.tile(overlaps.new, 2)[is_cluster][firsts], **_changes(keys & HIGHEST_NUMBER, flows)}
+    return {
+        "group_row": np.tile(overlaps.new, 2)[is_cluster][firsts],
+        **_changes(keys & HIGHEST_NUMBER, flows),
+    }
 
 
 def _overlaps(call: Call, survey: Survey, block: Any) -> tuple[Overlaps, ...]:

@@ -11,12 +11,18 @@ from tests.helpers import blobs, call, make_table
 def changes(con, flows, **options):
     """`flows` count the rows by their old and new label."""
     old, new = zip(*(pair for pair, count in flows.items() for _ in range(count)), strict=True)
-    con.register("t", pa.table({"previous_cluster": pa.array(old, pa.int32()), "cluster": pa.array(new, pa.int64())}))
+    con.register(
+        "t", pa.table({"previous_cluster": pa.array(old, pa.int32()), "cluster": pa.array(new, pa.int64())})
+    )
     return {row[0]: row[1:] for row in zip(*call(con, "cluster_changes", **options).values(), strict=True)}
 
 
 def test_each_kind_of_change(con):
-    kept, new, gone = {(0, 0): 9, (0, 1): 1, (None, 0): 2}, {(None, 7): 3, (-1, 7): 1}, {(4, -1): 2, (4, None): 1}
+    kept, new, gone = (
+        {(0, 0): 9, (0, 1): 1, (None, 0): 2},
+        {(None, 7): 3, (-1, 7): 1},
+        {(4, -1): 2, (4, None): 1},
+    )
     split, merged = {(1, 1): 6, (1, 8): 4, (None, 8): 1}, {(2, 2): 5, (3, 2): 4, (3, -1): 1}
     assert changes(con, kept | new | gone | split | merged | {(-1, -1): 5}) == {
         0: ("kept", 10, 11, 2, 1, None, 1),

@@ -17,7 +17,14 @@ from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, NUMBERS, alias
 from dbclust.functions.declarations import load
-from dbclust.reports.explaining.columns import Described, Form, as_block, cluster_keys, counted_rows, described_columns
+from dbclust.reports.explaining.columns import (
+    Described,
+    Form,
+    as_block,
+    cluster_keys,
+    counted_rows,
+    described_columns,
+)
 from dbclust.runtime.errors import DataError
 
 

@@ -27,7 +27,11 @@ FUNCTION = _Comparison(
         Output("change", "VARCHAR", "'kept', 'new', 'gone', 'split' or 'merged'."),
         Output("size_before", "DOUBLE", "The rows that had the number, or their weight."),
         Output("size_now", "DOUBLE", "Those that have it."),
-        Output("rows_came", "DOUBLE", "Those that have it and did not: new rows, noise, and other clusters' rows."),
+        Output(
+            "rows_came",
+            "DOUBLE",
+            "Those that have it and did not: new rows, noise, and other clusters' rows.",
+        ),
         Output("rows_left", "DOUBLE", "Those that had it and do not."),
         Output("came_from", "INTEGER", "The other cluster from which it took most, or NULL."),
         Output("went_to", "INTEGER", "The other cluster to which it gave most, or NULL."),
