@@ -54,7 +54,7 @@ def _list_changes(request: Request) -> Passes[dict[str, Any]]:
     numbers = np.r_[labels.old[np.searchsorted(labels.new, overlaps.new)], overlaps.old].astype(np.int64)
     is_cluster, places = numbers != NOISE, np.full(len(numbers), NOISE)
     keys, firsts, places[is_cluster] = np.unique((groups << 32 | numbers)[is_cluster], True, True)
-    flows = Overlaps(*places.reshape(2, -1), overlaps.weights)
+    flows = Overlaps(places[: len(overlaps.new)], places[len(overlaps.new) :], overlaps.weights)
     return {
         "group_row": np.tile(overlaps.new, 2)[is_cluster][firsts],
         **_changes(keys & HIGHEST_NUMBER, flows),
@@ -99,7 +99,8 @@ class _Partners(NamedTuple):
         is_branch = (sizes > 0) & ~is_in_both & (2 * self.shared >= sizes)
         is_split = _sums(self.others[is_branch], None, len(sizes)) + is_in_both > 1
         own = np.where(is_branch & is_split[self.others], self.shared, 0)
-        return own + _sums(self.others, own, len(sizes))
+        moved: Floats = own + _sums(self.others, own, len(sizes))
+        return moved
 
 
 def _changes(numbers: Ints, flows: Overlaps) -> dict[str, Any]:
