@@ -9,10 +9,17 @@ import click
 
 from dbclust.engines.common.python_calls import as_keyword, plain
 from dbclust.functions.declarations import Function, Option
-from dbclust.functions.options import Choice, Column, Names, Real, Relation, Whole
+from dbclust.functions.options import Choice, Column, Length, Names, Real, Relation, Whole
 from dbclust.functions.spelling import flag, flag_name
 
-_PLACEHOLDERS = {Whole: "INTEGER", Real: "NUMBER", Names: "A,B,...", Column: "COLUMN", Relation: "SOURCE"}
+_PLACEHOLDERS = {
+    Whole: "INTEGER",
+    Length: "DISTANCE",
+    Real: "NUMBER",
+    Names: "A,B,...",
+    Column: "COLUMN",
+    Relation: "SOURCE",
+}
 
 
 def flags_of(function: Function) -> list[click.Parameter]:

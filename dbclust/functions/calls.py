@@ -7,7 +7,7 @@ from typing import Any
 
 from dbclust.algorithms.distances.table import Metric
 from dbclust.functions.declarations import Function, Option
-from dbclust.functions.options import Column, Kind, Relation, Text
+from dbclust.functions.options import Column, Kind, Length, Relation, Text
 from dbclust.functions.pairs import check_pairs
 from dbclust.functions.spelling import Caller, read_signed
 from dbclust.runtime.errors import ArgumentError
@@ -83,6 +83,8 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
         call = Call(function.asked(options), options, kinds, arguments, caller)
         check_pairs(function, {name: options[name] for name in kinds})
         _check_scaling(call)
+        if "metric" in declared:
+            check_units(call, call.metric)
         if "next_number" in kinds and "previous" not in kinds:
             raise ArgumentError("next_number goes with previous. Add previous := 'cluster', or leave it out.")
         if function.check is not None:
@@ -97,6 +99,21 @@ def _check_scaling(call: Call) -> None:
             raise ArgumentError(
                 f"{call.metric.name} measures metres, so it takes no {option}. Leave {option} out."
             )
+
+
+def check_units(call: Call, metric: Metric) -> None:
+    """Only on the globe is it known what a metre is. `metric` is the call's own, or that of its index."""
+    for name, metres in call.given_as(Length).items():
+        if isinstance(given := call.arguments[name], str) and not metric.on_globe:
+            if call.options.get("pairs"):
+                way_out = f"Give {name} as a plain number, in the units of the pairs' distances."
+            else:
+                way_out = f"If the coordinates are in metres, give {name} := {metres:.15g}."
+                if "metric" not in call.options:
+                    way_out += " For latitude and longitude, build the index with metric := 'haversine'."
+                elif any(own.on_globe for own in call.function.metrics):
+                    way_out += " For latitude and longitude, use metric := 'haversine'."
+            raise ArgumentError(f"{name} is {show(given)}, but only haversine measures metres. {way_out}")
 
 
 def _under_first_names(function: Function, arguments: Mapping[str, Any]) -> dict[str, Any]:

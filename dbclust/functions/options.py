@@ -1,8 +1,10 @@
 """The kinds of value that an option takes. Each checks a value and says what it allows."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -80,9 +82,34 @@ class Real(Kind):
         return float(value) if fits else None
 
 
+_METRES_IN = {
+    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), "1"),
+    **dict.fromkeys(("km", "kilometre", "kilometres", "kilometer", "kilometers"), "1000"),
+    **dict.fromkeys(("mi", "mile", "miles"), "1609.344"),
+    **dict.fromkeys(("ft", "foot", "feet"), "0.3048"),
+    "nmi": "1852",
+}
+_WITH_UNIT = re.compile(r"((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,3})?)\s*([a-z]+)")
+
+
 @dataclass(frozen=True)
-class Distance(Real):
-    """A number that kernels square, so its square must not vanish."""
+class Length(Real):
+    """A distance in the metric's units. Text such as '5 km' is read as metres: see `calls.check_units`."""
+
+    def advice(self, value: Any) -> str:
+        hint = " Under haversine it is in metres, or has a unit, as in '5 km': m, km, mi, ft or nmi."
+        return hint if isinstance(value, str) else ""
+
+    def read(self, value: Any) -> float | None:
+        found = _WITH_UNIT.fullmatch(value.strip().lower()) if isinstance(value, str) else None
+        if found and found[2] in _METRES_IN:
+            value = float(Decimal(found[1]) * Decimal(_METRES_IN[found[2]]))  # so '1.1 km' is exactly 1100
+        return super().read(value)
+
+
+@dataclass(frozen=True)
+class Distance(Length):
+    """A length that kernels square, so its square must not vanish."""
 
     def allowed(self) -> str:
         return f"{super().allowed()} (at least 1e-150)"
@@ -227,6 +254,9 @@ class Either(Kind):
 
     def allowed(self) -> str:
         return ", or ".join(kind.allowed() for kind in self.kinds)
+
+    def advice(self, value: Any) -> str:
+        return "".join(dict.fromkeys(kind.advice(value) for kind in self.kinds))
 
     def kind_of(self, value: Any) -> Kind | None:
         return next((kind for kind in self.kinds if kind.read(value) is not None), None)

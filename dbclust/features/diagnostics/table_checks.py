@@ -10,7 +10,7 @@ from dbclust.features.diagnostics.evidence import Evidence, in_words, names_of
 from dbclust.features.diagnostics.findings import Finding, Remedy
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.functions.calls import Call
-from dbclust.functions.options import Distance
+from dbclust.functions.options import Distance, Length
 from dbclust.runtime.messages import show
 from dbclust.runtime.passes import Passes
 
@@ -94,7 +94,7 @@ def _choice_of_metric(evidence: Evidence, place: list[SourceColumn], others: lis
     spelt = ", ".join(f"{option} := {show(value)}" for option, value in on_the_earth.items())
     dropping = f" between the places alone, which leaves out {in_words(others)}" if others else ""
     message = f"{start} Add {spelt} to measure metres on the Earth{dropping}; or {as_numbers}."
-    means_metres = any(radius >= _LEAST_METRES for radius in call.given_as(Distance).values())
+    means_metres = any(radius >= _LEAST_METRES for radius in call.given_as(Length).values())
     is_about_places = not others or (means_metres and len(others) <= 2)
     remedy = Remedy(on_the_earth if is_about_places else {"metric": "euclidean"})
     return Finding(place, message, remedy, from_rows=False)

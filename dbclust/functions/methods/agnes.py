@@ -3,7 +3,7 @@ from typing import Any
 
 from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
 from dbclust.functions.declarations import LABELLED_ROWS, Method, Option, OverPairs
-from dbclust.functions.options import Choice, MetricChoice, Real, cluster_count
+from dbclust.functions.options import Choice, Length, MetricChoice, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
 LINKAGES = ("single", "complete", "average", "ward")
@@ -49,7 +49,7 @@ FUNCTION = Method(
             "How to measure the distance between two clusters. By default, 'single' with `cut` or `pairs`; "
             "with `k`, 'ward', or 'average' where the metric has no mean.",
         ),
-        Option("cut", Real(zero=True), "Make every merge up to this height. Give this or k."),
+        Option("cut", Length(zero=True), "Make every merge up to this height. Give this or k."),
     ),
     run="dbclust.algorithms.hierarchy.clusters:agnes",
     over_pairs=OverPairs("dbclust.algorithms.hierarchy.over_pairs:agnes_over_graph", ("k", "linkage", "cut")),

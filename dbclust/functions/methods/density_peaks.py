@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbclust.functions.declarations import LABELLED_ROWS, Method, Option, Output
-from dbclust.functions.options import Choice, Distance, Real, cluster_count
+from dbclust.functions.options import Choice, Distance, Length, Real, cluster_count
 from dbclust.runtime.errors import ArgumentError
 
 _RIVALS = (
@@ -42,7 +42,9 @@ FUNCTION = Method(
             "kernel", Choice(("gaussian", "cutoff")), "How a neighbour counts toward density.", "gaussian"
         ),
         Option("min_rho", Real(zero=True), "In place of `k`: a centre's density is over this."),
-        Option("min_delta", Real(zero=True), "In place of `k`: a centre is over this far from a denser row."),
+        Option(
+            "min_delta", Length(zero=True), "In place of `k`: a centre is over this far from a denser row."
+        ),
     ),
     outputs=(
         Output("rho", "DOUBLE", "The density ρ of the other rows around it."),

@@ -8,7 +8,7 @@ from dbclust.functions.declarations import (
     OverPairs,
 )
 from dbclust.functions.methods._search import SEARCH
-from dbclust.functions.options import Boolean, Choice, Real, Whole
+from dbclust.functions.options import Boolean, Choice, Length, Whole
 
 FUNCTION = Method(
     name="hdbscan",
@@ -39,7 +39,7 @@ FUNCTION = Method(
         ),
         Option(
             "min_radius",
-            Real(zero=True),
+            Length(zero=True),
             "Clusters that split below this distance stay merged.",
             0.0,
             goes_last=True,

@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dbclust.algorithms.distances.table import ALL_METRICS
 from dbclust.functions.declarations import (
     INDEX,
     LABELLED_ROWS,
@@ -21,7 +22,10 @@ def _check(options: Mapping[str, Any]) -> None:
             f"cut := {cut} and xi := {xi} are two ways to extract clusters. Give one of them."
         )
     if cut is not None and eps is not None and cut > eps:
-        raise ArgumentError(f"cut must be at most eps, which is {eps}, not {cut}. Raise eps or leave it out.")
+        unit = " m" * any(metric.on_globe and metric.name == options["metric"] for metric in ALL_METRICS)
+        raise ArgumentError(
+            f"cut must be at most eps, which is {eps}{unit}, not {cut}{unit}. Raise eps or leave it out."
+        )
 
 
 FUNCTION = Method(

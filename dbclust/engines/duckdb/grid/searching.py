@@ -21,6 +21,7 @@ from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import Request
 from dbclust.features.names import kept_names
 from dbclust.features.schema import SourceColumn, alias
+from dbclust.functions.calls import check_units
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -43,6 +44,7 @@ def plan(request: Request) -> str:
     features = [index.column(name) for name in options["columns"]]
     groups = [index.column(name) for name in options["partition_by"] if scaled]
     values = _read_point(call["point"], features, metric, scaled)
+    check_units(call, metric)
     limit = reduced_radius(metric.code, call["radius"])
 
     scalings = "(SELECT 1)"
