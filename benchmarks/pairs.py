@@ -16,6 +16,24 @@ KEYS = {"serial": "i", "hashed": "(hash(i) >> 1)::BIGINT", "text": "md5(i::VARCH
 RANDOM_PAIRS = (
     "SELECT (hash(n, 1) % {rows})::BIGINT, (hash(n, 2) % {rows})::BIGINT FROM range({pairs}) AS p(n)"
 )
+# Communities of 200 rows, scattered among the keys. Three pairs in ten lead anywhere.
+PLANTED_PAIRS = """
+    SELECT DISTINCT least(a, b), greatest(a, b) FROM (
+        SELECT n % {rows} AS a, (hash(n, 1) % {rows})::BIGINT AS far,
+            CASE WHEN hash(n, 2) % 10 < 3 THEN far ELSE far - far % {count} + a % {count} END AS b
+        FROM range({pairs}) AS p(n)
+    ) WHERE a <> b
+"""
+MODULARITY = """
+    WITH ends AS (
+        SELECT a.cluster, a.cluster = b.cluster AS is_inside
+        FROM (FROM p UNION ALL SELECT other, one FROM p) JOIN {0} a ON a.id = one JOIN {0} b ON b.id = other
+    )
+    SELECT sum(inside / total - (volume / total) ** 2) FROM (
+        SELECT count_if(is_inside) AS inside, count(*) AS volume, sum(volume) OVER () AS total
+        FROM ends GROUP BY cluster
+    )
+"""
 
 Peer = Callable[[int, Any, Any], Any]
 
@@ -26,6 +44,14 @@ def scipy_components(count: int, first: Any, second: Any) -> Any:
 
     graph = coo_array((np.ones(len(first), np.int8), (first, second)), shape=(count, count))
     return connected_components(graph, directed=False)[1]
+
+
+def networkit_plm(count: int, first: Any, second: Any) -> Any:
+    import networkit
+
+    graph = networkit.Graph(count)
+    graph.addEdges((first.astype(np.uint64), second.astype(np.uint64)))
+    return networkit.community.PLM(graph).run().getPartition().getVector()
 
 
 def peers_job(con: Any, peer: Peer) -> None:
@@ -68,7 +94,15 @@ def components(con: Any, key: str, size: float, turns: int) -> str:
     return f"{times} | {found[0]:,} equal components"
 
 
-WORKLOADS = {"connected_components": components}
+def communities(con: Any, key: str, size: float, turns: int) -> str:
+    rows = int(1000 * size) * 200
+    make_tables(con, key, rows, PLANTED_PAIRS.format(rows=rows, count=rows // 200, pairs=int(2.07e6 * size)))
+    times = compare(con, "leiden", networkit_plm, turns)
+    ours, theirs = (con.sql(MODULARITY.format(table)).fetchall()[0][0] for table in ("ours", "theirs"))
+    return f"{times} | modularity {ours:.4f} against {theirs:.4f}"
+
+
+WORKLOADS = {"connected_components": components, "leiden": communities}
 
 
 @click.command()

@@ -174,11 +174,9 @@ class PairCollector:
             return _numbered(load(rule.run)(points, pairs, **options), points)
         from dbclust.algorithms.neighbors.pair_graph import graph_of, nearest_flagged  # which only these load
 
-        if rule.has_strengths:  # of repeated pairs, the strongest counts
-            graph = graph_of(pairs._replace(reduced=-pairs.reduced), len(points.weights))
-            np.negative(graph.values, out=graph.values)
-        else:
-            graph = graph_of(pairs, len(points.weights))
+        graph = graph_of(
+            pairs._replace(reduced=-pairs.reduced) if rule.has_strengths else pairs, len(points.weights)
+        )
         found = _numbered(load(rule.run)(points, graph, **options), points)
         if call.options.get("noise") != "nearest":
             return found

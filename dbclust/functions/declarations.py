@@ -109,7 +109,7 @@ class OverPairs:
 
     run: "module:function" from `Points` in any number of groups, their `PairGraph` and `options` to a `Clustering`.
     options: those of the method's own that it takes. A call that gives another is refused.
-    has_strengths: a pair's value is greater the closer its rows are.
+    has_strengths: a pair's value is greater the closer its rows are. `run` gets it negated, so that less is nearer.
     as_graph: if not, `run` gets the `Pairs` as they were listed.
     """
 
@@ -159,7 +159,7 @@ NOISE_RULE = Option(
 PAIRS = Option(
     "pairs",
     Relation(),
-    "Two columns of keys, and perhaps their distance, in place of features. An absent pair is infinitely far.",
+    "Two columns of keys, and perhaps their distance (for `leiden`, strength), in place of features.",
     goes_last=True,
 )
 KEY = Option("key", Column(reading="category"), "The column whose values `pairs` holds.", goes_last=True)

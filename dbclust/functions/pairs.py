@@ -23,7 +23,7 @@ _ALWAYS_TAKEN = (
 
 
 def check_pairs(method: Function, given: Mapping[str, Any]) -> None:
-    """`given` are the options that the call gives."""
+    """`given` are the options that have values. SQL sends a default as if it were given."""
     if not (isinstance(method, Method) and method.over_pairs and given.keys() & {PAIRS.name, KEY.name}):
         return
     if (PAIRS.name in given) != (KEY.name in given):
@@ -31,7 +31,11 @@ def check_pairs(method: Function, given: Mapping[str, Any]) -> None:
             "pairs and key go together. Give both, as in pairs := 'SELECT a, b, distance FROM matches', "
             "key := 'id', where the source's column id holds the values of a and b."
         )
-    if unused := [name for name in given if name not in _ALWAYS_TAKEN + method.over_pairs.options]:
+    taken = _ALWAYS_TAKEN + method.over_pairs.options
+    changed = (
+        option.name for option in method.all_options if given.get(option.name) not in (None, option.default)
+    )
+    if unused := [name for name in changed if name not in taken]:
         raise ArgumentError(
             f"with pairs, no distance is measured from the rows, so {' and '.join(unused)} would have no effect. "
             f"Leave {'them' if unused[1:] else 'it'} out, and compute what you need in the query of pairs."

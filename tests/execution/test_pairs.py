@@ -1,5 +1,7 @@
 """`pairs` and `key` through SQL, Python, the command line and `label`."""
 
+import itertools
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -21,6 +23,8 @@ METHODS = [
     ("hdbscan", {"min_cluster_size": 3, "noise": "nearest"}),
     ("agnes", {"k": 30}),
     ("agnes", {"cut": 0.5, "linkage": "complete"}),
+    ("leiden", {}),
+    ("leiden", {"k": 40}),
 ]
 NEAR = "SELECT a.id, b.id, sqrt((a.x0 - b.x0) ** 2 + (a.x1 - b.x1) ** 2) AS d FROM t a, t b"
 
@@ -145,6 +149,31 @@ def test_rows_in_no_pair_stand_alone(con):
         ]
         == [-1] * 4
     )
+
+
+def test_leiden_finds_the_best_modularity_of_a_small_graph(con):
+    random = np.random.default_rng(0)
+    is_inside = np.equal.outer(*[np.arange(8) // 3] * 2)
+    strengths, weights = np.triu(random.random((8, 8)) * np.where(is_inside, 5, 1), 1), 1 + np.arange(8) % 2
+    con.register("t", pa.table({"id": range(8), "w": weights}))
+    con.register("p", pa.table([*strengths.nonzero(), strengths[strengths > 0]], ["a", "b", "s"]))
+    links = (strengths + strengths.T) * np.outer(weights, weights)
+    gains = links - np.outer(links.sum(0), links.sum(0)) / links.sum()
+    labellings = np.array(list(itertools.product(range(4), repeat=8)))
+    best = labellings[((labellings[:, :, None] == labellings[:, None]) * gains).sum((1, 2)).argmax()]
+    for unit in ("1", "1e300", "1e-300"):
+        found = call(con, "leiden", pairs=f"SELECT a, b, s * {unit} FROM p", key="id", weight="w")
+        assert same_partition(found["cluster"], best.tolist()) and len(set(best)) > 1
+    assert max(call(con, "leiden", k=5, pairs="p", key="id")["cluster"]) == 4
+
+
+def test_leiden_reads_strengths(con):
+    source = "SELECT id, (id <> 4)::INTEGER AS w FROM range(6) r(id)"
+    pairs = "VALUES (0, 1, 9), (2, 3, 9), (1, 2, 1), (4, 0, 1), (4, 3, 2), (5, 0, 0)"
+    assert call(con, "leiden", source, pairs=pairs, key="id", weight="w")["cluster"] == [0, 0, 1, 1, 1, 2]
+    assert call(con, "leiden", source, k=1, pairs="SELECT 1, 2 LIMIT 0", key="id")["cluster"] == [*range(6)]
+    with pytest.raises(duckdb.Error, match="the strength inf, but it cannot be infinite"):
+        call(con, "leiden", source, pairs="SELECT 1, 2, 'inf'::DOUBLE", key="id")
 
 
 def test_hdbscan_takes_a_lone_component_by_default(con):

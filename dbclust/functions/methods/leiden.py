@@ -1,4 +1,4 @@
-from dbclust.functions.declarations import LABELLED_ROWS, Method, Option
+from dbclust.functions.declarations import LABELLED_ROWS, Method, Option, OverPairs
 from dbclust.functions.options import Real, Whole, cluster_count
 
 FUNCTION = Method(
@@ -13,6 +13,9 @@ FUNCTION = Method(
     ),
     run="dbclust.algorithms.leiden.method:leiden",
     model=LABELLED_ROWS,
+    over_pairs=OverPairs(
+        "dbclust.algorithms.leiden.over_pairs:leiden_over_graph", ("k", "resolution"), has_strengths=True
+    ),
     grouped=True,
     row_bytes=1_350,
     example={"k": 4},
