@@ -31,7 +31,7 @@ def runs_on_all_rows(trial: Trial, sample: Sample) -> bool:
     than by their final sizes, as it does when noise joins the clusters afterwards."""
     if (np.diff(np.bincount(trial.labels + 1, sample.points.weights)[1:]) > 0).any() and not trial.k:
         return False
-    return sample.is_whole or bool(trial.candidate.method.blocks)
+    return sample.is_whole or trial.candidate.takes_all_rows or bool(trial.candidate.method.blocks)
 
 
 def auto_cluster(points: Points, call: Call, encoding: Encoding) -> Clustering:

@@ -39,6 +39,12 @@ class Table:
         return self.encoding.decisions
 
     @property
+    def is_embedding(self) -> bool:
+        """A method that the call names, other than `leiden`, is tried as on any numbers."""
+        is_alone = len(self.encoding.spans) == 1 and set(self.encoding.spans) <= self.decisions.directions
+        return is_alone and self.call["method"] in (None, "leiden")
+
+    @property
     def k(self) -> int | None:
         return self.call["k"] if isinstance(self.call["k"], int) else None
 

@@ -20,7 +20,6 @@ from dbclust.functions.methods._candidates import CANDIDATES, Candidate, Situati
 
 _FIRST_TOP, _LAST_TOP = 9, 60  # of the counts that are swept
 _FEWEST_ROWS_A_CLUSTER = 3
-_FULL_SUPPORT = 0.5  # a gap this much deeper than a candidate needs counts in full
 _CHANCE_BITS = 0.1  # what the best of a sweep over k scores by luck, as by cutting off a tail
 _CHANCE_BITS_IN_ALL = 30  # and what any partition does, shared among the rows
 _CHANCE_DEPTH = 0.5  # of a gap in a cluster that few links cross
@@ -28,6 +27,8 @@ _DEPTH_ON_A_LINE = 1.0  # more is needed there, since any chance gap goes right 
 
 
 def sample_size(table: Table) -> int:
+    if table.is_embedding:  # the sample only picks the method
+        return max(2_000, 20 * (table.k or 0))
     return max(10_000 if table.encoding.width <= 3 else 5_000, 50 * (table.k or 0))
 
 
@@ -79,6 +80,7 @@ class _Bench:
             is_mixed=preparation.has_categories and any(line.method.takes_categories for line in able),
             is_scaled=preparation.scale != "none",
             has_means=metric.is_squared,
+            is_embedding=preparation.table.is_embedding,
         )
 
     def trials(self, candidate: Candidate, ks: Sequence[int]) -> Iterator[Trial]:
@@ -114,7 +116,7 @@ class _Bench:
         is_swept, is_line = not candidate.finds_k, self._dataset.points.values.shape[1] == 1
         needed = candidate.least_depth(self.situation) + _DEPTH_ON_A_LINE * is_line
         depths = cuts.depths() - is_swept * _CHANCE_DEPTH / np.sqrt(cuts.middle + 1)
-        bits = math.fsum(np.clip((depths - needed) / _FULL_SUPPORT, -1, 1) * cuts.bits())
+        bits = math.fsum(np.clip((depths - needed) / candidate.full_support, -1, 1) * cuts.bits())
         rows = max(math.fsum(self._sample.weights), self.situation.rows)
         # A method that takes no k has tested its clusters against chance itself.
         luck = is_swept * _CHANCE_BITS + candidate.takes_k * _CHANCE_BITS_IN_ALL / rows
@@ -126,7 +128,7 @@ def weigh(table: Table, sample: Sample) -> list[Trial]:
     benches = [_Bench(preparation, sample.points) for preparation in preparations(table, sample.points)]
     allowed = [(bench, candidate) for bench in benches for candidate in bench.allowed]
     lines = [
-        (bench, candidate) for bench, candidate in allowed if candidate.suits(bench.situation)
+        (bench, candidate) for bench, candidate in allowed if candidate.is_tried(bench.situation)
     ] or allowed[:1]
 
     def run_all(own: list[tuple[_Bench, Candidate]], ks: Sequence[int]) -> list[Trial]:

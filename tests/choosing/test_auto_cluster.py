@@ -159,6 +159,27 @@ def test_an_embedding_is_measured_alone_and_by_direction(con):
     assert same_partition(labels(con), SEGMENT)
 
 
+@pytest.mark.parametrize("options", [{}, {"k": 12}, {"method": "leiden"}])
+def test_topics_that_touch_get_leiden_on_all_rows(con, options):
+    random = np.random.default_rng(0)
+    topic = random.integers(12, size=2_500)
+    inner = random.standard_normal((12, 8))[topic] + 0.6 * random.standard_normal((len(topic), 8))
+    store(con, v=list(inner @ random.standard_normal((8, 32))))
+    found = call(con, "auto_cluster", "t", **options)
+    method = found["cluster_method"][0]
+    assert method == "leiden" or "k" in options
+    named = call(con, method, "t", metric="cosine", k=options.get("k"))
+    assert np.array_equal(found["cluster"], named["cluster"]) and 8 <= len(set(found["cluster"])) <= 16
+
+
+def test_an_embedding_of_noise_is_one_cluster_and_a_named_method_still_gets_its_k(con):
+    random = np.random.default_rng(0)
+    store(con, v=list(random.standard_normal((500, 64))))
+    assert set(labels(con)) == {0}
+    store(con, v=list(random.standard_normal((3, 48))[SEGMENT] + 0.3 * random.standard_normal((ROWS, 48))))
+    assert same_partition(labels(con, method="kmeans"), SEGMENT)
+
+
 @pytest.mark.parametrize(
     "options",
     [

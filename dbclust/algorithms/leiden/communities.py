@@ -13,7 +13,7 @@ from dbclust.algorithms.neighbors.union_find import find, unite
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 
-_ITERATIONS = 2  # the second starts from the first's answer
+_SMALL_GRAPH = 1 << 20  # listed edges, up to which four iterations are cheap. A larger graph gets two
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MERGED_SHARE = 8  # a round merges one in this many of the communities that are too many
 
@@ -41,11 +41,15 @@ def join_smallest(labels: Labels, weights: Floats, k: int) -> Labels:
 
 
 def _optimise(graph: Graph, resolution: float) -> Partition:
+    """Each iteration starts from the last one's answer."""
     nodes = np.arange(len(graph.volumes), dtype=np.int32)
-    labels = nodes
-    for _ in range(_ITERATIONS if len(graph.targets) else 0):
-        labels = _iterate(graph, labels, resolution / graph.volumes.sum())
-    return partition_of(labels, nodes)
+    found = partition_of(nodes, nodes)
+    for _ in range(0 if not len(graph.targets) else 4 if len(graph.targets) <= _SMALL_GRAPH else 2):
+        before = found.labels
+        found = partition_of(_iterate(graph, before, resolution / graph.volumes.sum()), nodes)
+        if np.array_equal(found.labels, before):
+            break
+    return found
 
 
 def _iterate(graph: Graph, start: Labels, penalty: float) -> Labels:

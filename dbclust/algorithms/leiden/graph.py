@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.primitives.jit import kernel
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 from dbclust.algorithms.primitives.segments import bounds_of
+from dbclust.algorithms.primitives.simd.lane_math import prefetch
 
 _LEAST_TASK_EDGES = 1 << 17
+_AHEAD = 4
 _MOST_TASKS = 16  # each clears a table as long as the new graph
 
 
@@ -32,6 +34,19 @@ class Graph(NamedTuple):
         edges = slice(self.offsets[start], self.offsets[stop])
         offsets, targets = self.offsets[start : stop + 1] - edges.start, self.targets[edges] - np.int32(start)
         return Graph(offsets, targets, self.strengths[edges], self.volumes[start:stop])
+
+
+@inner_kernel
+def fetch_ahead(graph: Graph, nodes: Labels, place: int) -> None:
+    """Start loading the edges of the nodes that follow `nodes[place]`. Waiting for them would take most of the time."""
+    if place + 2 * _AHEAD < len(nodes):
+        later, sooner = np.uint32(nodes[place + 2 * _AHEAD]), np.uint32(nodes[place + _AHEAD])
+        prefetch(graph.offsets, later)
+        prefetch(graph.volumes, later)
+        first = graph.offsets[sooner]
+        for edge in range(first, min(graph.offsets[sooner + 1], first + 32), 8):
+            prefetch(graph.targets, edge)
+            prefetch(graph.strengths, edge)
 
 
 def undirected_graph(count: int, left: Labels, right: Labels, strengths: Floats) -> Graph:
@@ -120,7 +135,9 @@ def _merge_edges(first: int, last: int, graph: Graph, partition: Partition, link
     for part in range(first, last):
         begin = used
         links[part] = 1.0  # so that it is never listed
-        for node in partition.members[partition.bounds[part] : partition.bounds[part + 1]]:
+        for member in range(partition.bounds[part], partition.bounds[part + 1]):
+            fetch_ahead(graph, partition.members, member)
+            node = partition.members[member]
             out.volumes[part] += graph.volumes[node]
             for edge in range(np.uint64(graph.offsets[node]), np.uint64(graph.offsets[node + 1])):
                 other = np.uint32(partition.labels[np.uint32(graph.targets[edge])])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.leiden.graph import Graph, Partition, parts_per_task
+from dbclust.algorithms.leiden.graph import Graph, Partition, fetch_ahead, parts_per_task
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Labels
 
@@ -54,6 +54,7 @@ def _visit(
     for _ in range(_VISITS):
         if not waiting:
             break
+        fetch_ahead(graph, moves.queue, head)
         node = moves.queue[head]
         head, waiting = head + 1 if head + 1 < count else 0, waiting - 1
         moves.is_queued[node] = False
@@ -126,7 +127,8 @@ def _refine(
     for community in range(start, stop):
         begin, total = communities.bounds[community], 0.0
         members = communities.members[begin : communities.bounds[community + 1]]
-        for node in members:
+        for member, node in enumerate(members):
+            fetch_ahead(graph, communities.members, begin + member)
             inside = 0.0
             for edge in range(np.uint64(graph.offsets[node]), np.uint64(graph.offsets[node + 1])):
                 is_inside = communities.labels[np.uint32(graph.targets[edge])] == community
