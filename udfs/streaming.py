@@ -117,7 +117,7 @@ def _inbox_for(request: Request, count: int, widths: list[int], samples: list[li
             check_category_count(part[0], widths[place])
             form = Form.for_column(request.call, widths[place], count)
             widths[place] = form.width(widths[place] + request.call.imputes)
-    if count <= sizes.for_width(held_width(request.call.function, sum(widths))).most_rows:
+    if count <= sizes.for_width(held_width(request.call, sum(widths))).most_rows:
         return _Whole(request, count, sum(widths), samples)
     if not passes_of(request):
         raise sizes.too_large(request.call, count, sum(widths))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from dbclust.algorithms.primitives.sorting import distinct_points
 from dbclust.execution.previous import Highest, with_old_numbers, without_previous
 from dbclust.execution.request import Request
 from dbclust.features.dataset import Dataset, FeatureSpace, prepare
+from dbclust.features.overwriting import distinct_in_place
 from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
 from dbclust.functions.calls import Call
@@ -37,8 +39,8 @@ class InUserUnits(ABC):
 
 
 def label_rows(request: Request, rows: SourceRows) -> dict[str, NDArray[Any]]:
-    """`cluster` and the method's columns for every source row. NULL is masked, or NaN."""
-    dataset = prepare(request.call, request.selection, rows)
+    """`cluster` and the method's columns for every source row. NULL is masked, or NaN. `rows` are used up."""
+    dataset = prepare(request.call, request.selection, rows, overwrite=True)
     return label_dataset(request.call, dataset, rows.auxiliaries.get("previous"))
 
 
@@ -87,7 +89,7 @@ def _clusters_and_noise(call: Call, dataset: Dataset) -> Clustering:
         return _numbered(load(method.run)(block, **options), points, members)
     cuts = _cut_into_parts(points.bounds, method.grouped)
     if len(cuts) == 2:
-        return _numbered(_run(method, points, options), points, members)
+        return _numbered(_run(method, points, options, dataset.is_private), points, members)
     per_group = {name for name, kind in call.kinds.items() if kind.in_feature_space}
     per_point = {name for name, value in options.items() if isinstance(value, np.ndarray)} - per_group
     found: list[Any] = [None] * (len(cuts) - 1)
@@ -100,7 +102,9 @@ def _clusters_and_noise(call: Call, dataset: Dataset) -> Clustering:
             own = Points(points.values[rows], points.weights[rows], points.metric, bounds - rows.start)
             sliced = {name: options[name][rows] for name in per_point}
             sliced |= {name: options[name][first:last] for name in per_group}
-            found[part] = _numbered(_run(method, own, options | sliced), own, members[rows])
+            found[part] = _numbered(
+                _run(method, own, options | sliced, dataset.is_private), own, members[rows]
+            )
             advance(len(own.values))
 
         is_large = np.maximum.reduceat(np.diff(points.bounds), cuts[:-1]) > _SMALL_GROUP
@@ -124,12 +128,12 @@ def _cut_into_parts(bounds: Ints, grouped: bool) -> Ints:
     return np.append(np.flatnonzero(np.diff(bounds[:-1] // _BATCH_ROWS, prepend=-1)), len(bounds) - 1)
 
 
-def _run(method: Method, points: Points, options: Mapping[str, Any]) -> Clustering:
+def _run(method: Method, points: Points, options: Mapping[str, Any], in_place: bool) -> Clustering:
     run: Callable[..., Clustering] = load(method.run)
     if not method.distinct:
         return run(points, **options)
-    distinct = distinct_points(points)
-    found = run(distinct.points, **options)
+    with distinct_in_place(points) if in_place else nullcontext(distinct_points(points)) as distinct:
+        found = run(distinct.points, **options)
     columns = {name: take_rows(column, distinct.of_row) for name, column in found.columns.items()}
     return Clustering(take_rows(found.labels, distinct.of_row), columns, found.numbered)
 

@@ -13,7 +13,8 @@ from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.features.checks import Matrix, check_rows, on_exact_grid
 from dbclust.features.choice import Selection
 from dbclust.features.encoding import Encoding, fit_encoding
-from dbclust.features.rows import SourceRows, as_numpy
+from dbclust.features.overwriting import embed_in_place, ranks_of, take_in_place
+from dbclust.features.rows import SourceRows, as_numpy, can_overwrite
 from dbclust.features.transforms.fitting import fit_pipeline
 from dbclust.features.transforms.pipeline import Pipeline
 from dbclust.functions.calls import Call
@@ -32,11 +33,12 @@ class FeatureSpace(NamedTuple):
 class Dataset:
     """The rows that can be clustered, by group. There may be none, and then `points.bounds` is [0].
 
-    raw: the points in the user's units, with any gaps filled.
+    raw: the points in the user's units, with any gaps filled. Where those were overwritten, their `ranks_of`.
     auxiliaries: by option, a value for each point; `weight` is in `points`.
     positions: each point's source row, or None if the points are all the rows, in order.
     weightless: the source rows of groups whose weights are all 0.
     groups: each source row's group code, or None without `partition_by`.
+    is_private: one run of a method is all that uses the points, so it may reorder them meanwhile.
     """
 
     points: Points
@@ -48,6 +50,7 @@ class Dataset:
     pipeline: Pipeline
     weightless: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     groups: Ints | None = None
+    is_private: bool = False
 
     @property
     def group_count(self) -> int:
@@ -71,12 +74,21 @@ class Dataset:
         return np.zeros(self.group_count, np.int64) if self.groups is None else self.groups[self.group_rows()]
 
 
-def prepare(call: Call, selection: Selection, rows: SourceRows) -> Dataset:
-    """The passes that a table over the memory budget takes, here on one block."""
+def prepare(call: Call, selection: Selection, rows: SourceRows, overwrite: bool = False) -> Dataset:
+    """The passes that a table over the memory budget takes, here on one block.
+
+    overwrite: the caller is done with `rows`, and needs of `raw` only the order that it gives.
+    """
     encoding = over_one(rows, fit_encoding(call, selection, rows.count))
     matrix = Matrix.of(call, selection, rows, encoding)
     checked = over_one(matrix, check_rows(call, selection, encoding, rows.count, rows.text_samples))
-    return arrange(call, matrix.rows, matrix.values, encoding, matrix.usable, checked.weight_step)
+    overwrite = overwrite and can_overwrite(call, encoding.width)
+    dataset = gather(
+        call, matrix.rows, matrix.values, encoding, matrix.usable, checked.weight_step, overwrite
+    )
+    return replace(
+        transformed(call, dataset, overwrite), is_private=overwrite and not call.leaves_k_to_choose
+    )
 
 
 def arrange(
@@ -86,21 +98,32 @@ def arrange(
     return transformed(call, gather(call, rows, values, encoding, usable, step))
 
 
-def transformed(call: Call, dataset: Dataset) -> Dataset:
+def transformed(call: Call, dataset: Dataset, overwrite: bool = False) -> Dataset:
     """From one whose points are still in the user's units."""
     if not dataset.group_count:
         return dataset
     points, encoding = dataset.points, dataset.encoding
     pipeline = over_one(points, fit_pipeline(call, encoding, dataset.group_count, in_one_block=True))
     groups = pipeline.groups_of(points.bounds)
-    points = points._replace(values=pipeline.embed(dataset.raw, groups))
-    dataset = replace(dataset, points=points, raw=pipeline.filled(dataset.raw, groups), pipeline=pipeline)
+    if overwrite and (pipeline.steps or call.metric.project):
+        raw = ranks_of(points.values, points.bounds)
+        embed_in_place(pipeline, points.values, groups)
+    else:
+        points = points._replace(values=pipeline.embed(dataset.raw, groups))
+        raw = pipeline.filled(dataset.raw, groups)
+    dataset = replace(dataset, points=points, raw=raw, pipeline=pipeline)
     keep = pipeline.measurable(points.values)
     return dataset if keep is None else only(dataset, keep)
 
 
 def gather(
-    call: Call, rows: SourceRows, values: Floats, encoding: Encoding, usable: Flags, step: float
+    call: Call,
+    rows: SourceRows,
+    values: Floats,
+    encoding: Encoding,
+    usable: Flags,
+    step: float,
+    overwrite: bool = False,
 ) -> Dataset:
     """The usable rows of the groups that have weight, group by group, still in the user's units."""
     weightless = np.empty(0, np.int64)
@@ -120,7 +143,8 @@ def gather(
         option: auxiliary if positions is None else take_rows(auxiliary, positions)
         for option, auxiliary in rows.auxiliaries.items()
     }
-    raw = values if positions is None else take_rows(values, positions)
+    take = take_in_place if overwrite else take_rows
+    raw = values if positions is None else take(values, positions)
     weights = auxiliaries.pop("weight", None)
     if weights is None:
         weights = np.ones(count)

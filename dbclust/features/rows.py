@@ -13,12 +13,15 @@ from dbclust import runtime
 from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.features.choice import AuxiliaryColumn, Selection
 from dbclust.features.schema import CATEGORIES, EXACT_AS_DOUBLE, SourceColumn
-from dbclust.functions.declarations import Function
+from dbclust.functions.calls import Call
+from dbclust.functions.declarations import Method
 from dbclust.runtime.errors import DataError
-from dbclust.runtime.memory import COPIES, ROW_BYTES, working_bytes
+from dbclust.runtime.memory import COPIES, LEAST_COPIES, ROW_BYTES, working_bytes
 from dbclust.runtime.messages import show
 
 MISSING_TIME = -(2**63)
+
+_LEAST_WIDTH_TO_OVERWRITE = 96  # narrower rows are sooner copied than ranked
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,28 @@ def sent_as(auxiliary: AuxiliaryColumn) -> type:
     return np.int64 if is_wide else np.float64
 
 
-def held_width(function: Function, width: int) -> int:
-    """The width of rows that take as much memory as these do while the function works on them."""
-    return width + math.ceil((function.row_bytes - ROW_BYTES) / (8 * COPIES))
+def can_overwrite(call: Call, width: int) -> bool:
+    """Whether a method's points take the place of its rows. Gaps that are filled would change the rows' order."""
+    method = call.function
+    needs_rows = not isinstance(method, Method) or method.takes_block or method.prepares
+    return width >= _LEAST_WIDTH_TO_OVERWRITE and not (
+        needs_rows or call.imputes or call.metric.projected_width
+    )
+
+
+def held_width(call: Call, width: int) -> int:
+    """The width of rows that take as much memory as these do while the call works on them."""
+    function, copies = call.function, COPIES
+    if isinstance(function, Method) and can_overwrite(call, width) and not call["partition_by"]:
+        copies = function.wide_copies
+    return math.ceil((8 * copies * width + function.row_bytes - ROW_BYTES) / (8 * COPIES))
 
 
 def require_room(count: int, width: int) -> None:
+    """As much as any function needs."""
     work = f"holding {count:,} rows of {width:,} features"
-    runtime.require_memory(working_bytes(count, width), work, "use fewer rows or features")
+    copies = LEAST_COPIES if width >= _LEAST_WIDTH_TO_OVERWRITE else COPIES
+    runtime.require_memory(working_bytes(count, width, copies), work, "use fewer rows or features")
 
 
 def uneven_lengths(column: SourceColumn, *lengths: int) -> DataError:

@@ -275,6 +275,7 @@ class Method(Function):
     tiled: `blocks` may end with a `ByTile`, so the plan needs the step that gathers tiles. Its records have
         the field `row`, a vector that starts with the row's number.
     numbers_along_order: its numbers tell a sequence, so `label` keeps old ones only on request.
+    wide_copies: how many copies of the features it holds, where its points overwrite wide rows.
     """
 
     kind: FunctionKind = FunctionKind.LABELS
@@ -286,6 +287,7 @@ class Method(Function):
     makes_clusters: bool = True
     tiled: bool = False
     numbers_along_order: bool = False
+    wide_copies: int = COPIES
 
     @property
     def added(self) -> tuple[Output, ...]:

@@ -7,11 +7,13 @@ ROW_BYTES = 64
 
 # The values, a method's reordered copy of them, and room to work.
 COPIES = 3
+# Wide rows that are prepared in place, and a method that copies them at most once.
+LEAST_COPIES = 2
 
 
-def working_bytes(count: int, width: int) -> int:
+def working_bytes(count: int, width: int, copies: int = COPIES) -> int:
     """About what clustering so many rows in one block takes."""
-    return count * (8 * width * COPIES + ROW_BYTES)
+    return count * (8 * width * copies + ROW_BYTES)
 
 
 def bytes_in(summary: object) -> int:

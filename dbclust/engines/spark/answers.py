@@ -97,7 +97,7 @@ def row_by_row(label: Callable[[Any], Any], function: Function, inputs: list[Col
 
 
 def _sizes(source: Source, width: int) -> sizes.Sizes:
-    return sizes.for_width(held_width(source.request.call.function, width))
+    return sizes.for_width(held_width(source.request.call, width))
 
 
 def _in_one_task(engine: Engine, source: Source, task: Callable[..., Any], schema: StructType) -> DataFrame:

@@ -62,9 +62,7 @@ def read_table(
 ) -> Passes[TableReader]:
     call, selection = request.call, request.selection
     encoding = yield from through(_rows, fit_encoding(call, selection, count))
-    reader = TableReader(
-        call, selection, count, encoding, sizes.for_width(held_width(call.function, encoding.width))
-    )
+    reader = TableReader(call, selection, count, encoding, sizes.for_width(held_width(call, encoding.width)))
     checked = yield from through(reader.matrices, check_rows(call, selection, encoding, count, text_samples))
     return replace(reader, weight_step=checked.weight_step, all_usable=checked.usable_count == count)
 

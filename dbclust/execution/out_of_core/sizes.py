@@ -40,4 +40,4 @@ def too_large(call: Call, count: int, width: int) -> TooLargeError:
     if isinstance(call.function, Method):
         scalable = ", ".join(name for name, method in all_methods().items() if method.blocks)
         way_out += f", or cut the rows into smaller groups with partition_by. These take any size: {scalable}"
-    return runtime.over_budget(working_bytes(count, held_width(call.function, width)), work, way_out)
+    return runtime.over_budget(working_bytes(count, held_width(call, width)), work, way_out)

@@ -5,6 +5,7 @@ from dbclust.functions.declarations import INDEX, NOISE_RULE, Method, Option, Ou
 from dbclust.functions.methods._search import SEARCH
 from dbclust.functions.options import Choice, Column, Distance, Duration, Either, Whole
 from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.memory import LEAST_COPIES
 
 
 def _check(options: Mapping[str, Any]) -> None:
@@ -48,5 +49,6 @@ FUNCTION = Method(
     distinct=False,
     grouped=True,
     row_bytes=136,
+    wide_copies=LEAST_COPIES,
     example={"eps": 0.2, "min_pts": 5},
 )

@@ -2,6 +2,7 @@ from dbclust.algorithms.distances.table import METRICS_WITH_MEANS
 from dbclust.functions.declarations import SEED, Method, Option, StoredAs
 from dbclust.functions.methods._centers import DISTANCE, START_OR_MODEL, K, check_center_count
 from dbclust.functions.options import Real, Whole
+from dbclust.runtime.memory import LEAST_COPIES
 
 FUNCTION = Method(
     name="kmeans",
@@ -30,6 +31,7 @@ FUNCTION = Method(
     complete="dbclust.models.starts:complete_refit",
     metrics=METRICS_WITH_MEANS,
     check=check_center_count,
+    wide_copies=LEAST_COPIES,
     blocks="dbclust.algorithms.kmeans.passes:label",
     model=StoredAs(
         "dbclust.algorithms.kmeans.model:MODEL",
