@@ -9,7 +9,14 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import COSINE, EUCLIDEAN, HAVERSINE, is_squared, true_distance
-from dbclust.algorithms.distances.panels import panel_count, panel_distances, put_in_panel, scan_panels
+from dbclust.algorithms.distances.panels import (
+    leaders,
+    panel_count,
+    panel_distances,
+    put_in_panel,
+    rank,
+    start_ranking,
+)
 from dbclust.algorithms.distances.screening import lower_bounds
 from dbclust.algorithms.neighbors.shortlists import frame_for
 from dbclust.algorithms.primitives.blas import serial_blas
@@ -36,7 +43,10 @@ _LEAST_WIDTH_FOR_PRODUCTS = 48
 
 
 class _Assignment(NamedTuple):
-    """For each row: its medoid, the distances to that and to the second-nearest, and in `reach` the latter reduced."""
+    """For each row: its medoid, the distances to that and to the second-nearest, and in `reach` the latter reduced.
+
+    runners_up: that second-nearest. scratch: room for a distance to each medoid.
+    """
 
     medoid_panels: Floats
     labels: Ints
@@ -44,6 +54,8 @@ class _Assignment(NamedTuple):
     second: Floats
     reach: Floats
     total: Floats
+    runners_up: Ints
+    scratch: Floats
 
 
 class _SwapCosts(NamedTuple):
@@ -87,8 +99,10 @@ class _CandidateScreen:
 
 def _workspace(rows: int, k: int, width: int) -> tuple[_Assignment, _SwapCosts]:
     panels = np.full((-(-k // WIDTH), width, WIDTH), np.inf)
+    labels, runners_up = np.empty((2, rows), np.int64)
+    first, second, reach = np.empty((3, rows))
     assignment = _Assignment(
-        panels, np.empty(rows, np.int64), np.empty(rows), np.empty(rows), np.empty(rows), np.zeros(1)
+        panels, labels, first, second, reach, np.zeros(1), runners_up, np.empty(k + WIDTH)
     )
     return assignment, _SwapCosts(
         np.empty((1, width, WIDTH)), np.empty((k, WIDTH)), np.empty(k), np.empty(k, np.bool_)
@@ -116,7 +130,7 @@ def _run_large(points: Points, medoids: Floats, max_iter: int) -> float:
     """Threads evaluate a batch of panels. Those that promise a gain are evaluated again, in turn, and swapped."""
     (count, width), k = points.values.shape, len(medoids)
     assignment, costs = _workspace(count, k, width)
-    _start(points, medoids, assignment, costs)
+    _start(points, medoids, assignment, costs, _NO_BOUNDS)
     order = np.random.default_rng(0).permutation(-(-count // WIDTH))
 
     products = (
@@ -174,7 +188,7 @@ def _run_groups(
         if small[group]:
             start, stop = points.bounds[group], points.bounds[group + 1]
             own = Points(points.values[start:stop], points.weights[start:stop], points.metric, points.bounds)
-            _start(own, medoids[group], assignment, costs)
+            _start(own, medoids[group], assignment, costs, no_bounds)
             panels, turn, quiet = panel_count(stop - start), 0, 0
             while quiet < panels and turn // panels < max_iter:
                 # A prime stride visits every panel, and does not creep along the sorted rows.
@@ -201,33 +215,66 @@ def true_lanes(metric: int, reduced: Lanes) -> Lanes:
 
 
 @kernel(_nrt=False)
-def _start(points: Points, medoids: Floats, assignment: _Assignment, costs: _SwapCosts) -> None:
+def _start(
+    points: Points, medoids: Floats, assignment: _Assignment, costs: _SwapCosts, no_bounds: _CandidateBounds
+) -> None:
     for medoid in range(len(medoids)):
         put_in_panel(assignment.medoid_panels, medoid, medoids, medoid)
     for slot in range(WIDTH):
         put_in_panel(costs.candidates, slot, medoids, plain_int(0))
     for row in range(len(points.values)):
         assignment.reach[row] = np.inf
-    _reassign(points, assignment, costs.candidates)
+    _reassign(points, assignment, costs.candidates, plain_int(0), no_bounds, plain_int(0))
 
 
 @kernel(_nrt=False)
-def _reassign(points: Points, assignment: _Assignment, changed: Floats) -> None:
-    """Look again at the rows that have one of the panel `changed` as near as their second medoid."""
+def _reassign(
+    points: Points,
+    assignment: _Assignment,
+    changed: Floats,
+    medoid: int,
+    bounds: _CandidateBounds,
+    column: int,
+) -> None:
+    """Look again at the rows that have one of the panel `changed` as near as their second medoid.
+
+    It holds the old and the new place of `medoid`. Any `bounds` have the new one in that `column`.
+    """
     values, weights, metric, _ = points
-    panels, only, total = assignment.medoid_panels, plain_int(0), 0.0
+    only, total = plain_int(0), 0.0
     for row in range(len(values)):
-        if panel_distances(metric, values, row, changed, only) <= spread(assignment.reach[row]):
-            assignment.labels[row], first, second = scan_panels(
-                metric, values, row, panels, only, len(panels)
-            )
-            assignment.first[row], assignment.second[row] = (
-                true_distance(metric, first),
-                true_distance(metric, second),
-            )
-            assignment.reach[row] = second
+        is_far = (
+            len(bounds.squares) > 0
+            and assignment.labels[row] != medoid
+            and assignment.runners_up[row] != medoid
+            and bounds.squares[row, column] * bounds.unit > assignment.reach[row]
+        )
+        if not is_far and panel_distances(metric, values, row, changed, only) <= spread(
+            assignment.reach[row]
+        ):
+            _assign(metric, values, row, assignment)
         total += weights[row] * assignment.first[row]
     assignment.total[0] = total
+
+
+@inner_kernel
+def _assign(metric: int, values: Floats, row: int, assignment: _Assignment) -> None:
+    panels, ranking = assignment.medoid_panels, start_ranking(spread(np.inf))
+    for panel in range(len(panels)):
+        reduced = panel_distances(metric, values, row, panels, panel)
+        store(assignment.scratch, panel * WIDTH, reduced)
+        ranking = rank(ranking, reduced, panel)
+    label, first, second = leaders(ranking)
+    assignment.labels[row], assignment.reach[row] = label, second
+    assignment.first[row], assignment.second[row] = (
+        true_distance(metric, first),
+        true_distance(metric, second),
+    )
+    assignment.scratch[label] = np.inf
+    for panel in range(len(panels)):
+        lanes = load(assignment.scratch, panel * WIDTH) <= spread(second)
+        if lanes:
+            assignment.runners_up[row] = panel * WIDTH + lowest_lane(lanes)
 
 
 @kernel(_nrt=False)
@@ -316,5 +363,5 @@ def _try_swap(
     put_in_panel(assignment.medoid_panels, medoid, points.values, row)
     for feature in range(medoids.shape[1]):
         medoids[medoid, feature] = points.values[row, feature]
-    _reassign(points, assignment, costs.candidates)
+    _reassign(points, assignment, costs.candidates, medoid, bounds, (place - panel) * WIDTH + row)
     return True
