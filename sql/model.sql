@@ -2,6 +2,7 @@
 -- over all of that. The names are part of the format, so they are quoted against preserve_identifier_case.
 WITH $steps,
 answered AS MATERIALIZED (FROM answer),
+$old
 fitted AS MATERIALIZED (
     SELECT
         $keys
@@ -11,14 +12,17 @@ fitted AS MATERIALIZED (
         answer."method",
         answer."format_version",
         $signature AS "signature",
-        answer."state"
+        answer."state",
+        answer.source_row AS __dbclust_old_group
     FROM answered AS answer $joins
     $kept
 )
 SELECT
-    * EXCLUDE (signature, state),
+    fitted.* EXCLUDE (signature, state, __dbclust_old_group),
     (SELECT _dbclust_checksum(list($row)) FROM fitted) AS "checksum",
-    "signature",
-    "state"
-FROM fitted
+    fitted."signature",
+    fitted."state"
+    -- The columns that the user added to the old model go with their clusters' numbers.
+    $own_columns
+FROM fitted $own_join
 ORDER BY $ordering

@@ -18,7 +18,7 @@ from dbclust.runtime.messages import speaking_for
 from . import inboxes, pieces
 from .jobs import enter_statement, start_job
 
-KEPT_TYPE = f"STRUCT(place BIGINT, state {STATE_TYPE})[]"
+KEPT_TYPE = f"STRUCT(place BIGINT, old_group BIGINT, is_kept BOOLEAN, state {STATE_TYPE})[]"
 
 # Nothing tells a UDF whether its reader has finished or only paused. So a statement's model is kept, until its
 # connection's next call, or until it has lain idle for a while and newer ones need the room.
@@ -56,23 +56,25 @@ def checksum(lists: Any) -> Any:
 
 
 def add_starts(requests: Any, lists: Any, group_lists: Any) -> Any:
-    from dbclust.models import loading, refit
+    from dbclust.models import refit
 
     request = read_request(requests[0].as_py())
     codes, *keys = [pa.array([], pa.int64())] if group_lists.null_count else _rows(group_lists).columns
     with speaking_for(request.call.function.name):
-        return pa.array([refit.add_starts(request, loading.load_model(_rows(lists)), keys, codes.to_numpy())])
+        return pa.array([refit.add_starts(request, _rows(lists), keys, codes.to_numpy())])
 
 
 def keep_groups(requests: Any, lists: Any, replaced: Any) -> Any:
-    """The places, from 1, of the old model's rows that a refit keeps, and their states."""
+    """For each of the old model's rows: its place from 1, its group, whether a refit keeps it, and then its state."""
     from dbclust.models import refit
 
     request = read_request(requests[0].as_py())
     with speaking_for(request.call.function.name):
-        rows, kept = refit.rows_to_keep(request, _rows(lists), np.array(replaced[0].as_py() or [], np.int64))
+        old = refit.old_rows(request, _rows(lists), np.array(replaced[0].as_py() or [], np.int64))
+    states = old.kept["state"].combine_chunks().take(pa.array(old.is_kept.cumsum() - 1, mask=~old.is_kept))
     entries = pa.StructArray.from_arrays(
-        [pa.array(rows + 1), kept["state"].combine_chunks()], ["place", "state"]
+        [pa.array(np.arange(len(states)) + 1), pa.array(old.groups), pa.array(old.is_kept), states],
+        ["place", "old_group", "is_kept", "state"],
     )
     return pieces.in_one_list(entries, 1)
 

@@ -25,6 +25,7 @@ from dbclust.choosing.k_sweeps import is_sequence, labels_for_each
 from dbclust.execution.in_memory import cluster
 from dbclust.features.dataset import Dataset, FeatureSpace, only
 from dbclust.functions.calls import Call
+from dbclust.functions.methods import kmeans
 from dbclust.functions.reports.choose_k import DEFAULT_KS
 from dbclust.runtime.passes import Passes
 
@@ -78,14 +79,23 @@ def sweep(
     return Sweep(scores, sizes.smallest_share[:, asked], merits[:, asked], np.array(kept)[asked])
 
 
-def _suggested_ks(call: Call, dataset: Dataset) -> Ints:
-    found = sweep(call, dataset, dataset.points, DEFAULT_KS, seed=call.options.get("seed") or 0)
-    return np.array(DEFAULT_KS)[found.best]
+def _suggested_ks(call: Call, dataset: Dataset, codes: Ints) -> Ints:
+    """In a refit, the groups that the model knows keep theirs."""
+    ks: Ints = call["known_ks"](codes) if "known_ks" in call.options else np.zeros(len(codes), np.int64)
+    if not ks.all():
+        if (
+            "known_ks" in call.options and call.function.name == kmeans.FUNCTION.name
+        ):  # no centres to start from
+            call = replace(call, function=kmeans.FUNCTION).with_options(init="k-means++")
+        rest = only(dataset, per_row(ks == 0, dataset.points.bounds)) if ks.any() else dataset
+        found = sweep(call, rest, rest.points, DEFAULT_KS, seed=call.options.get("seed") or 0)
+        ks[ks == 0] = np.array(DEFAULT_KS)[found.best]
+    return ks
 
 
 def by_suggested_k(call: Call, dataset: Dataset) -> Iterator[tuple[Call, Dataset]]:
     """The call with each k that is suggested, and the groups that it is suggested for."""
-    ks = _suggested_ks(call, dataset)
+    ks = _suggested_ks(call, dataset, dataset.group_codes())
     for k in np.unique(ks).tolist():
         yield call.with_options(k=k), only(dataset, per_row(ks == k, dataset.points.bounds))
 
@@ -94,7 +104,8 @@ def cluster_with_suggested_k(call: Call, dataset: Dataset) -> Clustering:
     count = len(dataset.points.values)
     labels = np.empty(count, np.int32)
     columns: dict[str, Any] = {}
-    for own, part in by_suggested_k(call, replace(dataset, positions=None)):
+    codes = None if dataset.groups is None else per_row(dataset.group_codes(), dataset.points.bounds)
+    for own, part in by_suggested_k(call, replace(dataset, positions=None, groups=codes)):
         found = cluster(own, part)
         labels[part.positions] = found.labels
         for name, column in found.columns.items():
@@ -106,4 +117,4 @@ def with_sampled_k(call: Call, group: Group, space: FeatureSpace) -> Passes[Call
     """Passes over a large group's `Block`s."""
     points = yield from draw_sample(group, _SAMPLE_ROWS, EVENLY, call.options.get("seed") or 0)
     sample = Dataset(points, points.values, {}, None, len(points.values), space.encoding, space.pipeline)
-    return call.with_options(k=int(_suggested_ks(call, sample)[0]))
+    return call.with_options(k=int(_suggested_ks(call, sample, space.codes)[0]))

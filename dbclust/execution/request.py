@@ -13,6 +13,8 @@ from dbclust.functions.declarations import FunctionKind, load
 from dbclust.functions.registry import find_function
 from dbclust.runtime.messages import speaking_for
 
+_LONGEST_CACHED = 1 << 20
+
 
 @dataclass(frozen=True)
 class Request:
@@ -48,8 +50,12 @@ def _shows_its_rows(call: Call) -> bool:
     return kind == FunctionKind.FEATURE_REPORT or (kind == FunctionKind.GRID_INDEX and call.scale != "none")
 
 
-@lru_cache(maxsize=64)
 def read_request(text: str) -> Request:
+    """That of a refit may hold a whole model, which is not worth keeping."""
+    return _read(text) if len(text) > _LONGEST_CACHED else _read_cached(text)
+
+
+def _read(text: str) -> Request:
     fields = json.loads(text)
     call = check_call(find_function(fields["function"]), fields["arguments"])
     if not call.caller.relation:
@@ -60,3 +66,6 @@ def read_request(text: str) -> Request:
         with speaking_for(call.function.name):
             request = load(call.function.complete)(request)
     return request
+
+
+_read_cached = lru_cache(maxsize=64)(_read)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dbclust.algorithms.distances.table import ALL_METRICS, Metric
-from dbclust.functions.calls import check_call
+from dbclust.functions.calls import check_call, names_a_model
 from dbclust.functions.declarations import Method, Option, Output
 from dbclust.functions.options import Choice, Either
 from dbclust.runtime.errors import ArgumentError
@@ -59,14 +59,20 @@ class MethodChoice:
         return {o.name: options.get(o.name) for o in self.methods[options["method"]].all_options} | settled
 
     def check(self, options: Mapping[str, Any], **settled: Any) -> None:
+        """A call whose `init` is a model is checked once that has been read, and has given what the call leaves out."""
         method = options["method"]
+        is_refit = names_a_model(
+            next((o for o in self.options() if o.name == "init"), None), options.get("init")
+        )
         for option in self.options():
-            if options[option.name] is not None and method not in (takers := self._takers(option.name)):
+            is_given = options[option.name] is not None and not (is_refit and option.name == "init")
+            if is_given and method not in (takers := self._takers(option.name)):
                 raise ArgumentError(
                     f"'{method}' has no option {option.name}. Leave it out, or add "
                     f"method := {Choice(tuple(takers)).allowed()}."
                 )
-        check_call(self.methods[method], self.arguments(options, **settled))
+        if not is_refit:
+            check_call(self.methods[method], self.arguments(options, **settled))
 
     def _takers(self, name: str) -> dict[str, Option]:
         """By method, its option of that name."""

@@ -23,9 +23,11 @@ from dbclust.features.rows import SourceRows
 from dbclust.functions.calls import Call
 from dbclust.functions.stored.cluster_model import METHODS
 from dbclust.models.loading import protocol_of
+from dbclust.models.placing import Placer
 from dbclust.models.refit import noting_replaced
-from dbclust.models.rows import joined, model_rows, weightless_rows
-from dbclust.runtime.passes import Passes
+from dbclust.models.renumbering import with_kept_numbers
+from dbclust.models.rows import joined, model_rows, stored_options, weightless_rows
+from dbclust.runtime.passes import Passes, over_one
 
 
 def method_call(call: Call) -> Call:
@@ -33,7 +35,8 @@ def method_call(call: Call) -> Call:
     method = METHODS.chosen(call.options)
     defaults = {option.name: option.default for option in method.all_options}
     given = {name: value for name, value in METHODS.arguments(call.options).items() if value is not None}
-    return replace(call, function=method, options=defaults | given)
+    of_a_refit = {name: call.options[name] for name in ("refit", "known_ks") if name in call.options}
+    return replace(call, function=method, options=defaults | given | of_a_refit)
 
 
 def fit_model(request: Request, rows: SourceRows) -> Columns:
@@ -46,7 +49,7 @@ def _fit_groups(call: Call, selection: Selection, dataset: Dataset) -> list[Any]
     parts = []
     if dataset.group_count:
         for own, part in by_suggested_k(call, dataset) if call.leaves_k_to_choose else [(call, dataset)]:
-            parts.append(model_rows(own, selection, part.space, _fit(own, part)))
+            parts.append(over_one(part.as_block(), _finished(own, selection, part.space, _fit(own, part))))
     if len(dataset.weightless):
         codes = (
             np.zeros(1, np.int64) if dataset.groups is None else np.unique(dataset.groups[dataset.weightless])
@@ -81,7 +84,16 @@ def _fit_large_group(call: Call, selection: Selection, group: Group, space: Feat
     assert fit is not None
     if call.leaves_k_to_choose:
         call = yield from with_sampled_k(call, group, space)
-    return model_rows(call, selection, space, (yield from fit(group, **own_options(call, space))))
+    fitted = yield from fit(group, **own_options(call, space))
+    return (yield from _finished(call, selection, space, fitted))
+
+
+def _finished(call: Call, selection: Selection, space: FeatureSpace, fitted: FittedModel) -> Passes[Any]:
+    """The `model_rows` of a fit, from passes over its `Block`s."""
+    placer = Placer(call.function.name, fitted, stored_options(call))
+    if (starts := call.options.get("refit")) is not None:
+        fitted = yield from with_kept_numbers(starts, space.encoding, space, placer)
+    return model_rows(call, selection, space, fitted)
 
 
 def _combine(reader: TableReader, batches: list[Any], large: Mapping[int, groups.GroupFit]) -> Columns:

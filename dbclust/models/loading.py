@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.primitives.model_protocol import ModelProtocol, Predict, State
-from dbclust.algorithms.primitives.points import Ints
+from dbclust.algorithms.matching.numbers import Renumbering
+from dbclust.algorithms.primitives.model_protocol import KeptCenters, ModelProtocol, NewRows, Predict, State
+from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels
+from dbclust.algorithms.primitives.segments import bounds_of
 from dbclust.execution.answers import arrow_type
 from dbclust.features.encoding import Encoding, Form
 from dbclust.features.schema import SourceColumn
@@ -27,6 +30,9 @@ from dbclust.models.signature import FORMAT_VERSION, Signature, damaged, read_si
 from dbclust.models.state import Settings, unpack_states
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
+
+# Arrays that a refit adds to any method's state: the final number of each of its clusters, and the first never used.
+KEPT_NUMBERS, NEXT_NUMBER = "kept_numbers", "next_number"
 
 
 def protocol_of(method: str) -> ModelProtocol:
@@ -61,7 +67,31 @@ class ModelPart(NamedTuple):
         with _as_damage("its state is not that of a fit"):
             width = metric.projected_width or sum(settings.widths)
             options = {**settings.options, **dict.fromkeys(asked, True)}
-            return protocol_of(self.method).predictor(self.state, metric.code, width, options)
+            predict = protocol_of(self.method).predictor(self.state, metric.code, width, options)
+        if KEPT_NUMBERS not in self.state:
+            return predict
+        return partial(_renumbered, predict, Renumbering(*self.state[KEPT_NUMBERS]))
+
+    def centers(self) -> KeptCenters:
+        centers_of = protocol_of(self.method).centers
+        assert centers_of is not None
+        found = centers_of(self.state)
+        if KEPT_NUMBERS not in self.state:
+            return found
+        kept = Renumbering(*self.state[KEPT_NUMBERS]).applied(Clustering(found.numbers), found.centers.bounds)
+        return found._replace(numbers=kept.labels)
+
+
+def _renumbered(predict: Predict, kept: Renumbering, new: NewRows) -> Clustering:
+    found, (rows, _, _) = predict(new), new.by_group()
+    bounds = bounds_of(np.bincount(new.groups[rows], minlength=len(kept.starts) - 1))
+    lists = {name: column[rows] for name, column in found.columns.items() if column.ndim == 2}
+    moved, columns = kept.applied(Clustering(found.labels[rows], lists), bounds), dict(found.columns)
+    found.labels[rows] = moved.labels
+    for name, column in moved.columns.items():
+        columns[name] = np.full((len(new.groups), column.shape[1]), np.nan)
+        columns[name][rows] = column
+    return Clustering(found.labels, columns)
 
 
 @dataclass(frozen=True)
@@ -69,6 +99,7 @@ class Model:
     """It pickles. A table with no rows is a model with no parts.
 
     groups: each key's number. `part_of` has each group's part, and `place_in_part` which of that part's it is.
+    bounds: group g has the clusters `numbers[bounds[g]:bounds[g + 1]]`, in rising order, with their `sizes`.
     """
 
     signature: Signature
@@ -77,6 +108,17 @@ class Model:
     groups: Mapping[Key, int]
     part_of: Ints
     place_in_part: Ints
+    bounds: Ints
+    numbers: Labels
+    sizes: Floats
+
+    def first_free(self) -> Ints:
+        """For each group, the number above all that it has had, through every refit."""
+        free = self.numbers[self.bounds[1:] - 1].astype(np.int64) + 1
+        for place, part in enumerate(self.parts):
+            if NEXT_NUMBER in part.state:
+                free[self.part_of == place] = part.state[NEXT_NUMBER].values
+        return free
 
 
 class CheckedRows(NamedTuple):
@@ -92,7 +134,9 @@ def load_model(table: Any) -> Model:
     signature, columns, groups = check_rows(table)
     part_of, place_in_part = np.zeros((2, len(groups.keys)), np.int64)
     if not len(table):
-        return Model(signature, "", [], {}, part_of, place_in_part)
+        return Model(
+            signature, "", [], {}, part_of, place_in_part, bounds_of([]), np.empty(0, np.int32), np.empty(0)
+        )
     with _as_damage("a column holds what it should not"):
         rows = _rows_with_state(columns)
         rows = rows[np.argsort(groups.of_row[rows])].reshape(len(groups.keys))
@@ -110,8 +154,20 @@ def load_model(table: Any) -> Model:
                     states if len(own) == len(rows) else states.take(own),
                 )
             )
+        clusters, sizes = columns["cluster"].to_numpy().astype(np.int32), columns["size"].to_numpy()
+    order, bounds = np.lexsort((clusters, groups.of_row)), bounds_of(np.bincount(groups.of_row))
     numbers = {key: group for group, key in enumerate(groups.keys)}
-    return Model(signature, columns["checksum"][0].as_py(), parts, numbers, part_of, place_in_part)
+    return Model(
+        signature,
+        columns["checksum"][0].as_py(),
+        parts,
+        numbers,
+        part_of,
+        place_in_part,
+        bounds,
+        clusters[order],
+        sizes[order],
+    )
 
 
 def check_rows(table: Any) -> CheckedRows:

@@ -1,18 +1,20 @@
 """What a refit takes from the model in `init`: centres to start from, and the groups that have no new rows."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dbclust.algorithms.primitives.points import NOISE, Floats, Ints
+from dbclust.algorithms.primitives.points import Flags, Floats, Ints
 from dbclust.algorithms.primitives.segments import bounds_of, per_row
 from dbclust.execution.request import Request
 from dbclust.features.encoding import Form
 from dbclust.functions.calls import Call
+from dbclust.functions.declarations import Method
+from dbclust.models.inheriting import inherited_options
 from dbclust.models.keys import UNSEEN, GroupFinder
-from dbclust.models.loading import Model, ModelPart, check_rows, protocol_of
+from dbclust.models.loading import Model, ModelPart, check_rows, load_model, protocol_of
 from dbclust.models.signature import FORMAT_VERSION, TEXT
 from dbclust.models.starts import Starts, request_with
 from dbclust.runtime.errors import ArgumentError, DataError
@@ -21,29 +23,29 @@ from dbclust.runtime.messages import show
 _Features = dict[str, int | list[str | None]]
 
 
-def add_starts(request: Request, model: Model, keys: Sequence[Any], codes: Ints) -> str:
+def add_starts(request: Request, table: Any, keys: Sequence[Any], codes: Ints) -> str:
     """The text of the request to run. `keys` are Arrow arrays with the key of each of the source's group `codes`.
 
     A model with no rows, as a first run on an empty table leaves, starts no group.
     """
-    features = _features(model)
+    model, method = load_model(table), request.call.method
+    assert isinstance(method, Method) and method.model
+    without = [part.method for part in model.parts if protocol_of(part.method).centers is None]
+    if without and isinstance(request.call.function, Method):
+        raise ArgumentError(
+            f"the model in init is one of {without[0]}, which has no centres to start from. Give one of k-means, or "
+            "keep its numbers with cluster_model(..., 'kmeans', init := ...)."
+        )
+    takes_centers, features = bool(method.model.refit) and not without, _features(model)
     width = sum(own if isinstance(own, int) else len(own) for own in features.values())
     found = [(np.empty((0, width)), np.empty(0, np.int32), np.empty(0, np.int64))]
     for place, part in enumerate(model.parts):
-        if (centers_of := protocol_of(part.method).centers) is None:
-            raise ArgumentError(
-                f"the model in init is one of {part.method}, which has no centres to start from. Give one of k-means."
-            )
-        if part.state:
-            (values, bounds), numbers = centers_of(part.state)
+        if part.state and takes_centers:
+            (values, bounds), numbers, _ = part.centers()
             own = per_row(np.arange(len(bounds) - 1), bounds)
             centers = _in_features(features, part, part.pipeline.restore(values, own))
             found.append((centers, numbers, np.flatnonzero(model.part_of == place)[own]))
     centers, numbers, groups = (np.concatenate(column) for column in zip(*found, strict=True))
-
-    k, count = request.call["k"], int(numbers.max(initial=-1)) + 1
-    if count and k != count and not any(count < k == part.settings.options.get("k") for part in model.parts):
-        raise ArgumentError(f"the model in init has {count} clusters, but k is {k}. Give k := {count}.")
 
     known, matches = np.empty((2, 0), np.int64)
     if keys:
@@ -53,12 +55,11 @@ def add_starts(request: Request, model: Model, keys: Sequence[Any], codes: Ints)
         np.argsort(groups, kind="stable"),
         bounds_of(np.bincount(groups, minlength=len(model.groups))),
     )
-    starts = Starts(features, bool(keys), centers[order], numbers[order], bounds, known, matches)
-    # Groups that were kept through a refit may have other options. Those of most groups count.
-    usual = model.parts[np.bincount(model.part_of).argmax()].settings.options if model.parts else {}
-    weights = {name: weight for name, weight in usual.get("column_weights", {}).items() if weight}
-    inherited = {"missing": usual.get("missing"), "column_weights": weights or None}
-    return request_with(request, starts, inherited)
+    inherited, ks = inherited_options(request.call, model)
+    arrays = centers[order], numbers[order], bounds, model.first_free(), ks, known, matches
+    return request_with(
+        request, Starts(features, bool(keys), *arrays), inherited, None if takes_centers else table
+    )
 
 
 def _features(model: Model) -> _Features:
@@ -93,28 +94,35 @@ def _in_features(features: _Features, part: ModelPart, centers: Floats) -> Float
 
 def noting_replaced(call: Call, rows: dict[str, Any]) -> dict[str, Any]:
     """A refit's rows, with the old group that each replaces in `source_row`. One that has no weight replaces none."""
-    starts = call.options.get("init")
-    if not isinstance(starts, Starts) or "group_row" not in rows:
+    starts = call.options.get("refit")
+    if starts is None or "group_row" not in rows:
         return rows
-    replaced = starts.groups_of(rows["group_row"].to_numpy())
-    is_same_grouping = starts.is_grouped or not call["partition_by"]
-    stays_out = (rows["cluster"].to_numpy() == NOISE) & (replaced != UNSEEN) & is_same_grouping
+    codes = rows["group_row"].to_numpy()
+    replaced, is_weightless = starts.groups_of(codes), ~np.isin(codes, codes[rows["size"].to_numpy() > 0])
+    stays_out = is_weightless & (replaced != UNSEEN) & (starts.is_grouped or not call["partition_by"])
     return {
         name: column.filter(~stays_out)
         for name, column in (rows | {"source_row": pa.array(replaced)}).items()
     }
 
 
-def rows_to_keep(request: Request, table: Any, replaced: Ints) -> tuple[Ints, Any]:
-    """Those of the old model's rows whose groups the refit did not replace, and a table of them in today's format."""
+class OldRows(NamedTuple):
+    """For each row of the old model, its group, and whether the refit left that alone. `kept` is a table of those
+    rows, in today's format."""
+
+    groups: Ints
+    is_kept: Flags
+    kept: Any
+
+
+def old_rows(request: Request, table: Any, replaced: Ints) -> OldRows:
     signature, columns, groups = check_rows(table)
-    rows = np.flatnonzero(~np.isin(groups.of_row, replaced))
+    rows = np.flatnonzero(is_kept := ~np.isin(groups.of_row, replaced))
     if len(rows) and request.call["partition_by"] and not signature.partition_by:
         raise DataError(
             f"no row is usable, so there is no group to fit, and the model in init has none to keep by "
             f"{show(request.call['partition_by'])}. Give rows, or leave partition_by out."
         )
     columns["format_version"] = pa.repeat(pa.scalar(FORMAT_VERSION, pa.int32()), len(table))
-    return rows, pa.table(
-        {name: own.take(rows) for name, own in columns.items() if name not in ("checksum", "signature")}
-    )
+    kept = {name: own.take(rows) for name, own in columns.items() if name not in ("checksum", "signature")}
+    return OldRows(groups.of_row, is_kept, pa.table(kept))

@@ -56,19 +56,21 @@ def weightless_rows(call: Call, selection: Selection, encoding: Encoding, codes:
     )
 
 
-def _settings(call: Call, selection: Selection, encoding: Encoding) -> Settings:
+def stored_options(call: Call) -> dict[str, Any]:
     options = {o.name: call[o.name] for o in (*call.function.options, WEIGHT, MISSING, COLUMN_WEIGHTS)}
     if not isinstance(options.get("init", ""), str):
         options["init"] = "given"
-    options["time_scale"] = encoding.time_scale
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _settings(call: Call, selection: Selection, encoding: Encoding) -> Settings:
+    options = stored_options(call) | ({"time_scale": encoding.time_scale} if encoding.time_scale else {})
     columns = [
         *selection.features,
         *(own.column for own in selection.auxiliaries.values() if own.reading == "time"),
     ]
     times = [column.name for column in columns if column.kind == "time"]
-    return Settings.of(
-        {name: value for name, value in options.items() if value is not None}, call.metric, encoding, times
-    )
+    return Settings.of(options, call.metric, encoding, times)
 
 
 def joined(parts: Sequence[Any]) -> dict[str, Any]:

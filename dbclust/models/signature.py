@@ -138,6 +138,13 @@ def signature_in(model: Schema) -> Signature:
     )
 
 
+def users_columns(model: Schema, refitted: Signature) -> dict[SourceColumn, str]:
+    """Those that were added to a model, and their names in its refit."""
+    own = {name.lower() for name in signature_in(model).columns}
+    added = [column for column in model.columns if column.name.lower() not in own]
+    return dict(zip(added, kept_names([column.name for column in added], refitted.columns), strict=True))
+
+
 def _fields(type_: Any) -> dict[str, Any]:
     return {field.name: field.type for field in type_} if isinstance(type_, pa.StructType) else {}
 

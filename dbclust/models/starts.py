@@ -1,6 +1,6 @@
-"""`init := 'model'`: what the model settles of the call, and its centres on their way to the fit.
+"""`init := 'model'`: what the model settles of the call, and its centres or itself on their way to the fit.
 
-The centres travel inside the request, so that every step of any engine has them.
+They travel inside the request, so that every step of any engine has them.
 """
 
 import base64
@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from dbclust.algorithms.primitives.model_protocol import KeptCenters
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
@@ -19,9 +20,11 @@ from dbclust.execution.in_memory import InUserUnits
 from dbclust.execution.request import Request
 from dbclust.features.dataset import FeatureSpace
 from dbclust.features.encoding import Encoding, Form
+from dbclust.features.schema import Schema, SourceColumn
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import Method
 from dbclust.functions.registry import all_metrics
+from dbclust.models.loading import Model, load_model
 from dbclust.models.signature import Signature, check_source, signature_in
 from dbclust.runtime.errors import ArgumentError, DataError
 from dbclust.runtime.messages import show
@@ -33,8 +36,10 @@ class Starts(InUserUnits):
 
     features: by column, in lower case, its width or its categories.
     bounds: the model's group g has the centres `bounds[g]:bounds[g + 1]`, whose clusters are `numbers`.
+    first_free: by group of the model, the number above all that it has ever used. ks: its own k, if that is to stay.
     codes: in rising order, the source's groups; `groups` has which each is in the model, or -1.
         Both are empty unless the model `is_grouped`: its one group then starts all of the source's.
+    model: in place of centres, for a method that cannot start from them.
     """
 
     features: Mapping[str, int | list[str | None]]
@@ -42,14 +47,23 @@ class Starts(InUserUnits):
     centers: Floats
     numbers: Labels
     bounds: Ints
+    first_free: Ints
+    ks: Ints
     codes: Ints
     groups: Ints
+    model: Model | None = None
 
     def groups_of(self, codes: Ints) -> Ints:
         """The model's group for each of the source's, or -1."""
         if self.is_grouped:
             return self.groups[np.searchsorted(self.codes, codes)]
         return np.full(len(codes), len(self.bounds) - 2)
+
+    def first_free_of(self, codes: Ints) -> Ints:
+        return np.append(self.first_free, 0)[self.groups_of(codes)]
+
+    def known_ks(self, codes: Ints) -> Ints:
+        return np.append(self.ks, 0)[self.groups_of(codes)]
 
     def embedded(self, space: FeatureSpace) -> KeptCenters:
         groups, pipeline = self.groups_of(space.codes), space.pipeline
@@ -60,7 +74,9 @@ class Starts(InUserUnits):
             values = pipeline.embed(self._as_encoded(space.encoding)[picked], pipeline.groups_of(bounds))
             if (has_direction := pipeline.measurable(values)) is not None:
                 values[~has_direction] = np.eye(1, values.shape[1])
-        return KeptCenters(Centers(np.nan_to_num(values), bounds), self.numbers[picked])
+        return KeptCenters(
+            Centers(np.nan_to_num(values), bounds), self.numbers[picked], self.first_free_of(space.codes)
+        )
 
     def _as_encoded(self, encoding: Encoding) -> Floats:
         """The centres in the features of the new rows, whose categories may differ."""
@@ -83,52 +99,78 @@ class Starts(InUserUnits):
             elif own == width:
                 picked += range(first, first + own)
             else:
-                raise DataError(
-                    f"{show(column.name)} has {width} elements, but the model in init was fitted on {own}. "
-                    "Fit without init."
-                )
+                raise other_length(column, width, own)
         return np.pad(self.centers, ((0, 0), (0, 1))).take(picked, axis=1)
 
 
-def request_with(request: Request, starts: Starts, inherited: Mapping[str, Any]) -> str:
-    """`inherited` are the model's options, which stand for those that the call leaves out."""
-    arrays = io.BytesIO()
-    np.savez(arrays, starts.centers, starts.numbers, starts.bounds, starts.codes, starts.groups)
+def other_length(column: SourceColumn, length: int, fitted_on: int) -> DataError:
+    return DataError(
+        f"{show(column.name)} has {length} elements, but the model in init was fitted on {fitted_on}. "
+        "Fit without init."
+    )
+
+
+def request_with(request: Request, starts: Starts, inherited: Mapping[str, Any], table: Any) -> str:
+    """`inherited` stand for the options that the call leaves out. `table` is the model, if that must go along."""
+    arrays, model = io.BytesIO(), io.BytesIO()
+    np.savez(arrays, *(value for value in vars(starts).values() if isinstance(value, np.ndarray)))
+    if table is not None:
+        with pa.ipc.new_stream(model, table.schema) as stream:
+            stream.write(table)
     fields = json.loads(request.text)
-    fields["arguments"] |= {name: value for name, value in inherited.items() if request.call[name] is None}
-    fields["settings"]["starts"] = [
-        starts.features,
-        starts.is_grouped,
-        base64.b64encode(arrays.getvalue()).decode(),
-    ]
+    packed = (base64.b64encode(each.getvalue()).decode() for each in (arrays, model))
+    fields["settings"] |= {"starts": [starts.features, starts.is_grouped, *packed], "inherited": inherited}
     return json.dumps(fields)
 
 
-def _unpacked(features: Any, is_grouped: bool, arrays: str) -> Starts:
-    return Starts(features, is_grouped, *np.load(io.BytesIO(base64.b64decode(arrays))).values())
+def _unpacked(features: Any, is_grouped: bool, arrays: str, table: str) -> Starts:
+    starts = Starts(features, is_grouped, *np.load(io.BytesIO(base64.b64decode(arrays))).values())
+    if not table:
+        return starts
+    return replace(starts, model=load_model(pa.ipc.open_stream(base64.b64decode(table)).read_all()))
 
 
 def complete_refit(request: Request) -> Request:
-    """The features, groups, metric and scale that the call leaves out are the model's."""
+    """The options that the call leaves out are the model's: those of its signature now, the rest once it is read."""
     call, source, signature = request.call, request.schemas["source"], signature_in(request.schemas["init"])
     check_source(signature, source)
     _refuse_changes(call, signature)
-    options = dict(call.options)
-    options["columns"], options["include"] = list(signature.features), None
-    options["partition_by"] = call["partition_by"] or list(signature.partition_by)
-    options["metric"] = call["metric"] or signature.metric
-    options["scale"] = call["scale"] or signature.scale
-    if not all_metrics()[options["metric"]].is_squared:
+    options = {**call.options, "columns": list(signature.features), "include": None}
+    options |= {name: call[name] or own for name, own in _settled_by(signature, call, source).items()}
+    if all_metrics()[options["metric"]] not in call.method.metrics:
         raise ArgumentError(
-            f"the model measures by {signature.metric}, which has no mean. Add metric := 'euclidean'."
+            f"the model measures by {signature.metric}, which {call.method.name} does not take. "
+            "Add metric := 'euclidean'."
+        )
+    if [name.lower() for name in signature.time] != [name.lower() for name in [options.get("time")] if name]:
+        raise ArgumentError(
+            f"the model in init was fitted {'with' if signature.time else 'without'} time, and a refit needs the "
+            "same. Give its method, and leave time out."
         )
     if "starts" in request.settings:
-        options["init"] = _unpacked(*request.settings["starts"])
+        starts = _unpacked(*request.settings["starts"])
+        options |= request.settings["inherited"]
+        options |= {"refit": starts, "known_ks": starts.known_ks, "init": None if starts.model else starts}
     function = call.function
     if isinstance(function, Method) and function.model:
         run, blocks = function.model.refit
         function = replace(function, run=run, takes_block=True, blocks=blocks)
     return replace(request, call=replace(call, function=function, options=options))
+
+
+def _settled_by(signature: Signature, call: Call, source: Schema) -> dict[str, Any]:
+    excluded = {name.lower() for name in call["exclude"] or ()}
+    settled = {
+        "partition_by": list(signature.partition_by),
+        "metric": signature.metric,
+        "scale": signature.scale,
+        "weight": next((n for n in signature.weight if source.get(n) and n.lower() not in excluded), None),
+        "missing": next(iter(signature.missing), None),
+        "column_weights": {name: own for name, own in signature.weights_by_column.items() if own} or None,
+        "time": next(iter(signature.time), None),
+        "order_by": next(iter(signature.features)),
+    }
+    return {o.name: settled[o.name] for o in call.method.all_options if o.name in settled}
 
 
 def _refuse_changes(call: Call, signature: Signature) -> None:

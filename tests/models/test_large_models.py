@@ -56,6 +56,12 @@ def test_dbscan_on_a_large_table_is_refused(con, in_blocks):
         fit(con, "dbscan", eps=0.3, columns=XY)
 
 
+@pytest.mark.parametrize("method", ["kmeans", "kmedoids"])
+def test_a_refit_with_another_k(con, in_blocks, method):
+    fit(con, method, "SELECT * REPLACE (-x0 AS x0) FROM t WHERE part < 20", k=4, **GROUPED)
+    assert_same_model(con, in_blocks, method, k=6, init="m")
+
+
 @pytest.mark.parametrize(
     ("old", "options"),
     [("id < 900", {"columns": XY}), ("part < 20 AND id < 900", GROUPED), ("part > 20", GROUPED)],

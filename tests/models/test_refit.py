@@ -1,4 +1,4 @@
-"""kmeans(..., init := 'model')."""
+"""`init := 'model'`, in `kmeans` and `cluster_model`."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import pytest
 
 import dbclust
 from tests.helpers import blobs, call, make_table
-from tests.models.helpers import fit, make_rows, predict
+from tests.models.helpers import METHODS, fit, make_rows, own_options, predict
 
 XY = ["x0", "x1"]
 
@@ -95,7 +95,6 @@ def test_a_refit_makes_the_next_model(con):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"k": 4}, "has 3 clusters, but k is 4"),
         ({"columns": "x0"}, r"has the features \['x0', 'x1'\]"),
         ({"partition_by": "colour"}, r"is grouped by \['g'\]"),
         ({"metric": "haversine"}, "measures by euclidean"),
@@ -165,3 +164,114 @@ def test_a_model_without_groups_is_not_replaced_by_no_groups(con):
     with pytest.raises(duckdb.Error, match="no row is usable"):
         fit(con, "kmeans", "FROM t LIMIT 0", k=3, init="m", partition_by="g")
     assert con.sql("SELECT count(*) FROM m").fetchall()[0] == (3,)
+
+
+def places(*sizes):
+    """A query for tight clusters of those sizes, at 0, 100, 200 and so on."""
+    rows = ", ".join(f"({100 * place}, {size})" for place, size in enumerate(sizes))
+    return f"SELECT at_ + sqrt(i) / 9 AS x FROM (VALUES {rows}) v(at_, size), range(size) r(i)"
+
+
+def named(con):
+    return con.sql("SELECT cluster, name, (center.x // 10 / 10)::INT FROM m WHERE cluster >= 0").fetchall()
+
+
+def name_them(con):
+    con.execute("ALTER TABLE m ADD COLUMN name VARCHAR; UPDATE m SET name = 'abcde'[cluster + 1]")
+
+
+EVERY_METHOD = {
+    **{name: {"k": 3} for name in ("kmeans", "bisecting_kmeans", "kmedoids", "birch", "gaussian_mixture")},
+    **{name: {"k": 3} for name in ("agnes", "diana", "mst_clusters", "density_peaks")},
+    "isodata": {"k": 3, "max_std": 5, "min_distance": 5},
+    "ordered_clusters": {"k": 3, "order_by": "x"},
+    "dbscan": {"eps": 2},
+    "optics": {"eps": 2},
+    "hdbscan": {"min_cluster_size": 15},
+}
+
+
+@pytest.mark.parametrize("method", EVERY_METHOD)
+def test_any_method_keeps_its_numbers_and_names_and_needs_no_option(con, method):
+    fit(con, method, places(28, 24, 20), **EVERY_METHOD[method])
+    name_them(con)
+    for sizes in ((20, 24, 28), (0, 0, 0), (24, 28, 20)):
+        fit(con, method, places(*sizes), init="m")
+        assert named(con) == [(0, "a", 0), (1, "b", 1), (2, "c", 2)]
+        assert predict(con, places(1, 1, 1) + " ORDER BY x")["cluster"] == [0, 1, 2]
+    assert con.sql("SELECT size FROM m WHERE cluster >= 0").fetchall() == [(24,), (28,), (20,)]
+
+
+@pytest.mark.parametrize("method", ["kmeans", "kmedoids", "agnes", "gaussian_mixture"])
+def test_k_may_change_and_no_number_is_used_twice(con, method):
+    fit(con, method, places(28, 24, 20), k=3)
+    name_them(con)
+    fit(con, method, places(20, 30, 0), init="m", k=2)
+    assert named(con) == [(0, "a", 0), (1, "b", 1)]
+    fit(con, method, places(20, 30, 0, 45), init="m", k=3)
+    assert named(con) == [(0, "a", 0), (1, "b", 1), (3, None, 3)]
+    fit(con, method, places(20, 30, 0, 40), init="m")
+    assert named(con) == [(0, "a", 0), (1, "b", 1), (3, None, 3)]
+    if method == "gaussian_mixture":
+        found = predict(con, places(0, 0, 0, 1), probabilities=True)
+        assert found["cluster_probabilities"] == [pytest.approx([0, 0, 0, 1])]
+    else:
+        fit(con, "kmeans", places(50, 30, 0, 40), init="m")
+        assert named(con) == [(0, "a", 0), (1, "b", 1), (3, None, 3)]
+
+
+def test_kmeans_itself_needs_no_k_and_may_change_it(con):
+    fit(con, "kmeans", "FROM unnest([0, 0, 0, 10, 10]) v(x)", k=2)
+    assert refit(con, "FROM unnest([1, 9, 9]) v(x)")["cluster"] == [0, 1, 1]
+    assert refit(con, "FROM unnest([1, 9, 9, 9, 20, 20]) v(x)", k=3)["cluster"] == [0, 1, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("method", ["kmeans", "agnes"])
+def test_each_group_keeps_the_k_that_was_chosen_for_it(con, method):
+    rows = (
+        f"SELECT 'two' AS g, x FROM ({places(30, 20)}) UNION ALL SELECT 'four', x FROM ({places(9, 9, 9, 9)})"
+    )
+    fit(con, method, rows, k="auto", partition_by="g")
+    even = f"SELECT g, x FROM ({places(20, 20, 20)}), unnest(['two', 'four', 'new']) u(g)"
+    if method == "kmeans":
+        found = refit(con, even)
+        assert len(set(zip(found["g"], found["cluster"], strict=True))) == 9
+    fit(con, method, even, init="m")
+    assert dict(con.sql("SELECT g, count(*) FROM m GROUP BY g").fetchall()) == {"two": 2, "four": 4, "new": 3}
+
+
+@pytest.mark.parametrize("method", [*METHODS[1:], "gaussian_mixture", "agnes"])
+def test_a_refit_on_the_same_rows_changes_nothing(con, method):
+    make_rows(con)
+    shared = {"partition_by": "g", "weight": "w", "scale": "standard", "missing": "impute"}
+    fit(con, method, columns=[*XY, "colour"], column_weights={"x0": 2}, **shared, **own_options(method))
+    con.execute('CREATE OR REPLACE TABLE m AS SELECT *, [g, cluster::VARCHAR] AS "it\'s" FROM m')
+    shown = "SELECT * EXCLUDE (checksum, state) FROM m"
+    before, labels = con.sql(shown).fetchall(), predict(con)["cluster"]
+    fit(con, method, init="m")
+    assert con.sql(shown).fetchall() == before and predict(con)["cluster"] == labels
+
+
+def test_clusters_are_matched_by_category_when_the_categories_change(con):
+    fit(con, "agnes", "FROM unnest(['b', 'b', 'c']) v(c)", k=2, columns="c")
+    fit(con, "agnes", "FROM unnest(['a', 'a', 'a', 'c', 'c', 'b']) v(c)", k=3, init="m")
+    assert con.sql("SELECT cluster, center.c FROM m").fetchall() == [(0, "b"), (1, "c"), (2, "a")]
+
+
+def test_an_option_that_is_given_puts_aside_its_rival(con):
+    fit(con, "agnes", places(9, 8), k=2)
+    fit(con, "agnes", places(3, 4, 5), init="m", cut=5)
+    assert con.sql("SELECT size FROM m WHERE cluster >= 0").fetchall() == [(3,), (4,), (5,)]
+    with pytest.raises(duckdb.Error, match="eps is required"):
+        fit(con, "dbscan", places(3, 4, 5), init="m")
+
+
+def test_a_model_in_time_keeps_its_gap(con):
+    rows = "SELECT 0 AS x, TIMESTAMP '2024-01-01' + to_minutes(m) AS ts FROM unnest({}) v(m)"
+    gap = "\"time\" := 'ts', max_gap := INTERVAL 5 MINUTE"
+    con.execute(f"CREATE TABLE t AS {rows.format([0, 1, 2, 60, 61])}")
+    con.execute(f"CREATE TABLE m AS FROM cluster_model('t', 'dbscan', eps := 1, min_pts := 2, {gap})")
+    fit(con, "dbscan", rows.format([0, 1, 30, 60, 61, 62]), init="m")
+    assert con.sql("SELECT cluster, size FROM m").fetchall() == [(-1, 1), (0, 2), (1, 3)]
+    with pytest.raises(duckdb.Error, match="was fitted with time"):
+        fit(con, "agnes", init="m")

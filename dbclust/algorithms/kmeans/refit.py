@@ -1,4 +1,7 @@
-"""k-means from a stored model's centres. Each centre keeps its cluster's number wherever it moves."""
+"""k-means from a stored model's centres. Each centre keeps its cluster's number wherever it moves.
+
+With another k, the start is a fresh one whose centres are matched with the old.
+"""
 
 from functools import partial
 from typing import Any
@@ -7,20 +10,21 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers import lloyd, nearest
-from dbclust.algorithms.centers.center_sets import without_empty
+from dbclust.algorithms.centers.center_sets import of_groups, replace_groups, without_empty
 from dbclust.algorithms.centers.lloyd_passes import move_centers
 from dbclust.algorithms.centers.model import numbered, numbered_in_a_pass
+from dbclust.algorithms.centers.passes import draw_sample
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.kmeans import passes
 from dbclust.algorithms.kmeans.method import first_centers, sample_size
+from dbclust.algorithms.matching.numbers import match_clusters
+from dbclust.algorithms.matching.overlaps import Overlaps
 from dbclust.algorithms.primitives.blocks import Block, ByBlock, Group, on_points
-from dbclust.algorithms.primitives.model_protocol import KeptCenters, ModelClusters
-from dbclust.algorithms.primitives.points import Clustering, Flags, Floats, Labels
+from dbclust.algorithms.primitives.model_protocol import FAR_ROWS_SAY, KeptCenters, ModelClusters
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Labels, Points
 from dbclust.algorithms.primitives.segments import (
     Centers,
-    bounds_of,
     per_row,
-    places_in_group,
     select_groups,
     sizes_of,
 )
@@ -41,16 +45,15 @@ def fit(
     block: Block, k: int, init: KeptCenters, n_init: int, max_iter: int, tol: float, seed: int
 ) -> tuple[ModelClusters, Labels]:
     """With each row's centre. A group that the model lacks is fitted and numbered as it would be without one."""
-    points, (start, numbers) = block.points, _padded(init, k)
-    is_new = np.diff(start.bounds) == 0
-    if is_new.any():
-        sample = representatives(select_groups(points, is_new), sample_size(k), k, seed)
+    points, (start, numbers, _) = block.points, init
+    is_new, is_resized = sizes_of(start.bounds) == 0, sizes_of(start.bounds) != k
+    if is_resized.any():
+        sample = representatives(select_groups(points, is_resized), sample_size(k), k, seed)
         fresh = first_centers(sample, k, _FRESH, n_init, max_iter, tol, seed)
-        places = per_row(start.bounds[:-1][is_new], fresh.bounds)
-        sizes = np.diff(start.bounds)
-        sizes[is_new] = np.diff(fresh.bounds)
-        start = Centers(np.insert(start.values, places, fresh.values, axis=0), bounds_of(sizes))
-        numbers = np.insert(numbers, places, _UNNUMBERED)
+        start = replace_groups(start, is_resized, fresh)
+        is_fresh, numbers = per_row(is_resized, start.bounds), np.empty(len(start.values), np.int32)
+        numbers[is_fresh] = _matched_numbers(sample, fresh, _of_groups(init, is_resized))
+        numbers[~is_fresh] = _of_groups(init, ~is_resized).numbers
 
     moved = lloyd.lloyd(points, start, max_iter, tol)
     centers, labels, sizes = without_empty(points, moved)
@@ -64,32 +67,41 @@ def label_in_passes(group: Group, **options: Any) -> Passes[ByBlock]:
     return ByBlock(partial(_label_block, (yield from fit_in_passes(group, **options))), numbered=True)
 
 
-def fit_in_passes(group: Group, k: int, init: KeptCenters, **options: Any) -> Passes[ModelClusters]:
-    start, numbers = _padded(init, k)
+def fit_in_passes(
+    group: Group, k: int, init: KeptCenters, n_init: int, max_iter: int, tol: float, seed: int
+) -> Passes[ModelClusters]:
+    start, numbers, _ = init
     if not len(numbers):
-        fresh = yield from passes.fit_kmeans(group, k, _FRESH, **options)
+        fresh = yield from passes.fit_kmeans(group, k, _FRESH, n_init, max_iter, tol, seed)
         return (yield from numbered_in_a_pass(fresh, on_points(nearest.label_rows, fresh)))
-    moved, weights = yield from move_centers(
-        group, lloyd.State(start.values, options["max_iter"]), options["tol"]
-    )
+    if len(numbers) != k:
+        sample = yield from draw_sample(group, sample_size(k), k, seed)
+        start = first_centers(sample, k, _FRESH, n_init, max_iter, tol, seed)
+        numbers = _matched_numbers(sample, start, init)
+    moved, weights = yield from move_centers(group, lloyd.State(start.values, max_iter), tol)
     centers = Centers.of(moved[weights > 0])
     numbers = _kept_numbers(start, numbers, moved, weights > 0)
     return ModelClusters(centers.bounds, numbers, weights[weights > 0], centers.values)
 
 
-def _padded(kept: KeptCenters, k: int) -> KeptCenters:
-    """k centres for each group that has any. Copies of its first take the free numbers, and Lloyd's rounds find them
-    rows."""
-    sizes = sizes_of(kept.centers.bounds)
-    bounds = bounds_of(np.where(sizes > 0, k, 0))
-    places = places_in_group(bounds)
-    is_own = places < per_row(sizes, bounds)
-    picked = per_row(kept.centers.bounds[:-1], bounds) + places * is_own
-    numbers = kept.numbers[picked]
-    is_free = np.ones(len(numbers), np.bool_)
-    is_free[(per_row(bounds[:-1], bounds) + numbers)[is_own]] = False
-    numbers[~is_own] = places[is_free]
-    return KeptCenters(Centers(kept.centers.values[picked], bounds), numbers)
+def _of_groups(kept: KeptCenters, is_wanted: Flags) -> KeptCenters:
+    numbers = kept.numbers[per_row(is_wanted, kept.centers.bounds)]
+    return KeptCenters(of_groups(kept.centers, is_wanted), numbers, kept.first_free[is_wanted])
+
+
+def _matched_numbers(sample: Points, fresh: Centers, kept: KeptCenters) -> Labels:
+    """For centres of another count than the old: those under which most of the sample keeps its number."""
+    is_known, old = sizes_of(kept.centers.bounds) > 0, np.full(len(sample.values), NOISE)
+    if not is_known.any():
+        return np.full(len(fresh.values), _UNNUMBERED, np.int32)
+    known, (centers, numbers, _) = select_groups(sample, is_known), _of_groups(kept, is_known)
+    before, now = nearest.label_rows(known, centers), nearest.label_rows(sample, fresh)
+    rows, weights = np.flatnonzero(per_row(is_known, sample.bounds)), sample.weights.copy()
+    old[rows] = numbers[per_row(centers.bounds[:-1], known.bounds) + before.labels]
+    weights[rows[before.columns["distance"] > 2 * now.columns["distance"][rows]]] *= FAR_ROWS_SAY
+    overlaps = Overlaps.of(per_row(fresh.bounds[:-1], sample.bounds) + now.labels, old, weights)
+    matched = match_clusters(overlaps, fresh.bounds, kept.first_free)
+    return np.where(per_row(is_known, fresh.bounds), matched.numbers, np.int32(_UNNUMBERED))
 
 
 def _kept_numbers(start: Centers, numbers: Labels, moved: Floats, is_filled: Flags) -> Labels:

@@ -11,6 +11,9 @@ from dbclust.algorithms.primitives.segments import Centers
 from dbclust.runtime.passes import Passes
 
 SKIPPED = -1
+# In a refit, what a row far outside its old cluster counts toward keeping that number. A model may place every row
+# somewhere, and a new cluster must not take the number of the nearest old one, which is still there.
+FAR_ROWS_SAY = 2.0**-20
 
 
 class ByGroup(NamedTuple):
@@ -47,10 +50,14 @@ class FittedModel(NamedTuple):
 
 
 class KeptCenters(NamedTuple):
-    """What a refit gets as `init`: an earlier model's centres and their clusters. A new group has none."""
+    """What a refit gets as `init`: an earlier model's centres and their clusters. A new group has none.
+
+    first_free: for each group, the number that its next new cluster takes. A state's own centres come without.
+    """
 
     centers: Centers
     numbers: Labels
+    first_free: Ints = np.empty(0, np.int64)
 
 
 class NewRows(NamedTuple):

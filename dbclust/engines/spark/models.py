@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -22,7 +23,7 @@ from dbclust.models.key_types import key_casts, stored_type
 from dbclust.models.loading import Model, load_model
 from dbclust.models.predicting import Predictor, require_rows
 from dbclust.models.rows import model_table
-from dbclust.models.signature import Signature, signature_in
+from dbclust.models.signature import Signature, signature_in, users_columns
 
 # The other types of key are compared by value, as they are.
 _CASTS = {"VARCHAR": "STRING", "TIMESTAMP": "TIMESTAMP_NTZ", "TIMESTAMP WITH TIME ZONE": "TIMESTAMP_LTZ"}
@@ -32,10 +33,10 @@ def source_to_fit(engine: Engine, request: Request, frames: Mapping[str, DataFra
     """With `init := 'model'`, its request holds that model's centres."""
     if "init" not in frames:
         return hold_source(engine, request, frames["source"])
-    model = load_model(_stored_rows(request, frames, "init"))
+    table = _stored_rows(request, frames, "init")
     source = hold_source(engine, request, frames["source"])
-    keys, codes = _groups(source, _keys_to_match(request, "init", model, source.rows))
-    return replace(source, request=read_request(refit.add_starts(request, model, keys, codes)))
+    keys, codes = _groups(source, _keys_to_match(request, "init", load_model(table), source.rows))
+    return replace(source, request=read_request(refit.add_starts(request, table, keys, codes)))
 
 
 def fitted_model(engine: Engine, source: Source, frames: Mapping[str, DataFrame]) -> DataFrame:
@@ -43,13 +44,40 @@ def fitted_model(engine: Engine, source: Source, frames: Mapping[str, DataFrame]
     signature, columns = Signature.of(call, selection), collected_report(engine, source)
     keys, codes = _groups(source, [_key(column, stored_type(column)) for column in selection.partition])
     places = np.searchsorted(codes, np.asarray(columns.get("group_row", []), np.int64))
-    kept, replaced = None, np.asarray(columns.get("source_row", []), np.int64)
+    keys = [key.take(places) for key in keys]
     if "init" in frames:
-        _, kept = refit.rows_to_keep(source.request, _stored_rows(source.request, frames, "init"), replaced)
-    table = model_table(signature, columns, [key.take(places) for key in keys], kept)
+        table = _refitted(source.request, frames, signature, columns, keys)
+    else:
+        table = model_table(signature, columns, keys)
     table = table.sort_by([(name, "ascending") for name in (*signature.key_columns, "cluster")])
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     return engine.spark.createDataFrame(table if len(table) else [], schema)  # PySpark fails on an empty one
+
+
+def _refitted(
+    request: Request,
+    frames: Mapping[str, DataFrame],
+    signature: Signature,
+    columns: dict[str, Any],
+    keys: list[Any],
+) -> Any:
+    """With the groups that the old model keeps, and the columns that the user added to it."""
+    own = users_columns(request.schemas["init"], signature)
+    stored, replaced = (
+        _stored_rows(request, frames, "init", own),
+        np.asarray(columns.get("source_row", []), np.int64),
+    )
+    old = refit.old_rows(request, stored, replaced)
+    table = model_table(signature, columns, keys, old.kept)
+    places = {
+        pair: row
+        for row, pair in enumerate(zip(old.groups.tolist(), stored["cluster"].to_pylist(), strict=True))
+    }
+    groups = [*replaced.tolist(), *old.groups[old.is_kept].tolist()]
+    rows = pa.array(map(places.get, zip(groups, table["cluster"].to_pylist(), strict=True)), pa.int64())
+    for column, name in own.items():
+        table = table.append_column(name, stored[column.name].take(rows))
+    return table
 
 
 def predicted_rows(engine: Engine, request: Request, frames: Mapping[str, DataFrame]) -> DataFrame:
@@ -64,9 +92,11 @@ def predicted_rows(engine: Engine, request: Request, frames: Mapping[str, DataFr
     return rows.withColumn("answer", row_by_row(predict, request.call.function, inputs))
 
 
-def _stored_rows(request: Request, frames: Mapping[str, DataFrame], option: str) -> Any:
+def _stored_rows(
+    request: Request, frames: Mapping[str, DataFrame], option: str, own: Collection[SourceColumn] = ()
+) -> Any:
     schema = request.schemas[option]
-    names = signature_in(schema).columns
+    names = [*signature_in(schema).columns, *(column.name for column in own)]
     wanted = by_position(frames[option]).select(*(alias(schema.find(name, option)) for name in names))
     return wanted.toArrow().rename_columns(names)
 

@@ -8,9 +8,11 @@ from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import Schema, SourceColumn, alias
 from dbclust.models.key_types import key_casts, stored_type
-from dbclust.models.signature import FORMAT_VERSION, LIST, NUMBER, Signature, signature_in
+from dbclust.models.signature import FORMAT_VERSION, LIST, NUMBER, Signature, signature_in, users_columns
 
 _VARIANTS_OF_E_ACUTE = "(chr(201), 'e', 'e' || chr(769))"
+_FIRST_FIT = dict.fromkeys(("old", "kept", "own_columns", "own_join"), "")
+_SAME_CLUSTER = "old_rows.old_group = fitted.__dbclust_old_group AND old_rows.stored.cluster = fitted.cluster"
 
 
 def plan_model(request: Request) -> str:
@@ -33,24 +35,26 @@ def plan_model(request: Request) -> str:
         center=_struct(center),
         signature=_struct(fields),
         joins="JOIN numbered AS group_row ON group_row.row_no = answer.group_row" if partition else "",
-        kept=_kept_groups(request, signature, _struct(fields)) if "init" in request.schemas else "",
+        **(_refit(request, signature, _struct(fields)) if "init" in request.schemas else _FIRST_FIT),
         row=_struct(summed),
-        ordering=", ".join(f"{name} ASC NULLS LAST" for name in (*key_names, "cluster")),
+        ordering=", ".join(f"fitted.{name} ASC NULLS LAST" for name in (*key_names, "cluster")),
     )
 
 
-def _kept_groups(request: Request, signature: Signature, signature_sql: str) -> str:
+def _refit(request: Request, signature: Signature, signature_sql: str) -> dict[str, str]:
+    """The pieces of `sql/model.sql` that read the old model."""
     model = request.schemas["init"]
     keys = (f"stored.{identifier(name)}" if model.get(name) else "NULL" for name in signature.key_columns)
-    return render(
-        "kept_groups",
-        row=model_row(model),
-        model=relation_name("init"),
-        keys="".join(f"{key}, " for key in keys),
-        version=FORMAT_VERSION,
-        signature=signature_sql,
-        request=literal(request.text),
-    )
+    own = users_columns(model, signature)
+    values = _struct({alias(column): f"model.{identifier(column.name)}" for column in own}) if own else "NULL"
+    old = {"row": model_row(model), "model": relation_name("init"), "request": literal(request.text)}
+    kept = {"keys": "".join(f"{key}, " for key in keys), "signature": signature_sql}
+    return {
+        "old": render("old_model", own=values, **old),
+        "kept": render("kept_groups", version=FORMAT_VERSION, **kept),
+        "own_columns": "".join(f", old_rows.own.{alias(c)} AS {identifier(name)}" for c, name in own.items()),
+        "own_join": f"LEFT JOIN old_rows ON {_SAME_CLUSTER}" if own else "",
+    }
 
 
 def plan_prediction(request: Request) -> str:

@@ -1,0 +1,23 @@
+"""Labelling a fit's own rows with it, before it is stored."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dbclust.algorithms.primitives.blocks import Block
+from dbclust.algorithms.primitives.model_protocol import FittedModel, NewRows
+from dbclust.algorithms.primitives.points import Clustering
+from dbclust.algorithms.scores.members import owners
+from dbclust.models.loading import protocol_of
+
+
+class Placer(NamedTuple):
+    """It pickles, which a predictor need not. `options` are those that the model will store."""
+
+    method: str
+    fitted: FittedModel
+    options: Mapping[str, Any]
+
+    def predict(self, block: Block) -> Clustering:
+        values, _, metric, bounds = block.points
+        predict = protocol_of(self.method).predictor(self.fitted.state, metric, values.shape[1], self.options)
+        return predict(NewRows(values, owners(bounds), block.auxiliaries))

@@ -1,0 +1,93 @@
+"""A refit that does not start from the old centres: its clusters take the numbers that keep the most weight."""
+
+from functools import partial
+
+import numpy as np
+
+from dbclust.algorithms.matching.numbers import Renumbering, match_clusters
+from dbclust.algorithms.matching.overlaps import Overlaps, merge_overlaps
+from dbclust.algorithms.primitives.blocks import Block
+from dbclust.algorithms.primitives.model_protocol import SKIPPED, ByGroup, FittedModel, NewRows
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Labels
+from dbclust.algorithms.primitives.segments import bounds_of, per_row
+from dbclust.features.dataset import FeatureSpace
+from dbclust.features.encoding import Encoding, Form, write_codes
+from dbclust.models.keys import UNSEEN
+from dbclust.models.loading import KEPT_NUMBERS, NEXT_NUMBER, Model
+from dbclust.models.placing import Placer
+from dbclust.models.starts import Starts, other_length
+from dbclust.runtime.passes import Pass, Passes
+
+
+def with_kept_numbers(
+    starts: Starts, read_as: Encoding, space: FeatureSpace, placer: Placer
+) -> Passes[FittedModel]:
+    """Passes over the `Block`s that were fitted, whose `raw` values are in the encoding `read_as`."""
+    (state, clusters), first_free = placer.fitted, starts.first_free_of(space.codes)
+    if starts.model is not None:
+        firsts = bounds_of(np.maximum.reduceat(clusters.numbers, clusters.bounds[:-1]).astype(np.int64) + 1)
+        count = partial(_overlaps, starts.model, starts.groups_of(space.codes), read_as, placer, firsts)
+        kept = match_clusters((yield Pass(count, merge_overlaps, "matching")), firsts, first_free)
+        clusters = clusters._replace(
+            numbers=kept.applied(Clustering(clusters.numbers), clusters.bounds).labels
+        )
+        state = {**state, KEPT_NUMBERS: ByGroup(*kept)}
+    highest = np.maximum.reduceat(clusters.numbers, clusters.bounds[:-1]).astype(np.int64)
+    return FittedModel(
+        {**state, NEXT_NUMBER: ByGroup.one_each(np.maximum(first_free, highest + 1))}, clusters
+    )
+
+
+def _overlaps(
+    model: Model, groups: Ints, encoding: Encoding, placer: Placer, firsts: Ints, block: Block
+) -> Overlaps:
+    through_groups = Renumbering(np.arange(firsts[-1], dtype=np.int32), firsts)
+    new = through_groups.applied(placer.predict(block), block.points.bounds).labels
+    old = _old_labels(model, per_row(groups, block.points.bounds), encoding, block)
+    return Overlaps.of(new, old, block.points.weights)
+
+
+def _old_labels(model: Model, groups: Ints, encoding: Encoding, block: Block) -> Labels:
+    """NOISE where the model gives none."""
+    labels, parts = np.full(len(groups), NOISE, np.int32), np.append(model.part_of, UNSEEN)[groups]
+    by_name = {column.name.lower(): column for column in encoding.spans}
+    for place, part in enumerate(model.parts):
+        if part.state and len(rows := np.flatnonzero(parts == place)):
+            wanted = part.encoding(by_name[name.lower()] for name in model.signature.features)
+            own = model.place_in_part[groups[rows]]
+            points = part.pipeline.embed(_recoded(block.raw[rows], encoding, wanted), own)
+            usable = np.isfinite(points).all(axis=1) | part.pipeline.keeps_gaps
+            times = {"time": block.auxiliaries["time"][rows]} if model.signature.time else {}
+            found = part.predictor()(NewRows(points, np.where(usable, own, SKIPPED), times))
+            labels[rows[usable]] = found.labels[usable]
+    return labels
+
+
+def _recoded(values: Floats, encoding: Encoding, wanted: Encoding) -> Floats:
+    recoded = np.zeros((len(values), wanted.width))
+    for column, span in wanted.spans.items():
+        own = values[:, encoding.spans[column]]
+        if column in wanted.forms:
+            texts = wanted.categories[column]
+            places = {text: place for place, text in enumerate(texts)}
+            other = places.get(None, -1)
+            codes = np.array([*(places.get(text, other) for text in encoding.categories[column]), other])
+            write_codes(
+                codes[_codes(own, encoding.forms[column])], len(texts), wanted.forms[column], recoded[:, span]
+            )
+        elif own.shape[1] == wanted.width_of(column):
+            recoded[:, span] = own
+        else:
+            raise other_length(column, own.shape[1], wanted.width_of(column))
+    return recoded
+
+
+def _codes(features: Floats, form: Form) -> Ints:
+    """The way back from `write_codes`."""
+    if form is Form.CODES:
+        return np.nan_to_num(features[:, 0], nan=-1).astype(np.int64)
+    if form is Form.ONE_HOT:
+        return np.asarray(features.argmax(axis=1))
+    base = features.shape[1] // 2
+    low, high = features[:, :base].argmax(axis=1), features[:, base:].argmax(axis=1)
+    return np.asarray(low + (high - low) % base * base)
