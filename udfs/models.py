@@ -1,4 +1,4 @@
-"""The UDFs of `sql/model.sql` and `sql/predict.sql`. They import the kernels only when they are called."""
+"""The UDFs of `sql/model.sql`, `predict.sql` and `drift.sql`. They import the kernels only when they are called."""
 
 import math
 import time
@@ -12,6 +12,7 @@ import pyarrow as pa
 from dbclust import runtime
 from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.request import read_request
+from dbclust.functions.stored import cluster_drift
 from dbclust.functions.stored.cluster_model import STATE_TYPE
 from dbclust.runtime.messages import speaking_for
 
@@ -19,6 +20,9 @@ from . import inboxes, pieces
 from .jobs import enter_statement, start_job
 
 KEPT_TYPE = f"STRUCT(place BIGINT, old_group BIGINT, is_kept BOOLEAN, state {STATE_TYPE})[]"
+DRIFT_TYPE = (
+    f"STRUCT(part BIGINT, {', '.join(f'{o.name} {o.type}' for o in cluster_drift.FUNCTION.outputs)})[]"
+)
 
 # Nothing tells a UDF whether its reader has finished or only paused. So a statement's model is kept, until its
 # connection's next call, or until it has lain idle for a while and newer ones need the room.
@@ -87,7 +91,7 @@ def load_model(requests: Any, lists: Any, connections: Any, queries: Any) -> Any
     with runtime.running(job), speaking_for(name):
         model = loading.load_model(rows)
         key = (request.text, model.checksum)
-        _predictors[key] = predictor = _predictors.get(key) or predicting.Predictor(request, model)
+        _predictors[key] = predictor = _predictors.get(key) or predicting.predictor_for(request, model)
     statement = enter_statement(
         request, connections, queries
     )  # only now, as the last may have held this model
@@ -119,3 +123,12 @@ def predict(*batch: Any) -> Any:
         fields = to_arrow(loaded.predictor.predict(columns), loaded.types)
         loaded.last_used = time.monotonic()
     return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
+def report_drift(tickets: Any, lists: Any) -> Any:
+    from dbclust.models.drift.report import drift_report
+
+    with inboxes.using(tickets) as loaded:
+        fields = drift_report(loaded.predictor.model, _rows(lists))
+    inboxes.remove(tickets[0].as_py())
+    return pieces.in_one_list(pa.StructArray.from_arrays(list(fields.values()), list(fields)), 1)

@@ -62,6 +62,7 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_add_starts": Udf(models.add_starts, None, "VARCHAR"),
         "_dbclust_load_model": Udf(models.load_model, None, "BIGINT"),
         "_dbclust_keep_groups": Udf(models.keep_groups, None, models.KEPT_TYPE),
+        "_dbclust_drift": Udf(models.report_drift, None, models.DRIFT_TYPE),
         **{
             prediction_udf(outputs): Udf(models.predict, None, _prediction_type(outputs))
             for outputs in prediction_outputs().values()

@@ -31,6 +31,7 @@ class FunctionKind(Enum):
     TERMS = auto()  # a table about each cluster, which SQL computes from a column of text
     MODEL = auto()
     PREDICTION = auto()  # every source row, labelled by a model a batch at a time
+    DRIFT = auto()  # a table from the totals of a prediction
     GRID_INDEX = auto()
     GRID_SEARCH = auto()
 
@@ -88,6 +89,12 @@ NOISE_ROLE = Output(
 )
 MODEL_DISTANCE = Output(
     "distance", "DOUBLE", "The distance to the cluster's centre, or to its nearest core row."
+)
+DRIFT_MEASURES = (
+    Output("model_group", "BIGINT", "Which of the model's groups the row is in, or -1."),
+    Output("weight", "DOUBLE", "The row's weight."),
+    MODEL_DISTANCE,
+    Output("level", "TINYINT", "How many of its cluster's baseline distances it lies beyond."),
 )
 
 

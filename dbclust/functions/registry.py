@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 
 from dbclust.algorithms.distances.table import Metric
-from dbclust.functions.declarations import OUTLIER_SCORE, Function, Method, Output
+from dbclust.functions.declarations import DRIFT_MEASURES, OUTLIER_SCORE, Function, Method, Output
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -40,7 +40,7 @@ def all_metrics() -> dict[str, Metric]:
 
 
 def prediction_outputs() -> dict[tuple[str, ...], tuple[Output, ...]]:
-    """By their names, each set of columns that some model adds, unasked or on request, and the score that any gives."""
+    """By their names, each set of columns that some model adds, unasked or on request, and those that any gives."""
     methods = all_methods().values()
     added = (
         method.model.outputs + wanted
@@ -49,4 +49,7 @@ def prediction_outputs() -> dict[tuple[str, ...], tuple[Output, ...]]:
         for wanted in method.requests()
         if not any(output.asked_by for output in wanted)
     )
-    return {tuple(output.name for output in outputs): outputs for outputs in (*added, (OUTLIER_SCORE,))}
+    return {
+        tuple(output.name for output in outputs): outputs
+        for outputs in (*added, (OUTLIER_SCORE,), DRIFT_MEASURES)
+    }

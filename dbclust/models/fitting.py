@@ -22,6 +22,7 @@ from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
 from dbclust.functions.calls import Call
 from dbclust.functions.stored.cluster_model import METHODS
+from dbclust.models.baseline import BASELINE, find_baseline, in_number_order
 from dbclust.models.loading import protocol_of
 from dbclust.models.placing import Placer
 from dbclust.models.refit import noting_replaced
@@ -91,9 +92,11 @@ def _fit_large_group(call: Call, selection: Selection, group: Group, space: Feat
 def _finished(call: Call, selection: Selection, space: FeatureSpace, fitted: FittedModel) -> Passes[Any]:
     """The `model_rows` of a fit, from passes over its `Block`s."""
     placer = Placer(call.function.name, fitted, stored_options(call))
+    baseline = yield from find_baseline(placer)
     if (starts := call.options.get("refit")) is not None:
         fitted = yield from with_kept_numbers(starts, space.encoding, space, placer)
-    return model_rows(call, selection, space, fitted)
+    state = {**fitted.state, BASELINE: in_number_order(baseline, fitted.clusters)}
+    return model_rows(call, selection, space, fitted._replace(state=state))
 
 
 def _combine(reader: TableReader, batches: list[Any], large: Mapping[int, groups.GroupFit]) -> Columns:

@@ -20,7 +20,7 @@ from dbclust.features.schema import SourceColumn
 from dbclust.features.times import TimeScale
 from dbclust.features.transforms.pipeline import Pipeline
 from dbclust.features.transforms.steps import Impute
-from dbclust.functions.declarations import load
+from dbclust.functions.declarations import MODEL_DISTANCE, OUTLIER_SCORE, Output, load
 from dbclust.functions.registry import all_metrics
 from dbclust.functions.stored.cluster_model import METHODS, STATE_TYPE
 from dbclust.models.checksum import RowGroups, checksum
@@ -71,6 +71,12 @@ class ModelPart(NamedTuple):
         if KEPT_NUMBERS not in self.state:
             return predict
         return partial(_renumbered, predict, Renumbering(*self.state[KEPT_NUMBERS]))
+
+    @property
+    def measure(self) -> Output:
+        """The column that tells how far out in its cluster a row lies."""
+        stored_as = METHODS.methods[self.method].model
+        return MODEL_DISTANCE if stored_as and MODEL_DISTANCE in stored_as.outputs else OUTLIER_SCORE
 
     def centers(self) -> KeptCenters:
         centers_of = protocol_of(self.method).centers

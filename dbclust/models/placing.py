@@ -21,3 +21,7 @@ class Placer(NamedTuple):
         values, _, metric, bounds = block.points
         predict = protocol_of(self.method).predictor(self.fitted.state, metric, values.shape[1], self.options)
         return predict(NewRows(values, owners(bounds), block.auxiliaries))
+
+    def held_out(self, block: Block) -> Clustering:
+        held_out = protocol_of(self.method).held_out
+        return held_out(self.fitted, block, self.options) if held_out else self.predict(block)

@@ -12,7 +12,7 @@ from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_ranges
 from dbclust.features.rows import SourceRows, as_matrix, as_numpy
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
-from dbclust.functions.declarations import MODEL_DISTANCE, OUTLIER_SCORE
+from dbclust.functions.declarations import MODEL_DISTANCE, OUTLIER_SCORE, FunctionKind, load
 from dbclust.models.keys import UNSEEN, GroupFinder
 from dbclust.models.loading import Model, ModelPart
 from dbclust.models.signature import other_type
@@ -24,34 +24,50 @@ class Predictor:
     """For the request of a `cluster_predict`. Thread-safe."""
 
     def __init__(self, request: Request, model: Model) -> None:
-        self._selection, self._model = request.selection, model
+        self._selection, self.model = request.selection, model
         self._feature_parts = self._selection.parts
         self._groups = GroupFinder(model.groups)
-        self._parts = [_PartPredictor(request, part) for part in model.parts]
+        self._parts = [self._part_predictor(request, part) for part in model.parts]
+
+    def _part_predictor(self, request: Request, part: ModelPart) -> "PartPredictor":
+        return PartPredictor(request, part)
 
     def predict(self, columns: Sequence[Any]) -> dict[str, Any]:
         """`cluster` and the model's columns, with NULL masked or NaN.
 
         `columns` are Arrow arrays: those that a `RowCollector` takes, then one for each `partition_by` column.
         """
-        require_rows(self._model)
+        return self._label(*self._read_batch(columns))
+
+    def _read_batch(self, columns: Sequence[Any]) -> tuple[SourceRows, Ints]:
+        require_rows(self.model)
         count, unread = len(columns[0]), iter(columns)
         features = [self._read(part[0], next(unread)) for part in self._feature_parts]
         rows = SourceRows(
             count, features, {name: as_numpy(next(unread)) for name in self._selection.auxiliaries}
         )
-        groups = self._groups.find(list(unread), count)
+        return rows, self._groups.find(list(unread), count)
+
+    def _label(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
+        count = rows.count
         if len(self._parts) == 1:
             return self._parts[0].predict(rows, groups)
         found: dict[str, Any] = {"cluster": _nulls_like(np.empty(0, np.int32), count)}
-        parts = np.where(groups == UNSEEN, UNSEEN, self._model.part_of[groups])
+        parts = np.where(groups == UNSEEN, UNSEEN, self.model.part_of[groups])
         for part in np.unique(parts[parts != UNSEEN]).tolist():
             own = np.flatnonzero(parts == part)
-            predicted = self._parts[part].predict(rows.take(own), self._model.place_in_part[groups[own]])
+            predicted = self._parts[part].predict(rows.take(own), self.model.place_in_part[groups[own]])
             for name, values in predicted.items():
                 if name not in found:
                     found[name] = _nulls_like(values, count)
-                found[name][own] = values
+                if values.ndim == 1:
+                    found[name][own] = values
+                    continue
+                if (
+                    lacking := values.shape[1] - found[name].shape[1]
+                ) > 0:  # lists with a value for each cluster
+                    found[name] = np.ma.hstack([found[name], _nulls_like(values[:, :lacking], count)])
+                found[name][own, : values.shape[1]] = values
         return found
 
     def _read(self, first: SourceColumn, column: Any) -> Any:
@@ -68,6 +84,12 @@ class Predictor:
         return np.require(matrix, np.float64, ["C", "W"])
 
 
+def predictor_for(request: Request, model: Model) -> Predictor:
+    is_drift = request.call.function.kind is FunctionKind.DRIFT
+    made: type[Predictor] = load("dbclust.models.drift.measuring:Measurer") if is_drift else Predictor
+    return made(request, model)
+
+
 def require_rows(model: Model) -> None:
     """Only a source with no rows can do with an empty model."""
     if not model.parts:
@@ -76,7 +98,7 @@ def require_rows(model: Model) -> None:
         )
 
 
-class _PartPredictor:
+class PartPredictor:
     def __init__(self, request: Request, part: ModelPart) -> None:
         call, self._selection, self._pipeline = request.call, request.selection, part.pipeline
         options = {

@@ -7,11 +7,12 @@ import numpy as np
 from dbclust.algorithms.matching.numbers import Renumbering, match_clusters
 from dbclust.algorithms.matching.overlaps import Overlaps, merge_overlaps
 from dbclust.algorithms.primitives.blocks import Block
-from dbclust.algorithms.primitives.model_protocol import SKIPPED, ByGroup, FittedModel, NewRows
+from dbclust.algorithms.primitives.model_protocol import FAR_ROWS_SAY, SKIPPED, ByGroup, FittedModel, NewRows
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Labels
 from dbclust.algorithms.primitives.segments import bounds_of, per_row
 from dbclust.features.dataset import FeatureSpace
 from dbclust.features.encoding import Encoding, Form, write_codes
+from dbclust.models.baseline import QUANTILES, Baseline, ClusterFinder, distances_in
 from dbclust.models.keys import UNSEEN
 from dbclust.models.loading import KEPT_NUMBERS, NEXT_NUMBER, Model
 from dbclust.models.placing import Placer
@@ -43,13 +44,19 @@ def _overlaps(
 ) -> Overlaps:
     through_groups = Renumbering(np.arange(firsts[-1], dtype=np.int32), firsts)
     new = through_groups.applied(placer.predict(block), block.points.bounds).labels
-    old = _old_labels(model, per_row(groups, block.points.bounds), encoding, block)
-    return Overlaps.of(new, old, block.points.weights)
+    old_groups = per_row(groups, block.points.bounds)
+    old, distances = _predicted(model, old_groups, encoding, block)
+    says = np.ones(len(old))
+    if model.parts:
+        places = ClusterFinder(model.numbers, model.bounds)(old_groups, old)
+        says[Baseline.of(model).levels(places, distances) == len(QUANTILES)] = FAR_ROWS_SAY
+    return Overlaps.of(new, old, block.points.weights * says)
 
 
-def _old_labels(model: Model, groups: Ints, encoding: Encoding, block: Block) -> Labels:
-    """NOISE where the model gives none."""
+def _predicted(model: Model, groups: Ints, encoding: Encoding, block: Block) -> tuple[Labels, Floats]:
+    """The old model's labels, or NOISE where it gives none, and distances."""
     labels, parts = np.full(len(groups), NOISE, np.int32), np.append(model.part_of, UNSEEN)[groups]
+    distances = np.full(len(groups), np.nan)
     by_name = {column.name.lower(): column for column in encoding.spans}
     for place, part in enumerate(model.parts):
         if part.state and len(rows := np.flatnonzero(parts == place)):
@@ -58,9 +65,11 @@ def _old_labels(model: Model, groups: Ints, encoding: Encoding, block: Block) ->
             points = part.pipeline.embed(_recoded(block.raw[rows], encoding, wanted), own)
             usable = np.isfinite(points).all(axis=1) | part.pipeline.keeps_gaps
             times = {"time": block.auxiliaries["time"][rows]} if model.signature.time else {}
-            found = part.predictor()(NewRows(points, np.where(usable, own, SKIPPED), times))
-            labels[rows[usable]] = found.labels[usable]
-    return labels
+            found = part.predictor([part.measure.name])(
+                NewRows(points, np.where(usable, own, SKIPPED), times)
+            )
+            labels[rows[usable]], distances[rows] = found.labels[usable], distances_in(found)
+    return labels, distances
 
 
 def _recoded(values: Floats, encoding: Encoding, wanted: Encoding) -> Floats:

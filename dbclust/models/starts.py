@@ -135,7 +135,7 @@ def complete_refit(request: Request) -> Request:
     call, source, signature = request.call, request.schemas["source"], signature_in(request.schemas["init"])
     check_source(signature, source)
     _refuse_changes(call, signature)
-    options = {**call.options, "columns": list(signature.features), "include": None}
+    options: dict[str, Any] = {**call.options, "columns": list(signature.features), "include": None}
     options |= {name: call[name] or own for name, own in _settled_by(signature, call, source).items()}
     if all_metrics()[options["metric"]] not in call.method.metrics:
         raise ArgumentError(

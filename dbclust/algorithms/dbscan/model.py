@@ -8,7 +8,7 @@ import numpy as np
 
 from dbclust.algorithms.centers.nearest_point import nearest_point_search, stored_points
 from dbclust.algorithms.dbscan.method import BORDER_ROLE, CORE_ROLE, run
-from dbclust.algorithms.labelled_rows.storing import clusters_with_means, distinct_rows
+from dbclust.algorithms.labelled_rows.storing import clusters_with_means, distinct_rows, nearest_other
 from dbclust.algorithms.neighbors.noise import join_nearest
 from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import (
@@ -22,7 +22,7 @@ from dbclust.algorithms.primitives.model_protocol import (
 )
 from dbclust.algorithms.primitives.numbering import number_by_size
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers
+from dbclust.algorithms.primitives.segments import Centers, per_row, select_groups
 from dbclust.algorithms.primitives.sorting import value_order
 from dbclust.algorithms.scores.members import owners
 
@@ -82,4 +82,23 @@ def _with_noise_joined(within_eps: Predict, nearest: Predict, rows: NewRows) -> 
     return found
 
 
-MODEL = ModelProtocol(_fit, _predictor)
+def _held_out(fitted: FittedModel, block: Block, options: Mapping[str, Any]) -> Clustering:
+    """A row would reach only those core rows that are core without it. A model in time keeps no distances."""
+    points, groups, radii = block.points, owners(block.points.bounds), fitted.state["eps"].values
+    predict = _predictor(fitted.state, points.metric, points.values.shape[1], options)
+    if "max_gap" in options:
+        return Clustering(predict(NewRows(points.values, groups, block.auxiliaries)).labels)
+    is_core = np.empty(len(groups), np.bool_)
+    for radius in np.unique(radii).tolist():
+        own = run(select_groups(points, radii == radius), radius, options["min_pts"] + 1)
+        is_core[per_row(radii == radius, points.bounds)] = own.columns["role"] == CORE_ROLE
+    labels = predict(NewRows(points.values, groups, {})).labels
+    cores, clusters = distinct_rows(points, labels, is_core)
+    found = nearest_other(cores, clusters.values, points)
+    is_noise = ~(found.columns["distance"] <= radii[groups])
+    found.columns["distance"][is_noise] = np.nan
+    found.labels[is_noise] = labels[is_noise] if options.get("noise") == "nearest" else NOISE
+    return found
+
+
+MODEL = ModelProtocol(_fit, _predictor, held_out=_held_out)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dbclust.algorithms.centers.model import within_range
 from dbclust.algorithms.centers.nearest_point import nearest_point_search, stored_points
-from dbclust.algorithms.labelled_rows.storing import clusters_with_means, distinct_rows
+from dbclust.algorithms.labelled_rows.storing import clusters_with_means, distinct_rows, nearest_other
 from dbclust.algorithms.neighbors.queries import k_nearest_others
 from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import (
@@ -81,7 +81,7 @@ def _predictor(state: State, metric: int, width: int, options: Mapping[str, Any]
         reaches = state["reaches"]
         if reaches.values.ndim != 1 or (clusters >= per_row(sizes_of(reaches.bounds), rows.bounds)).any():
             raise ValueError("a cluster has no reach")
-        nearest = partial(_within_reach, nearest, reaches)
+        nearest = partial(_nearest_within_reach, nearest, reaches)
     elif clusters.min() != NOISE:
         nearest = partial(within_range, nearest)
     if "weightless_points" not in state:
@@ -91,11 +91,14 @@ def _predictor(state: State, metric: int, width: int, options: Mapping[str, Any]
     return partial(_unless_kept, nearest, nearest_point_search(*stored_points(odd, width), metric, radii))
 
 
-def _within_reach(nearest: Predict, reaches: ByGroup, rows: NewRows) -> Clustering:
-    found = nearest(rows)
+def _nearest_within_reach(nearest: Predict, reaches: ByGroup, rows: NewRows) -> Clustering:
+    return _within_reach(nearest(rows), reaches, rows.groups)
+
+
+def _within_reach(found: Clustering, reaches: ByGroup, groups: Ints) -> Clustering:
     labels, distances = found.labels, found.columns["distance"]
     placed = np.flatnonzero(labels != NOISE)
-    limits = reaches.values[reaches.bounds[rows.groups[placed]] + labels[placed]]
+    limits = reaches.values[reaches.bounds[groups[placed]] + labels[placed]]
     labels[placed[distances[placed] > limits]] = NOISE
     distances[labels == NOISE] = np.nan
     return found
@@ -109,4 +112,15 @@ def _unless_kept(nearest: Predict, equal: Predict, rows: NewRows) -> Clustering:
     return found
 
 
-MODEL = ModelProtocol(_fit, _predictor, takes_labels=True)
+def _held_out(fitted: FittedModel, block: Block, options: Mapping[str, Any]) -> Clustering:
+    state, groups = fitted.state, owners(block.points.bounds)
+    clusters, bounds = state["clusters"]
+    found = nearest_other(state["points"], clusters, block.points)
+    if "reaches" in state:
+        return _within_reach(found, state["reaches"], groups)
+    is_alone = np.isnan(found.columns["distance"])
+    found.labels[is_alone] = clusters[bounds[groups[is_alone]]]
+    return found
+
+
+MODEL = ModelProtocol(_fit, _predictor, held_out=_held_out, takes_labels=True)

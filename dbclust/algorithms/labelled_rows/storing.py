@@ -3,8 +3,10 @@
 import numpy as np
 
 from dbclust.algorithms.distances.means import means_of
+from dbclust.algorithms.distances.metrics import true_distances
+from dbclust.algorithms.neighbors.search import nearest_search
 from dbclust.algorithms.primitives.model_protocol import ByGroup, ModelClusters
-from dbclust.algorithms.primitives.points import Flags, Labels, Points
+from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Labels, Points
 from dbclust.algorithms.primitives.segments import bounds_of, per_row, places_in_group, subset
 from dbclust.algorithms.primitives.sorting import distinct_points
 from dbclust.algorithms.primitives.sums import sum_by_label
@@ -26,3 +28,19 @@ def clusters_with_means(points: Points, labels: Labels, with_noise: bool) -> Mod
     sums = sum_by_label(points.values, points.weights, places, int(bounds[-1]))
     numbers = (places_in_group(bounds) - with_noise).astype(np.int32)
     return ModelClusters(bounds, numbers, sums.weights, means_of(sums, points.metric))
+
+
+def nearest_other(stored: ByGroup, labels: Labels, points: Points) -> Clustering:
+    """For each of the points that were fitted, the label and `distance` of the nearest stored one but itself.
+
+    A row that has a copy is at 0 from that. Where there is no other, it is NOISE at NaN.
+    """
+    found, distances = np.full(len(points.values), NOISE, np.int32), np.full(len(points.values), np.nan)
+    if len(labels):
+        rows, of_row, _ = distinct_points(points._replace(weights=np.sign(points.weights)))
+        search = nearest_search(Points(stored.values, np.ones(len(labels)), points.metric, stored.bounds))
+        positions, reduced = search.k_nearest(2, queries=rows)
+        picked = np.arange(len(reduced)), ((reduced[:, 0] == 0) & (rows.weights == 1)).astype(np.int64)
+        found = np.append(labels[search.rows], np.int32(NOISE))[positions[picked]][of_row]
+        distances = true_distances(points.metric, reduced[picked])[of_row]
+    return Clustering(found, {"distance": np.where(np.isfinite(distances), distances, np.nan)})

@@ -24,7 +24,8 @@ from dbclust.algorithms.primitives.model_protocol import (
     State,
 )
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers, places_in_group, sizes_of
+from dbclust.algorithms.primitives.segments import Centers, per_row, places_in_group, sizes_of
+from dbclust.algorithms.scores.members import owners
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.passes import Passes
 
@@ -117,4 +118,24 @@ def _predict(mixtures: Mixtures, clusters: Labels, listed: int, scores: bool, ne
     return Clustering(labels, columns)
 
 
-MODEL = ModelProtocol(_fit, _predictor, _fit_in_passes)
+def _held_out(fitted: FittedModel, block: Block, options: Mapping[str, Any]) -> Clustering:
+    """A new row scores higher than one that its component was fitted to, by the mean of an inverse Wishart."""
+    (state, (bounds, numbers, sizes, _, _)), (values, _, metric, rows) = fitted, block.points
+    groups, categories = owners(rows), state["categories"].values[0]
+    found = _predictor(state, metric, values.shape[1], {**options, "outlier_score": True})(
+        NewRows(values, groups, {})
+    )
+    own = np.empty(len(numbers))
+    own[per_row(bounds[:-1], bounds) + numbers] = sizes
+    size, shapes = own[bounds[groups] + found.labels], state["shapes"].values[groups]
+    width = np.count_nonzero(categories == 0)
+    peers = np.where(shapes == TIED, np.add.reduceat(sizes, bounds[:-1])[groups], size)
+    freedom = peers - np.where(shapes >= TIED, width, 1) - 2
+    with np.errstate(all="ignore"):
+        gain = width / 2 * (peers * (1 + 1 / size) / freedom - 1) + np.maximum(categories - 1, 0).sum() / size
+    return Clustering(
+        found.labels, {"outlier_score": np.where(freedom > 0, found.columns["outlier_score"] + gain, np.nan)}
+    )
+
+
+MODEL = ModelProtocol(_fit, _predictor, _fit_in_passes, held_out=_held_out)

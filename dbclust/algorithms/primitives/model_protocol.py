@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels
 from dbclust.algorithms.primitives.segments import Centers
 from dbclust.runtime.passes import Passes
@@ -13,7 +14,7 @@ from dbclust.runtime.passes import Passes
 SKIPPED = -1
 # In a refit, what a row far outside its old cluster counts toward keeping that number. A model may place every row
 # somewhere, and a new cluster must not take the number of the nearest old one, which is still there.
-FAR_ROWS_SAY = 2.0**-20
+FAR_ROWS_SAY = 2.0**-5
 
 
 class ByGroup(NamedTuple):
@@ -85,6 +86,8 @@ class ModelProtocol(NamedTuple):
         else gives every row a `distance`, which then serves.
     fit_in_passes: `fit_in_passes(group, **options)`, for a group over the memory budget.
     centers: from a state to the centres that a refit can start from, and their clusters.
+    held_out: `held_out(fitted, block, options)` gives the fit's own rows the labels and the `distance` or
+        `outlier_score` that they would get if they were new. By default they are predicted, as by their centres.
     takes_labels: the method is run first, and `fit` gets its final `labels` too.
     """
 
@@ -92,4 +95,5 @@ class ModelProtocol(NamedTuple):
     predictor: Callable[[State, int, int, Mapping[str, Any]], Predict]
     fit_in_passes: Callable[..., Passes[FittedModel]] | None = None
     centers: Callable[[State], KeptCenters] | None = None
+    held_out: Callable[[FittedModel, Block, Mapping[str, Any]], Clustering] | None = None
     takes_labels: bool = False

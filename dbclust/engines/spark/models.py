@@ -21,7 +21,7 @@ from dbclust.features.schema import SourceColumn, alias
 from dbclust.models import refit
 from dbclust.models.key_types import key_casts, stored_type
 from dbclust.models.loading import Model, load_model
-from dbclust.models.predicting import Predictor, require_rows
+from dbclust.models.predicting import predictor_for, require_rows
 from dbclust.models.rows import model_table
 from dbclust.models.signature import Signature, signature_in, users_columns
 
@@ -50,6 +50,10 @@ def fitted_model(engine: Engine, source: Source, frames: Mapping[str, DataFrame]
     else:
         table = model_table(signature, columns, keys)
     table = table.sort_by([(name, "ascending") for name in (*signature.key_columns, "cluster")])
+    return as_frame(engine, table)
+
+
+def as_frame(engine: Engine, table: Any) -> DataFrame:
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     return engine.spark.createDataFrame(table if len(table) else [], schema)  # PySpark fails on an empty one
 
@@ -80,12 +84,17 @@ def _refitted(
     return table
 
 
-def predicted_rows(engine: Engine, request: Request, frames: Mapping[str, DataFrame]) -> DataFrame:
+def stored_model(request: Request, frames: Mapping[str, DataFrame]) -> Model:
+    return load_model(_stored_rows(request, frames, "model"))
+
+
+def predicted_rows(
+    engine: Engine, request: Request, frames: Mapping[str, DataFrame], model: Model
+) -> DataFrame:
     """The source's columns by position, and the struct `answer`. Nothing is held, so a stream will do."""
-    model = load_model(_stored_rows(request, frames, "model"))
     if not model.parts and (frames["source"].isStreaming or not frames["source"].isEmpty()):
         require_rows(model)
-    Predictor(request, model)  # what it refuses is refused now, and not in a task
+    predictor_for(request, model)  # what it refuses is refused now, and not in a task
     predict = tasks.Prediction(engine.allowance, request, model)
     rows = by_position(frames["source"])
     inputs = input_values(request, rows) + _keys_to_match(request, "model", model, rows)

@@ -10,6 +10,7 @@ from pyspark.sql import functions as sql
 from dbclust.engines.spark import models
 from dbclust.engines.spark.answers import answer_rows, labelled_rows, report_rows
 from dbclust.engines.spark.columns import answer_schema, identifier, output_value, type_name
+from dbclust.engines.spark.drift import plan_drift
 from dbclust.engines.spark.engine import Engine
 from dbclust.engines.spark.explanations import explained_rows, term_rows
 from dbclust.engines.spark.pairs import labelled_by_pairs
@@ -63,7 +64,8 @@ def _plan_labels(engine: Engine, request: Request, frames: Frames) -> DataFrame:
 
 
 def _plan_prediction(engine: Engine, request: Request, frames: Frames) -> DataFrame:
-    return _with_labels(request, models.predicted_rows(engine, request, frames))
+    model = models.stored_model(request, frames)
+    return _with_labels(request, models.predicted_rows(engine, request, frames, model))
 
 
 def _plan_model(engine: Engine, request: Request, frames: Frames) -> DataFrame:
@@ -143,4 +145,5 @@ _PLANS = {
     FunctionKind.TERMS: _plan_terms,
     FunctionKind.MODEL: _plan_model,
     FunctionKind.PREDICTION: _plan_prediction,
+    FunctionKind.DRIFT: plan_drift,
 }

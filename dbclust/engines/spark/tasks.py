@@ -26,7 +26,7 @@ from dbclust.execution.request import Request
 from dbclust.features.rows import RowCollector, SourceBlock, SourceRows
 from dbclust.functions.declarations import Function, load
 from dbclust.models.loading import Model
-from dbclust.models.predicting import Predictor
+from dbclust.models.predicting import Predictor, predictor_for
 from dbclust.runtime.errors import DbclustError
 from dbclust.runtime.messages import speaking_for
 from dbclust.runtime.passes import Pass, summarize_all
@@ -167,7 +167,7 @@ class Prediction:
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         with self.allowance.running():
-            self._predictor = self._predictor or Predictor(self.request, self.model)
+            self._predictor = self._predictor or predictor_for(self.request, self.model)
             found = self._predictor.predict(in_parts(self.request, inputs))
             return _as_struct(found, self.request.call.function)
 

@@ -24,7 +24,9 @@ def plan_model(request: Request) -> str:
         name: "answer.center." + picks.get(form, "words[{}]").format(place)
         for place, (name, form) in enumerate(signature.features.items(), 1)
     }
-    fields = {field: _struct(dict.fromkeys(names, "true")) for field, names in signature.as_struct().items()}
+    fields = {
+        field: struct_of(dict.fromkeys(names, "true")) for field, names in signature.as_struct().items()
+    }
     summed = {
         name: "NULL" if name == "checksum" else f"fitted.{identifier(name)}" for name in signature.columns
     }
@@ -32,11 +34,11 @@ def plan_model(request: Request) -> str:
         "model",
         steps=answer_steps(request),
         keys="".join(f"{key} AS {name}, " for key, name in zip(keys, key_names, strict=True)),
-        center=_struct(center),
-        signature=_struct(fields),
+        center=struct_of(center),
+        signature=struct_of(fields),
         joins="JOIN numbered AS group_row ON group_row.row_no = answer.group_row" if partition else "",
-        **(_refit(request, signature, _struct(fields)) if "init" in request.schemas else _FIRST_FIT),
-        row=_struct(summed),
+        **(_refit(request, signature, struct_of(fields)) if "init" in request.schemas else _FIRST_FIT),
+        row=struct_of(summed),
         ordering=", ".join(f"fitted.{name} ASC NULLS LAST" for name in (*key_names, "cluster")),
     )
 
@@ -46,7 +48,9 @@ def _refit(request: Request, signature: Signature, signature_sql: str) -> dict[s
     model = request.schemas["init"]
     keys = (f"stored.{identifier(name)}" if model.get(name) else "NULL" for name in signature.key_columns)
     own = users_columns(model, signature)
-    values = _struct({alias(column): f"model.{identifier(column.name)}" for column in own}) if own else "NULL"
+    values = (
+        struct_of({alias(column): f"model.{identifier(column.name)}" for column in own}) if own else "NULL"
+    )
     old = {"row": model_row(model), "model": relation_name("init"), "request": literal(request.text)}
     kept = {"keys": "".join(f"{key}, " for key in keys), "signature": signature_sql}
     return {
@@ -58,6 +62,10 @@ def _refit(request: Request, signature: Signature, signature_sql: str) -> dict[s
 
 
 def plan_prediction(request: Request) -> str:
+    return prediction_sql(request, result_columns(request))
+
+
+def prediction_sql(request: Request, columns: str) -> str:
     model, source = request.schemas["model"], request.schemas["source"]
     return render(
         "predict",
@@ -68,7 +76,7 @@ def plan_prediction(request: Request) -> str:
         source=relation_name("source"),
         aliases=", ".join(map(alias, source.columns)),
         inputs=", ".join([*udf_inputs(request)[0], *source_keys(source, model)]),
-        columns=result_columns(request),
+        columns=columns,
     )
 
 
@@ -78,7 +86,9 @@ def request_with_starts(request: Request) -> str:
     keys = source_keys(request.schemas["source"], model)
     fields = {"code": "code"} | {f"key{place}": key for place, key in enumerate(keys)}
     groups = (
-        render("group_keys", group=_struct(fields), keys=", ".join(map(alias, partition))) if keys else "NULL"
+        render("group_keys", group=struct_of(fields), keys=", ".join(map(alias, partition)))
+        if keys
+        else "NULL"
     )
     pieces = {"row": model_row(model), "model": relation_name("init"), "groups": groups}
     return render("starts", request=literal(request.text), **pieces)
@@ -88,7 +98,7 @@ def model_row(model: Schema) -> str:
     """A struct of the format's columns, from a relation called `model`."""
     signature = signature_in(model)
     row = {name: f"model.{identifier(name)}" for name in signature.columns}
-    return _struct(
+    return struct_of(
         row | {name: _stored(row[name], model.find(name, "model")) for name in signature.key_columns}
     )
 
@@ -114,5 +124,5 @@ def _stored(value: str, key: SourceColumn) -> str:
     return f"{value}::{stored_type(key)}"
 
 
-def _struct(fields: dict[str, str]) -> str:
+def struct_of(fields: dict[str, str]) -> str:
     return "{" + ", ".join(f"{literal(name)}: {value}" for name, value in fields.items()) + "}"

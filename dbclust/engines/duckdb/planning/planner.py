@@ -33,6 +33,7 @@ _PLANS = {
     FunctionKind.TERMS: "dbclust.engines.duckdb.planning.explanations:plan_terms",
     FunctionKind.MODEL: "dbclust.engines.duckdb.planning.models:plan_model",
     FunctionKind.PREDICTION: "dbclust.engines.duckdb.planning.models:plan_prediction",
+    FunctionKind.DRIFT: "dbclust.engines.duckdb.planning.drift:plan",
     FunctionKind.GRID_INDEX: "dbclust.engines.duckdb.grid.building:plan",
     FunctionKind.GRID_SEARCH: "dbclust.engines.duckdb.grid.searching:plan",
 }
