@@ -105,7 +105,7 @@ def _tally(placer: Placer, finder: ClusterFinder, count: int, block: Block) -> t
     places = finder(owners(block.points.bounds), found.labels).astype(np.int32)
     distances = _or_farthest(distances_in(found))
     has_distance = distances < FARTHEST
-    columns = np.column_stack((weights, distances * has_distance, has_distance))
+    columns: Floats = np.column_stack((weights, distances * has_distance, 1.0 * has_distance))
     return Overlaps.of(places, _bins(distances), weights), sum_by_label(columns, weights, places, count)
 
 
@@ -116,7 +116,7 @@ def _merge(parts: list[tuple[Overlaps, Sums]]) -> tuple[Overlaps, Sums]:
 
 def _set_cuts(baseline: Baseline, bins: Overlaps) -> None:
     """Each at the top of the bin that holds its quantile."""
-    places, tops, weights = (column[bins.weights > 0] for column in bins)
+    places, tops, weights = Overlaps._make(column[bins.weights > 0] for column in bins)
     bounds = bounds_of(np.bincount(places, minlength=len(baseline.weights)))
     running = np.append(0, np.cumsum(weights))
     within, totals = running[1:] - running[bounds[places]], baseline.weights[places]

@@ -38,7 +38,7 @@ def plot(
     """Draw what suits a function's result, given as a DuckDB relation or a data frame.
 
     kind: scatter, reachability, decision_graph, segments, dendrogram, k, eps, sizes, profile, rules,
-        topics or terms. By default, the result's columns decide.
+        topics, terms or drift. By default, the result's columns decide.
     ax: draw the main panel there, and not in a new figure.
     text: a column of text, by which a scatter's clusters are named.
     query: the SQL that made the rows. By default, the relation's own.

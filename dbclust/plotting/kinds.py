@@ -12,6 +12,7 @@ from dbclust.functions.declarations import Report
 from dbclust.functions.options import Choice
 from dbclust.functions.registry import all_functions, all_methods
 from dbclust.plotting.curves import draw_k_distances, draw_reachability, draw_score, draw_sizes
+from dbclust.plotting.drift import draw_drift
 from dbclust.plotting.explanations import draw_profile, draw_rules, profile_of
 from dbclust.plotting.outliers import draw_outliers, find_scores
 from dbclust.plotting.plane import read_features
@@ -36,6 +37,10 @@ _REPORTS = {
         ("column_name", "category", "overall", "rank", "contrast", "size", "value_text", "overall_text"),
     ),
     "terms": ("cluster_terms", ("name", "terms", "examples", "size")),
+    "drift": (
+        "cluster_drift",
+        ("cluster", "share_before", "share_now", "distance_before", "distance_now", "drifted", "reason"),
+    ),
     "rules": ("cluster_rules", ("rule", "precision", "recall", "size")),
 }
 # For labelled rows: the columns needed beside the labels.
@@ -107,6 +112,8 @@ def panels_of(rows: Rows, kind: str) -> list[Panel]:
         return [partial(draw_segments, rows=rows, feature=f, is_first=f is series[0]) for f in series]
     if kind == "k":
         return [partial(draw_score, rows=rows, score=score) for score in ("sse", "silhouette")]
+    if kind == "drift":
+        return [partial(draw_drift, rows=rows, measure=measure) for measure in ("share", "distance")]
     main = {
         "scatter": draw_scatter,
         "outliers": draw_outliers,

@@ -138,3 +138,21 @@ def test_a_model_in_format_1_compares_shares_and_says_so(con):
     assert "shares only: refit the model to compare distances too" in found["reason"]
     one = f"SELECT t.* FROM '{folder}/rows.csv' t, range(9) WHERE kmeans = 2"
     assert "share" in drift(con, one, str(folder / "kmeans.parquet"))["reason"]
+
+
+def test_the_plot_marks_what_drifted(con):
+    from matplotlib.colors import to_rgba
+
+    from dbclust.plotting.style import ACCENT
+
+    make_table(con, draw(2000, 0))
+    fit(con, "kmeans", k=3)
+    make_table(con, draw(1000, 1, shift=2.5))
+    shares, distances = dbclust.plot(con.sql("FROM cluster_drift('t', 'm')")).axes
+    assert [bar.get_width() for bar in shares.patches[3:]] == drift(con)["share_now"][:3]
+    assert [bar.get_facecolor() == to_rgba(ACCENT) for bar in distances.patches[4:]] == [
+        False,
+        True,
+        False,
+        True,
+    ]

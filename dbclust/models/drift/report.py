@@ -65,7 +65,7 @@ def drift_report(model: Model, tallies: Any) -> dict[str, Any]:
         parts, np.asarray(tallies["cluster"].fill_null(NOISE))
     )
     totals = {name: np.asarray(tallies[name].cast(pa.float64()).fill_null(0)) for name in TALLIES}
-    now = {
+    now: dict[str, Any] = {
         name: np.bincount(places, np.where(is_labelled, own, 0), len(cells.group))
         for name, own in totals.items()
     }
@@ -78,7 +78,8 @@ def drift_report(model: Model, tallies: Any) -> dict[str, Any]:
     notes = {
         "the model has not seen this group": groups == UNSEEN,
         "no row can be labelled": whole["size"] == 0,
-        "shares only: refit the model to compare distances too": ~knows_distances & ~whole["drifted"].data,
+        "shares only: refit the model to compare distances too": ~knows_distances
+        & ~whole["drifted"].astype(np.bool_),
     }
     for note, applies in reversed(notes.items()):
         whole["reason"][applies] = note
@@ -86,11 +87,11 @@ def drift_report(model: Model, tallies: Any) -> dict[str, Any]:
     by_cell |= {
         "part": cells.group,
         "cluster": cells.numbers,
-        "skipped_rows": np.ma.masked_all(len(cells.group)),
+        "skipped_rows": np.full(len(cells.group), np.nan),
     }
-    whole |= {"part": np.arange(len(groups)), "cluster": np.ma.masked_all(len(groups), np.int32)}
+    whole |= {"part": np.arange(len(groups)), "cluster": np.full(len(groups), np.nan)}
     shown = np.flatnonzero(np.r_[cells.in_model | (now["weights"] > 0), np.ones(len(groups), np.bool_)])
-    columns = {name: np.ma.concatenate([by_cell[name], whole[name]])[shown] for name in types}
+    columns = {name: np.concatenate([by_cell[name], whole[name]])[shown] for name in types}
     order = np.argsort(columns["part"], kind="stable")
     return to_arrow(
         {
@@ -170,6 +171,6 @@ def _lie_farther(cells: _Cells, now: Mapping[str, Floats], needed: float) -> tup
 
 def _verdicts(moved: Flags, farther: Flags, has_rows: Flags) -> dict[str, Any]:
     return {
-        "drifted": np.ma.masked_array(moved | farther, ~has_rows),
+        "drifted": np.where(has_rows, moved | farther, np.array(None)),
         "reason": _REASONS[moved + 2 * farther],
     }

@@ -53,6 +53,8 @@ CALLS = [
     "ordered_clusters('t', k := 3, columns := 'x', order_by := '_seen')",
     f"cluster_model('t', 'kmeans', k := 2, {XY}, partition_by := 'word')",
     "cluster_predict('t', 'stored')",
+    "cluster_drift('t', 'stored')",
+    "cluster_model('t', 'agnes', init := 'SELECT *, cluster AS name FROM stored')",
     f"cluster_summary('t', {XY})",
     "cluster_profile('t')",
     "cluster_changes('t', 'id')",

@@ -409,6 +409,28 @@ def test_a_model_fitted_in_passes_is_that_of_duckdb(spark, con, shrink, tmp_path
     assert call(con, "cluster_predict", model=str(tmp_path / "model" / "*.parquet"))["cluster"] == labels
 
 
+def test_a_refit_and_its_drift_are_those_of_duckdb(spark, con):
+    share(spark, con, blobs(300), g=np.array(["a"] * 8 + ["b", None], object).repeat(30))
+    old = "cluster_model('t', 'agnes', k := 3, partition_by := 'g')"
+    options = {"method": "agnes", "k": 4, "init": f"SELECT *, concat(g, cluster) AS name FROM {old}"}
+    tonight = "SELECT * FROM t WHERE g = 'a'"
+    expected = call(con, "cluster_model", tonight, **options)
+    assert sql(spark, f"FROM {call_sql('cluster_model', tonight, **options)}") == expected
+    assert expected["name"][:5] == ["a0", "a1", "a2", None, "b0"]
+    moved = "SELECT x0 + 1 AS x0, x1, replace(g, 'b', 'c') AS g FROM t"
+    for source, model in (
+        (moved, old),
+        (moved, "cluster_model('t', 'kmeans', k := 3)"),
+        (moved + " LIMIT 0", old),
+    ):
+        options = {"source": source, "model": f"SELECT * FROM {model}"}
+        found, expected = (
+            sql(spark, f"FROM {call_sql('cluster_drift', **options)}"),
+            call(con, "cluster_drift", **options),
+        )
+        assert found == {name: pytest.approx(values) for name, values in expected.items()}
+
+
 def test_keys_are_equal_as_their_collation_says(spark):
     rows = "SELECT col1 COLLATE UTF8_LCASE AS g, col2 AS x FROM VALUES ('a', 0.0), ('A', 0.0), ('A', 9.0)"
     model = "cluster_model(:rows, 'kmeans', k := 2, partition_by := 'g')"
