@@ -28,6 +28,8 @@ def test_the_refit_keeps_the_segments_numbers(ask):
         "SELECT avg((cluster = previous_cluster)::INTEGER) FROM cluster_predict('scored', 'refitted')"
     )
     assert share > 0.9
+    assert ask("SELECT cluster, name FROM refitted") == ask("SELECT cluster, name FROM segments")
+    assert ask("SELECT bool_or(drifted) FROM cluster_drift('scored', 'segments')") == [(False,)]
     assert ask("SELECT sum(size) FROM refitted") == [(4454,)]
 
 

@@ -30,7 +30,7 @@ def draw_drift(axes: Axes, rows: Rows, measure: str) -> None:
     axes.invert_yaxis()
     name_axes(axes, "share of the rows" if measure == "share" else "mean distance", "cluster")
     if measure == "share":
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         keys = [
             Patch(color=c, label=name) for c, name in ((GREY, "before"), (LINE, "now"), (ACCENT, "drifted"))
         ]

@@ -376,7 +376,7 @@ def test_a_csv_file_with_no_value_in_a_feature(spark, con, tmp_path, rows, expec
 
 
 def test_a_model_of_duckdb_predicts_on_spark(spark, con, tmp_path):
-    samples = ROOT / "tests" / "model_formats" / "1"
+    samples = ROOT / "tests" / "models" / "model_formats" / "1"
     # Spark reads a CSV file's times in the session's zone, and the DBSCAN model's have none.
     con.read_csv(samples / "rows.csv").write_parquet(str(tmp_path / "rows.parquet"))
     for method, rows in (("kmeans", samples / "rows.csv"), ("dbscan", tmp_path / "rows.parquet")):
@@ -411,7 +411,9 @@ def test_a_model_fitted_in_passes_is_that_of_duckdb(spark, con, shrink, tmp_path
 
 def test_a_refit_and_its_drift_are_those_of_duckdb(spark, con):
     share(spark, con, blobs(300), g=np.array(["a"] * 8 + ["b", None], object).repeat(30))
-    old = "cluster_model('t', 'agnes', k := 3, partition_by := 'g')"
+    stored = con.sql("FROM cluster_model('t', 'agnes', k := 3, partition_by := 'g')").to_arrow_table()
+    con.register(old := "old_model", stored)
+    spark.createDataFrame(stored).createOrReplaceTempView(old)
     options = {"method": "agnes", "k": 4, "init": f"SELECT *, concat(g, cluster) AS name FROM {old}"}
     tonight = "SELECT * FROM t WHERE g = 'a'"
     expected = call(con, "cluster_model", tonight, **options)
