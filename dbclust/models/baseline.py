@@ -21,7 +21,7 @@ from dbclust.runtime.passes import Pass, Passes
 
 BASELINE = "baseline"
 QUANTILES = (0.5, 0.95)
-FARTHEST = 1e300  # where a row without a distance is taken to lie
+FARTHEST = np.inf  # where a row without a distance is taken to lie
 
 _DROPPED_BITS = np.uint64(45)  # of a distance, which leaves bins under 1% wide
 _SIGN = np.uint64(1 << 63)
@@ -92,7 +92,7 @@ def find_baseline(placer: Placer) -> Passes[Floats]:
         # A row drew its cluster's centre toward itself, by its share of the cluster.
         rows = (found.weights / found.units)[:, None]
         with np.errstate(all="ignore"):
-            found.cuts[:] = np.where(rows > 1, np.fmin(found.cuts * rows / (rows - 1), FARTHEST), FARTHEST)
+            found.cuts[:] = np.where(rows > 1, found.cuts * rows / (rows - 1), FARTHEST)
     return np.column_stack(found)
 
 
@@ -105,7 +105,7 @@ def _tally(placer: Placer, finder: ClusterFinder, count: int, block: Block) -> t
     places = finder(owners(block.points.bounds), found.labels).astype(np.int32)
     distances = _or_farthest(distances_in(found))
     has_distance = distances < FARTHEST
-    columns: Floats = np.column_stack((weights, distances * has_distance, 1.0 * has_distance))
+    columns: Floats = np.column_stack((weights, np.where(has_distance, distances, 0), 1.0 * has_distance))
     return Overlaps.of(places, _bins(distances), weights), sum_by_label(columns, weights, places, count)
 
 
@@ -123,7 +123,7 @@ def _set_cuts(baseline: Baseline, bins: Overlaps) -> None:
     for column, share in enumerate(QUANTILES):
         reached = np.flatnonzero(within >= share * totals)
         first = reached[np.diff(places[reached], prepend=-1) > 0]
-        baseline.cuts[places[first], column] = np.minimum(_top_of(tops[first]), FARTHEST)
+        baseline.cuts[places[first], column] = np.fmin(_top_of(tops[first]), FARTHEST)
         baseline.beyond[places[first], column] = 1 - within[first] / totals[first]
 
 

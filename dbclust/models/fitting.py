@@ -95,7 +95,7 @@ def _finished(call: Call, selection: Selection, space: FeatureSpace, fitted: Fit
     baseline = yield from find_baseline(placer)
     if (starts := call.options.get("refit")) is not None:
         fitted = yield from with_kept_numbers(starts, space.encoding, space, placer)
-    state = {**fitted.state, BASELINE: in_number_order(baseline, fitted.clusters)}
+    state = {BASELINE: in_number_order(baseline, fitted.clusters), **fitted.state}
     return model_rows(call, selection, space, fitted._replace(state=state))
 
 

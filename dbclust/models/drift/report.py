@@ -137,7 +137,8 @@ def _compare(cells: _Cells, now: Mapping[str, Floats]) -> tuple[dict[str, Any], 
         "size": cells.totals(now["weights"]),
         "share_before": np.where(cells.totals(cells.sizes) > 0, 1.0, np.nan),
         "share_now": np.where(has_rows, 1.0, np.nan),
-        "distance_before": cells.totals(measured * baseline.distances) / cells.totals(measured),
+        "distance_before": cells.totals(measured * np.where(has_distance, baseline.distances, 0))
+        / cells.totals(measured),
         "distance_now": cells.totals(now["distances"]) / cells.totals(now["measured"]),
         "psi": cells.totals(psi),
         **_verdicts(

@@ -414,7 +414,7 @@ def test_a_refit_and_its_drift_are_those_of_duckdb(spark, con):
     stored = con.sql("FROM cluster_model('t', 'agnes', k := 3, partition_by := 'g')").to_arrow_table()
     con.register(old := "old_model", stored)
     spark.createDataFrame(stored).createOrReplaceTempView(old)
-    options = {"method": "agnes", "k": 4, "init": f"SELECT *, concat(g, cluster) AS name FROM {old}"}
+    options = {"method": "agnes", "k": 4, "init": f"SELECT *, g || cluster AS name FROM {old}"}
     tonight = "SELECT * FROM t WHERE g = 'a'"
     expected = call(con, "cluster_model", tonight, **options)
     assert sql(spark, f"FROM {call_sql('cluster_model', tonight, **options)}") == expected
