@@ -210,7 +210,7 @@ def test_ward_weighs_wide_rows_as_it_does_narrow_ones():
         ("diana", {}, "diana: needs k or cut"),
         ("agnes", {"k": 2, "cut": 1}, "only one of k and cut"),
         ("diana", {"k": 2, "cut": 1}, "only one of k and cut"),
-        ("agnes", {"k": 0}, "k must be a whole number from 1 up, not 0"),
+        ("agnes", {"k": 0}, "k must be a whole number from 1 up, or 'auto', not 0"),
         ("agnes", {"cut": -1}, "cut must be a finite number from 0 up"),
         ("agnes", {"k": 2, "linkage": "median"}, "'single', 'complete', 'average' or 'ward', not 'median'"),
         ("agnes", {"k": 2, "linkage": "ward", "metric": "manhattan"}, "built on means.*'average'"),
