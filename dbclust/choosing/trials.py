@@ -66,7 +66,9 @@ class _Bench:
         # At the median, where most methods put them, rows with gaps would look like a cluster of their own.
         points = self._dataset.points
         likely = filled_from_donors(points.values, self._measured.gaps(sample, self._dataset))
-        self.graph = neighbor_graph(points._replace(values=likely), rounded, preparation.table.call["seed"])
+        encoding, seed = self._measured.encoding, preparation.table.call["seed"]
+        categories = [encoding.spans[column] for column in encoding.forms if len(rounded)]
+        self.graph = neighbor_graph(points._replace(values=likely), rounded, seed, categories)
         metric, width = (
             self._measured.call.metric,
             len(preparation.table.encoding.features_of(preparation.columns)),

@@ -125,6 +125,14 @@ def test_axes_in_one_unit_are_not_scaled(con):
     assert "scale" not in suggested_call(con) and same_partition(labels(con), stripe)
 
 
+def test_an_unrelated_category_does_not_decide(con):
+    random, segment = np.random.default_rng(9), np.arange(900) % 2
+    age, pay = 4 * segment + random.standard_normal((2, 900)) * [[1], [2]]
+    store(con, age=age, pay=1000 * pay, member=np.where(random.random(900) < 0.3, "yes", "no"))
+    for k in (None, 2):
+        assert max(np.bincount(labels(con, k=k) == segment)) > 850
+
+
 def test_categories_alone_make_clusters(con):
     random = np.random.default_rng(4)
     noisy = np.where(random.random((6, ROWS)) < 0.95, SEGMENT, random.integers(0, 3, (6, ROWS)))

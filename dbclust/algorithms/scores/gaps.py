@@ -5,6 +5,7 @@ cluster sets its own standard: the links that are cut by halving it.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _NEIGHBORS = 10
 _FEW_ROWS = 150  # up to here, half as many neighbours
 _LEAST_NODES = 60
 _HALVING_ROUNDS = 5
+_SWAPPED_SHARE = 0.2
 _CLEAR_DEPTH = 0.3
 
 
@@ -67,11 +69,14 @@ class NeighborGraph(NamedTuple):
         return Cuts(sizes, border / links, middle / links)
 
 
-def neighbor_graph(points: Points, rounded: Ints, seed: int) -> NeighborGraph:
+def neighbor_graph(
+    points: Points, rounded: Ints, seed: int, categories: Sequence[slice] = ()
+) -> NeighborGraph:
     """Of one group's points, which have weight, in any order.
 
     A value of the features `rounded` stands for any value up to halfway to the next, and is moved that far at random.
-    Otherwise the steps of a rating or a count would pass for gaps.
+    Otherwise the steps of a rating or a count would pass for gaps. So would any one of the `categories`, and so each
+    takes another row's value in a few rows.
     """
     merged = distinct_points(points)
     points = merged.points
@@ -84,6 +89,9 @@ def neighbor_graph(points: Points, rounded: Ints, seed: int) -> NeighborGraph:
         if len(steps := np.diff(distinct)):
             widths = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
             values[:, feature] += widths[places] * (random.random(len(rows)) - 0.5)
+    for span in categories:
+        swapped = np.flatnonzero(random.random(len(rows)) < _SWAPPED_SHARE)
+        values[swapped, span] = values[random.integers(len(rows), size=len(swapped)), span]
     nodes = Points.of(values, weights * (len(rows) / math.fsum(weights)), points.metric)
     count = min(_NEIGHBORS if len(rows) > _FEW_ROWS else _NEIGHBORS // 2, len(rows) // 3)
     return NeighborGraph(merged.first_row[rows], nodes, k_nearest_others(nodes, count).rows)
