@@ -58,6 +58,20 @@ def test_spellings_of_one_maker_are_joined(ask):
     ]
 
 
+def test_topics_are_named_by_their_titles(ask):
+    named = ask("SELECT terms, examples[1] FROM cluster_terms('topics', 'title')")
+    assert len(named) > 30
+    assert any({"scores", "test"} <= set(terms) for terms, _ in named)
+    assert all(any(term.split()[0] in example.lower() for term in terms) for terms, example in named)
+
+
+def test_spellings_of_one_business_are_merged(ask):
+    merged = dict(ask("FROM merged"))
+    assert len(merged) == 1618
+    assert merged["HUMPYS GREAT ALASKA ALEHOUSE"] == "HUMPY'S GREAT ALASKAN ALEHOUSE"
+    assert sum(name != usual for name, usual in merged.items()) == 8
+
+
 def test_the_series_changes_when_a_second_airport_opens(ask):
     assert ask("SELECT first_day, last_day, round(departures) FROM regimes ORDER BY cluster") == [
         (date(2013, 1, 1), date(2013, 4, 2), 10),
