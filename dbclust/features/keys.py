@@ -58,5 +58,5 @@ class PairColumns(NamedTuple):
             column.kind in NUMBERS for column in keys
         )
         are_moments = all(column.type.startswith(("DATE", "TIMESTAMP")) for column in keys)
-        are_nested = all(column.type.endswith(("]", ")")) and column.kind != "enum" for column in keys)
+        are_nested = all(column.type.startswith("STRUCT") or column.type.endswith("]") for column in keys)
         return Comparison.AS_THEY_ARE if are_alike or are_moments or are_nested else Comparison.AS_TEXT
