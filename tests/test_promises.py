@@ -56,7 +56,9 @@ class Subject:
             "cosine": lambda length: length**2 / 8,
         }
         lengths = {
-            name: self.options[name] for name in ("eps", "cut", "dc", "threshold") if name in self.options
+            name: self.options[name]
+            for name in ("eps", "cut", "dc", "threshold", "radius")
+            if name in self.options
         }
         return {name: convert.get(metric, float)(length) for name, length in lengths.items()}
 
@@ -217,7 +219,7 @@ def test_values_whose_squares_overflow_are_refused_or_scaled(subject):
     with pytest.raises(duckdb.Error, match=r"range of float64.*scale := 'standard'"):
         subject.run(values * 2.0**600)
     assert (
-        subject.run(values * 2.0**600, scale="standard")["cluster"]
+        subject.run(values * 2.0**600, values[:, 0], scale="standard")["cluster"]
         == subject.run(values, scale="standard")["cluster"]
     )
 
@@ -231,7 +233,9 @@ def test_scaling_is_that_done_by_hand(subject, scale):
         "minmax": (values - values.min(axis=0)) / np.ptp(values, axis=0),
         "robust": (values - median) / (upper - lower),
     }[scale]
-    assert same_partition(subject.run(values, scale=scale)["cluster"], subject.run(by_hand)["cluster"])
+    assert same_partition(
+        subject.run(values, by_hand[:, 0], scale=scale)["cluster"], subject.run(by_hand)["cluster"]
+    )
 
 
 def test_embeddings_and_points_are_their_elements(subject):

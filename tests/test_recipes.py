@@ -36,7 +36,7 @@ def test_the_refit_keeps_the_segments_numbers(ask):
 def test_each_van_stops_three_times_and_twice_at_the_depot(ask):
     stays = [("08:00", "08:25"), ("08:45", "09:15"), ("09:35", "09:59")]
     found = ask(
-        "SELECT device, strftime(arrived, '%H:%M'), strftime(departed, '%H:%M') FROM stops ORDER BY ALL"
+        "SELECT device, strftime(arrived, '%H:%M'), strftime(departed, '%H:%M') FROM visits ORDER BY ALL"
     )
     assert found == [(van, *stay) for van in ("van 1", "van 2") for stay in stays]
     assert ask("FROM places ORDER BY place") == [(0, 4, 2), (1, 1, 1), (2, 1, 1)]
@@ -83,3 +83,5 @@ def test_the_most_populous_areas_come_first(ask):
     towns, people = zip(*ask("SELECT largest_town, people FROM urban_areas ORDER BY cluster"), strict=True)
     assert {"Shanghai", "Shenzhen", "Tokyo"} <= set(towns[:5])
     assert list(people) == sorted(people, reverse=True)
+    [(area,)] = ask("SELECT area FROM urban_areas WHERE largest_town = 'Tokyo'")
+    assert 1_000e6 < area < 20_000e6

@@ -14,7 +14,10 @@ import duckdb
 
 from dbclust import plotting
 from dbclust.engines.duckdb.templates import literal
+from dbclust.features.coordinates import is_projected
+from dbclust.features.schema import Schema
 from dbclust.runtime.errors import ArgumentError
+from dbclust.runtime.messages import show
 
 _COPY_OPTIONS = {
     "csv": "FORMAT csv",
@@ -22,6 +25,7 @@ _COPY_OPTIONS = {
     "parquet": "FORMAT parquet",
     "json": "FORMAT json, ARRAY true",
     "jsonl": "FORMAT json",
+    "geojson": "FORMAT geojson",
 }
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -68,9 +72,11 @@ class Destination:
         return cls(out, layout or (by_default if out is None else _layout_of(out)), plot)
 
     def write(self, connection: duckdb.DuckDBPyConnection, query: str, drawn_as: str | None = None) -> None:
-        """Binds the query once, since that may mean sniffing a file. `drawn_as` is the SQL behind it, if other."""
+        """`drawn_as` is the SQL behind the query, if other. Only GeoJSON binds it twice, which may sniff a file."""
         with ExitStack() as files:
             draft = files.enter_context(_replacing(self.out))
+            if self.layout == "geojson":
+                _check_in_degrees(connection.sql(query))
             if self.plot is not None:
                 connection.execute(f"CREATE TEMP TABLE __dbclust_kept AS {query}").fetchall()
                 figure = plotting.plot(connection.table("__dbclust_kept"), query=drawn_as or query)
@@ -83,10 +89,21 @@ class Destination:
                 connection.execute(f"COPY ({query}) TO {literal(str(draft))} ({options})").fetchall()
 
 
+def _check_in_degrees(rows: duckdb.DuckDBPyRelation) -> None:
+    """GeoJSON names no coordinate system, so a reader would put projected shapes in the wrong place."""
+    for column in filter(
+        is_projected, Schema.of(zip(rows.columns, map(str, rows.types), strict=True)).columns
+    ):
+        raise ArgumentError(
+            f"GeoJSON holds longitude and latitude, but {show(column.name)} is in a projected coordinate system. "
+            "Write GeoParquet, which keeps that system: -o out.parquet."
+        )
+
+
 def _layout_of(path: Path) -> str:
     name = path.name.lower()
     ending = Path(name.rpartition(".")[0] if name.endswith((".gz", ".zst")) else name).suffix[1:]
-    layout = "jsonl" if ending == "ndjson" else ending
+    layout = {"ndjson": "jsonl", "geoparquet": "parquet"}.get(ending, ending)
     if layout not in _COPY_OPTIONS:
         endings = ", ".join(f".{known}" for known in _COPY_OPTIONS)
         raise ArgumentError(

@@ -37,9 +37,19 @@ def has_unknown_system(column: SourceColumn) -> bool:
     return _system_of(column) == "unknown"
 
 
-def _system_of(column: SourceColumn) -> str | None:
+def system_for(features: Sequence[SourceColumn], on_globe: bool) -> str:
+    """The coordinate system of a geometry that is made from these features, or nothing if none is known."""
+    declared = _declared_system(features[0]) if features else ""
+    return declared or ("OGC:CRS84" if on_globe or named_pair(features) else "")
+
+
+def _declared_system(column: SourceColumn) -> str:
     has_system = column.kind == "point" and column.type.endswith("')")
-    return _classify(column.type.partition("('")[2][:-2].replace("''", "'")) if has_system else None
+    return column.type.partition("('")[2][:-2].replace("''", "'") if has_system else ""
+
+
+def _system_of(column: SourceColumn) -> str | None:
+    return _classify(system) if (system := _declared_system(column)) else None
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,7 @@
 """Times that are whole numbers too large for float64, such as nanoseconds since 1970.
 
-An engine sends them as int64. They become floats that keep rows `max_gap` apart within `max_gap`.
+An engine sends them as int64. They become floats that keep rows `max_gap` apart within `max_gap`. For
+`stops`, `min_duration` plays that part.
 """
 
 from collections.abc import Sequence
@@ -45,12 +46,13 @@ def fit_time_scale(call: Call, selection: Selection) -> Passes[TimeScale | None]
     ends = yield Pass(_ends_in, _merge_ends, "reading")
     if not ends or max(map(abs, ends)) <= 2**_EXACT_BITS:
         return None
-    (first, last), gap = ends, int(min(call["max_gap"], _LONGEST_PERIOD))
+    option = "min_duration" if call.options.get("min_duration") is not None else "max_gap"
+    (first, last), gap = ends, int(min(call[option], _LONGEST_PERIOD))
     step = 2 ** max(0, (last - first + 2 * gap).bit_length() - _EXACT_BITS)
     if 0 < gap < step:
         raise DataError(
-            f"the times span {last - first:,}, over which float64 cannot resolve a max_gap of {gap}. Give "
-            f"max_gap := {step} or more, or keep a shorter stretch of time in a query as the source."
+            f"the times span {last - first:,}, over which float64 cannot resolve a {option} of {gap}. Give "
+            f"{option} := {step} or more, or keep a shorter stretch of time in a query as the source."
         )
     period = gap or step
     return TimeScale(period, first // period, step)

@@ -15,6 +15,7 @@ from dbclust.plotting.curves import draw_k_distances, draw_reachability, draw_sc
 from dbclust.plotting.drift import draw_drift
 from dbclust.plotting.explanations import draw_profile, draw_rules, profile_of
 from dbclust.plotting.outliers import draw_outliers, find_scores
+from dbclust.plotting.outlines import draw_outlines
 from dbclust.plotting.plane import read_features
 from dbclust.plotting.results import Rows
 from dbclust.plotting.scatter import draw_decision_graph, draw_scatter, draw_segments
@@ -31,6 +32,7 @@ _REPORTS = {
     "dendrogram": ("dendrogram", ("node_id", "left_id", "right_id", "height", "leaf_count", "row_number")),
     "k": ("choose_k", ("k", "sse", "silhouette", "suggested")),
     "eps": ("choose_eps", ("rank", "distance", "suggested")),
+    "outlines": ("cluster_outlines", ("outline", "area")),
     "sizes": ("cluster_summary", ("size", "center")),
     "profile": (
         "cluster_profile",
@@ -121,6 +123,7 @@ def panels_of(rows: Rows, kind: str) -> list[Panel]:
         "decision_graph": draw_decision_graph,
         "dendrogram": draw_dendrogram,
         "eps": draw_k_distances,
+        "outlines": draw_outlines,
         "sizes": draw_sizes,
         "profile": draw_profile,
         "rules": draw_rules,

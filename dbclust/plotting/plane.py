@@ -85,7 +85,7 @@ def read_features(rows: Rows) -> list[Feature]:
 
 def find_plane(rows: Rows) -> Plane:
     if (coordinates := _coordinates(rows)) is not None:
-        return _map(*coordinates)
+        return as_map(*coordinates)
     columns = rows.selection.features
     if (
         len(columns) == 1
@@ -113,7 +113,7 @@ def _coordinates(rows: Rows) -> tuple[Feature, Feature] | None:
     return None
 
 
-def _map(longitude: Feature, latitude: Feature) -> Plane:
+def as_map(longitude: Feature, latitude: Feature) -> Plane:
     known = np.isfinite(longitude.values) & (np.abs(latitude.values) <= 90)
     if not known.any():
         return Plane(longitude, latitude)

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dbclust.algorithms.primitives.points import NOISE, Flags, Floats
 from dbclust.features.schema import SourceColumn, alias
-from dbclust.plotting.plane import Feature, find_plane, read_column
+from dbclust.plotting.plane import Feature, Plane, find_plane, read_column
 from dbclust.plotting.results import Rows
 from dbclust.plotting.style import (
     AS_TEXT,
@@ -33,16 +33,20 @@ def draw_scatter(axes: Axes, rows: Rows) -> None:
         axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     else:
         draw_dots(axes, plane.x, plane.y, labels)
-        ratio = axes.get_data_ratio() * (plane.aspect or 1)
-        if (0.1 < ratio < 10) if plane.is_map else (0.4 < ratio < 2.5):  # shapes stay true if there is room
-            axes.set_aspect(plane.aspect or 1)
-        if plane.is_map and axes.get_xlim()[1] > 180:
-            axes.xaxis.set_major_formatter(
-                lambda degrees, _: f"{degrees - 360 * (degrees > 180):.8g}".replace("-", "−")
-            )
+        fit_axes(axes, plane)
         if (role := rows.added("role")) is not None:
             _ring(axes, plane.x, plane.y, _are_centers(rows, role))
     add_legend(axes, rows, labels)
+
+
+def fit_axes(axes: Axes, plane: Plane) -> None:
+    ratio = axes.get_data_ratio() * (plane.aspect or 1)
+    if (0.1 < ratio < 10) if plane.is_map else (0.4 < ratio < 2.5):  # shapes stay true if there is room
+        axes.set_aspect(plane.aspect or 1)
+    if plane.is_map and axes.get_xlim()[1] > 180:
+        axes.xaxis.set_major_formatter(
+            lambda degrees, _: f"{degrees - 360 * (degrees > 180):.8g}".replace("-", "−")
+        )
 
 
 def draw_decision_graph(axes: Axes, rows: Rows) -> None:

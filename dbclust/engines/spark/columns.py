@@ -76,6 +76,12 @@ def output_value(output: Output, value: str) -> str:
     return f"get(array({', '.join(exp.convert(word).sql('spark') for word in output.choices)}), {value})"
 
 
+def geometry_value(wkb: str, system: str) -> str:
+    """`system` is one that `type_name` gives, or nothing."""
+    srid = 4326 if system == "OGC:CRS84" else int(system.removeprefix("EPSG:") or 0)
+    return f"st_setsrid(st_geomfromwkb({wkb}), {srid})"
+
+
 def feature_value(column: SourceColumn, schema: types.StructType) -> Column:
     """Text, a list of floats, a DOUBLE, or a geometry's WKB."""
     name = alias(column)

@@ -9,7 +9,7 @@ from pyspark.sql import functions as sql
 
 from dbclust.engines.spark import models
 from dbclust.engines.spark.answers import answer_rows, labelled_rows, report_rows
-from dbclust.engines.spark.columns import answer_schema, identifier, output_value, type_name
+from dbclust.engines.spark.columns import answer_schema, geometry_value, identifier, output_value, type_name
 from dbclust.engines.spark.drift import plan_drift
 from dbclust.engines.spark.engine import Engine
 from dbclust.engines.spark.explanations import explained_rows, term_rows
@@ -17,6 +17,7 @@ from dbclust.engines.spark.pairs import labelled_by_pairs
 from dbclust.engines.spark.source import hold_source
 from dbclust.execution.request import Request, read_request
 from dbclust.execution.result_columns import described_columns, report_columns, result_names
+from dbclust.features.coordinates import system_for
 from dbclust.features.schema import SourceColumn, alias
 from dbclust.functions.declarations import Function, FunctionKind, Method, Output
 from dbclust.functions.reports._labelled import LabelReport
@@ -109,7 +110,10 @@ def _select_report(request: Request, rows: DataFrame) -> DataFrame:
     """From the struct `answer`, and a struct for each source row that it points to."""
     named = []
     for name, made_of, pointer in report_columns(request):
-        if isinstance(made_of, Output):
+        if isinstance(made_of, Output) and made_of.type == "GEOMETRY":
+            system = system_for(request.selection.features, request.call.metric.on_globe)
+            named.append((geometry_value(f"answer.{name}", system), name))
+        elif isinstance(made_of, Output):
             named.append((output_value(made_of, f"answer.{name}"), name))
         else:
             named.append((f"{pointer}.{alias(made_of)}", name))

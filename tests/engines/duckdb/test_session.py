@@ -56,6 +56,7 @@ CALLS = [
     "cluster_drift('t', 'stored')",
     "cluster_model('t', 'agnes', init := 'SELECT *, cluster AS name FROM stored')",
     f"cluster_summary('t', {XY})",
+    f"cluster_outlines('t', {XY})",
     "cluster_profile('t')",
     "cluster_changes('t', 'id')",
     "cluster_rules('t', partition_by := 'word', weight := 'w')",

@@ -305,6 +305,19 @@ def test_reports_are_those_of_duckdb(spark, con, function, options):
     assert found == expected
 
 
+def test_stops_of_many_tracks_and_their_outlines_are_those_of_duckdb(spark, con, shrink):
+    step = np.arange(600)
+    places = np.column_stack((step // 50 / 100, np.full(600, 13.0))) + blobs(600) / 1e5
+    share(spark, con, places, van=step % 5, second=step)
+    fit = "FROM stops('t', '50 m', 20, 'second', columns := ['x0', 'x1'], metric := 'haversine', partition_by := 'van')"
+    outlines = "SELECT van, cluster, area, hex(st_asbinary(outline)) AS wkb FROM cluster_outlines({})"
+    expected = con.sql(outlines.format(f"$${fit}$$")).to_arrow_table().to_pydict()
+    assert len(expected["van"]) == 60 and sql(spark, outlines.format(":fit"), fit=fit) == expected
+    labels = con.sql(fit).fetchnumpy()["cluster"].tolist()
+    shrink(400)
+    assert sql(spark, fit)["cluster"] == labels
+
+
 def test_a_column_of_labels_tells_reports_its_fit(spark, con):
     share(spark, con, blobs(60) * [1, 100], x2=np.arange(60.0))
     fit = "FROM kmeans('t', 3, columns := ['x0', 'x1'], scale := 'standard')"

@@ -2,9 +2,10 @@
 
 from dbclust.engines.duckdb.planning.inputs import output_value
 from dbclust.engines.duckdb.planning.steps import answer_steps
-from dbclust.engines.duckdb.templates import identifier, render
+from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import Request
 from dbclust.execution.result_columns import ReportColumn, report_columns
+from dbclust.features.coordinates import system_for
 from dbclust.features.schema import alias
 from dbclust.functions.declarations import Output
 
@@ -22,10 +23,16 @@ def plan(request: Request) -> str:
 
 
 def select_list(request: Request) -> str:
-    return ", ".join(f"{_value(column)} AS {identifier(column.name)}" for column in report_columns(request))
+    return ", ".join(
+        f"{_value(request, column)} AS {identifier(column.name)}" for column in report_columns(request)
+    )
 
 
-def _value(column: ReportColumn) -> str:
-    if isinstance(column.made_of, Output):
-        return output_value(column.made_of, f"answer.{identifier(column.name)}")
-    return f"{column.pointer}.{alias(column.made_of)}"
+def _value(request: Request, column: ReportColumn) -> str:
+    if not isinstance(column.made_of, Output):
+        return f"{column.pointer}.{alias(column.made_of)}"
+    value = output_value(column.made_of, f"answer.{identifier(column.name)}")
+    if column.made_of.type != "GEOMETRY":
+        return value
+    system = system_for(request.selection.features, request.call.metric.on_globe)
+    return f"st_setcrs(st_geomfromwkb({value}), {literal(system)})" if system else f"st_geomfromwkb({value})"
