@@ -64,6 +64,7 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])"},
     {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])", "eps": 0.2},
     {"pairs": _PAIRS, "key": "step", "columns": None},
+    {"source": "SELECT 9 * step::INTEGER AS id FROM t", "pairs": "SELECT 0, 9", "key": "id", "columns": None},
     {"pairs": _PAIRS, "key": "step", "columns": None, "linkage": "complete"},
     {"method": "dbscan", "k": None, "eps": 0.2},
     {"model": "FROM cluster_model('t', 'dbscan', eps := 0.2, columns := ['x0'], scale := 'standard')"},

@@ -1,29 +1,25 @@
 """Sorting whole numbers and looking them up: by place in a table where their range is short."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from dbclust import runtime
-from dbclust.algorithms.primitives.gathering import take_rows
+from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Ints
+from dbclust.algorithms.primitives.simd.lane_math import prefetch
 
 _MOST_TABLE_SIZE = 4  # entries for each code
+_AHEAD = 16  # keys, whose codes are fetched early
 
 
 def is_rising(numbers: Ints) -> bool:
     return bool((numbers[1:] > numbers[:-1]).all())
 
 
-def _table_size(low: int, high: int, count: int) -> int | None:
-    return high - low + 1 if high - low < _MOST_TABLE_SIZE * count else None
-
-
 def order_of(codes: Ints) -> Ints:
     low = int(codes.min())
-    if size := _table_size(low, int(codes.max()), len(codes)):
+    if (size := int(codes.max()) - low + 1) <= _MOST_TABLE_SIZE * len(codes):
         table = np.full(size, -1)
         table[codes - low] = np.arange(len(codes))
         if len(order := table if size == len(codes) and table.min() >= 0 else table[table >= 0]) == len(
@@ -34,20 +30,51 @@ def order_of(codes: Ints) -> Ints:
 
 
 def places_among(codes: Ints, wanted: Sequence[Ints]) -> list[Ints]:
-    """For each array, where its numbers are among the rising `codes`, or -1."""
+    """For each array, where its numbers are among the rising `codes`, or -1.
+
+    A table by leading bits narrows each binary search to a few codes, unless they are bunched.
+    """
     if not len(codes):
         return [np.full(len(keys), -1) for keys in wanted]
     low, high = int(codes[0]), int(codes[-1])
-    size = _table_size(low, high, len(codes))
-    if size is None or any(keys.min(initial=low) < low or keys.max(initial=high) > high for keys in wanted):
-        import pyarrow.compute as compute  # slow to import
+    if high - low + 1 == len(codes):
+        return [np.where((keys < low) | (keys > high), -1, keys - low) for keys in wanted]
+    shift = max(0, (high - low).bit_length() - len(codes).bit_length() + 1)
+    starts, places = (
+        np.zeros(((high - low) >> shift) + 2, np.int64),
+        [np.empty(len(keys), np.int64) for keys in wanted],
+    )
+    _count_buckets(codes, shift, starts)
+    for keys, own in zip(wanted, places, strict=True):
+        runtime.run_chunks(_search, len(keys), codes, shift, starts, keys, own, chunk=1 << 17)
+    return places
 
-        def by_hash(keys: Ints) -> Any:
-            return np.from_dlpack(compute.index_in(keys, pa.array(codes)).fill_null(-1)).astype(np.int64)
 
-        return runtime.run_each(by_hash, wanted)
-    if size == len(codes):
-        return [keys - low for keys in wanted]
-    table = np.full(size, -1)
-    table[codes - low] = np.arange(len(codes))
-    return [take_rows(table, keys - low) for keys in wanted]
+@inner_kernel
+def _bucket(codes: Ints, shift: int, key: int) -> int:
+    """Of the nearest key within the codes' range."""
+    return int(np.int64(np.uint64(min(max(key, codes[0]), codes[-1]) - codes[0]) >> np.uint64(shift)))
+
+
+@kernel(_nrt=False)
+def _count_buckets(codes: Ints, shift: int, starts: Ints) -> None:
+    for place in range(len(codes)):
+        starts[_bucket(codes, shift, codes[place]) + 1] += 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] += starts[bucket - 1]
+
+
+@kernel(_nrt=False)
+def _search(start: int, stop: int, codes: Ints, shift: int, starts: Ints, keys: Ints, places: Ints) -> None:
+    for place in range(start, stop):
+        prefetch(starts, (_bucket(codes, shift, keys[min(place + 2 * _AHEAD, stop - 1)]),))
+        prefetch(codes, (starts[_bucket(codes, shift, keys[min(place + _AHEAD, stop - 1)])],))
+        bucket = _bucket(codes, shift, keys[place])
+        low, high = starts[bucket], starts[bucket + 1] - 1
+        while low < high:
+            middle = (low + high) // 2
+            if codes[middle] < keys[place]:
+                low = middle + 1
+            else:
+                high = middle
+        places[place] = low if codes[low] == keys[place] else -1
