@@ -221,7 +221,7 @@ def encode(selection: Selection, rows: SourceRows, encoding: Encoding) -> Floats
     for part, block in zip(parts, rows.parts, strict=True):
         column, kept = part[0], [place for place, own in enumerate(part) if own in encoding.spans]
         if encoding.decisions and (format_ := encoding.decisions.number_formats.get(column)):
-            values[:, encoding.spans[column.as_type("DOUBLE")].start] = _read_numbers(block, format_)
+            values[:, encoding.spans[column.as_type("DOUBLE")].start] = read_numbers(block, format_)
         if not kept:
             continue
         own = values[:, encoding.spans[part[kept[0]]].start : encoding.spans[part[kept[-1]]].stop]
@@ -234,7 +234,7 @@ def encode(selection: Selection, rows: SourceRows, encoding: Encoding) -> Floats
     return values
 
 
-def _read_numbers(text: Any, format_: NumberFormat) -> Floats:
+def read_numbers(text: Any, format_: NumberFormat) -> Floats:
     coded = text.dictionary_encode()
     numbers = np.array([*map(format_.read, coded.dictionary.to_pylist()), np.nan])
     by_row: Floats = numbers.take(as_numpy(coded.indices.fill_null(-1)))

@@ -56,7 +56,8 @@ class MethodChoice:
 
     def arguments(self, options: Mapping[str, Any], **settled: Any) -> dict[str, Any]:
         """Those of the chosen method's call."""
-        return {o.name: options.get(o.name) for o in self.methods[options["method"]].all_options} | settled
+        names = (option.name for option in self.chosen(options).all_options if option.name != "method")
+        return {name: options.get(name) for name in names} | settled
 
     def check(self, options: Mapping[str, Any], **settled: Any) -> None:
         """A call whose `init` is a model is checked once that has been read, and has given what the call leaves out."""

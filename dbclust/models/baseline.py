@@ -1,15 +1,16 @@
 """What a model keeps of how its own rows lay, had each been new: the baseline that later rows are held against."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.metrics import EUCLIDEAN
 from dbclust.algorithms.matching.overlaps import Overlaps, merge_overlaps
 from dbclust.algorithms.primitives.blocks import Block
-from dbclust.algorithms.primitives.model_protocol import ByGroup, ModelClusters
+from dbclust.algorithms.primitives.model_protocol import ByGroup, FittedModel
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels
 from dbclust.algorithms.primitives.segments import bounds_of, per_row
 from dbclust.algorithms.primitives.sums import Sums, merge_sums, sum_by_label
@@ -79,8 +80,8 @@ def distances_in(found: Clustering) -> Floats:
     return found.columns.get(MODEL_DISTANCE.name, found.columns.get(OUTLIER_SCORE.name, none))
 
 
-def find_baseline(placer: Placer) -> Passes[Floats]:
-    """Passes over the `Block`s that were fitted. A row for each of the fit's clusters."""
+def with_baseline(placer: Placer) -> Passes[FittedModel]:
+    """Passes over the `Block`s that were fitted."""
     clusters = placer.fitted.clusters
     finder, count = ClusterFinder(clusters.numbers, clusters.bounds), len(clusters.numbers)
     bins, sums = yield Pass(partial(_tally, placer, finder, count), _merge, "measuring")
@@ -93,11 +94,12 @@ def find_baseline(placer: Placer) -> Passes[Floats]:
         rows = (found.weights / found.units)[:, None]
         with np.errstate(all="ignore"):
             found.cuts[:] = np.where(rows > 1, found.cuts * rows / (rows - 1), FARTHEST)
-    return np.column_stack(found)
+    table = in_number_order(np.column_stack(found), clusters.numbers, clusters.bounds)
+    return FittedModel({BASELINE: table, **placer.fitted.state}, clusters)
 
 
-def in_number_order(baseline: Floats, clusters: ModelClusters) -> ByGroup:
-    return ByGroup(baseline[np.lexsort((clusters.numbers, owners(clusters.bounds)))], clusters.bounds)
+def in_number_order(table: NDArray[Any], numbers: Labels, bounds: Ints) -> ByGroup:
+    return ByGroup(table[np.lexsort((numbers, owners(bounds)))], bounds)
 
 
 def _tally(placer: Placer, finder: ClusterFinder, count: int, block: Block) -> tuple[Overlaps, Sums]:

@@ -25,17 +25,24 @@ def inherited_options(call: Call, model: Model) -> tuple[dict[str, Any], Ints]:
         usual = model.parts[np.bincount(model.part_of).argmax()]
         weights = {name: own for name, own in usual.settings.options.get("column_weights", {}).items() if own}
         stored = {"missing": usual.settings.options.get("missing"), "column_weights": weights or None}
+        if method.prepares:
+            return _that_suit(call, _left_out(call, usual.settings.options.get("chosen_with", {}))), ks
         if usual.method == method.name:
             stored = {**usual.settings.options, **stored}
         if usual.method != method.name or isinstance(stored.get("k"), int):
             ks = _counts(model, method)
             first, *others = np.unique(ks[ks > 0]).tolist() or [None]
             stored["k"] = "auto" if others else first
-    # Columns were settled when the statement was planned.
-    open_ = {o.name for o in method.all_options if not isinstance(o.kind, Column) and o.name != "init"}
-    offered = {n: v for n, v in stored.items() if n in open_ and v is not None and n not in call.kinds}
-    taken = _that_suit(call, offered)
+    taken = _that_suit(call, _left_out(call, stored))
     return taken, ks * (taken.get("k") == "auto")
+
+
+def _left_out(call: Call, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that name columns were settled when the statement was planned."""
+    names = {o.name for o in call.method.all_options if not isinstance(o.kind, Column) and o.name != "init"}
+    return {
+        n: value for n, value in stored.items() if n in names and value is not None and n not in call.kinds
+    }
 
 
 def _counts(model: Model, method: Function) -> Ints:
@@ -50,7 +57,7 @@ def _counts(model: Model, method: Function) -> Ints:
 
 def _that_suit(call: Call, offered: Mapping[str, Any]) -> dict[str, Any]:
     """All but the fewest that clash with those given, as a model's `k` does with a call's `cut`."""
-    names = (option.name for option in call.method.all_options if option.name != "init")
+    names = (option.name for option in call.method.all_options if option.name not in ("init", "method"))
     given = {name: (call.arguments if name in call.kinds else call.options).get(name) for name in names}
     errors = []
     for count in range(3):

@@ -61,6 +61,18 @@ class ModelPart(NamedTuple):
         time_scale = self.settings.options.get("time_scale")
         return encoding._replace(time_scale=TimeScale(*time_scale)) if time_scale else encoding
 
+    def column_names(self, signature: Signature) -> list[str]:
+        """Its features. A method that decides may have taken only some of those that it was offered."""
+        return list(self.settings.options.get("columns") or signature.features)
+
+    def turns_points(self, signature: Signature) -> bool:
+        """Whether it measures on the globe a point that is read, as on a plane, with its longitude first."""
+        return (
+            self.pipeline.metric.on_globe
+            and not all_metrics()[signature.metric].on_globe
+            and len(self.settings.widths) == 1
+        )
+
     def predictor(self, asked: Iterable[str] = ()) -> Predict:
         """`asked` names the columns that the call wants. The method finds each as an option that is true."""
         metric, settings = self.pipeline.metric, self.settings

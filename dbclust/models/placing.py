@@ -7,7 +7,9 @@ from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import FittedModel, NewRows
 from dbclust.algorithms.primitives.points import Clustering
 from dbclust.algorithms.scores.members import owners
+from dbclust.functions.calls import Call
 from dbclust.models.loading import protocol_of
+from dbclust.models.rows import stored_options
 
 
 class Placer(NamedTuple):
@@ -16,6 +18,10 @@ class Placer(NamedTuple):
     method: str
     fitted: FittedModel
     options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, call: Call, fitted: FittedModel) -> "Placer":
+        return cls(call.function.name, fitted, stored_options(call))
 
     def predict(self, block: Block) -> Clustering:
         values, _, metric, bounds = block.points

@@ -10,12 +10,14 @@ from dbclust.algorithms.primitives.model_protocol import SKIPPED, NewRows
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints
 from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_ranges
+from dbclust.features.diagnostics.text_numbers import NumberFormat
+from dbclust.features.encoding import read_numbers
 from dbclust.features.rows import SourceRows, as_matrix, as_numpy
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.functions.declarations import MODEL_DISTANCE, OUTLIER_SCORE, FunctionKind, load
 from dbclust.models.keys import UNSEEN, GroupFinder
 from dbclust.models.loading import Model, ModelPart
-from dbclust.models.signature import other_type
+from dbclust.models.signature import Signature, other_type
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
 
@@ -28,9 +30,10 @@ class Predictor:
         self._feature_parts = self._selection.parts
         self._groups = GroupFinder(model.groups)
         self._parts = [self._part_predictor(request, part) for part in model.parts]
+        self._widths = {c: part.encoding.width_of(c) for part in self._parts for c in part.encoding.spans}
 
     def _part_predictor(self, request: Request, part: ModelPart) -> "PartPredictor":
-        return PartPredictor(request, part)
+        return PartPredictor(request, self.model.signature, part)
 
     def predict(self, columns: Sequence[Any]) -> dict[str, Any]:
         """`cluster` and the model's columns, with NULL masked or NaN.
@@ -73,7 +76,9 @@ class Predictor:
     def _read(self, first: SourceColumn, column: Any) -> Any:
         if first.kind in CATEGORIES:
             return column
-        width, matrix = self._parts[0].encoding.width_of(first), as_matrix(first, column)
+        if first.kind in SEQUENCES and first not in self._widths:
+            return np.empty((len(column), 0))
+        width, matrix = self._widths.get(first, 1), as_matrix(first, column)
         if matrix is None:
             return np.full((len(column), width), np.nan)
         if first.kind in SEQUENCES and matrix.shape[1] != width:
@@ -99,8 +104,14 @@ def require_rows(model: Model) -> None:
 
 
 class PartPredictor:
-    def __init__(self, request: Request, part: ModelPart) -> None:
-        call, self._selection, self._pipeline = request.call, request.selection, part.pipeline
+    def __init__(self, request: Request, signature: Signature, part: ModelPart) -> None:
+        call, self._offered, self._pipeline = request.call, request.selection, part.pipeline
+        formats = part.settings.options.get("number_formats", {})
+        self._formats = {name.lower(): NumberFormat(*own) for name, own in formats.items()}
+        self._turns_points = part.turns_points(signature)
+        chosen = (self._offered.schema.find(name, "model") for name in part.column_names(signature))
+        features = tuple(c.as_type("DOUBLE") if c.name.lower() in self._formats else c for c in chosen)
+        self._selection = replace(self._offered, features=features)
         options = {
             **call.options,
             "missing": part.settings.options.get("missing"),
@@ -123,6 +134,28 @@ class PartPredictor:
                 raise other_type(column, "a number" if column.kind == "time" else "a date or time")
 
     def predict(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
+        return self._predict_chosen(self._chosen(rows), groups)
+
+    def _chosen(self, rows: SourceRows) -> SourceRows:
+        """Just the features that `auto_cluster` chose, as it read them."""
+        if self._selection.features == self._offered.features and not self._turns_points:
+            return rows
+        found = {}
+        for part, block in zip(self._offered.parts, rows.parts, strict=True):
+            if (format_ := self._formats.get(part[0].name.lower())) is not None:
+                found[part[0].position] = read_numbers(block, format_)[:, None]
+            elif part[0].kind in CATEGORIES + SEQUENCES:
+                found[part[0].position] = (
+                    block[:, ::-1].copy() if self._turns_points and part[0].kind == "point" else block
+                )
+            else:
+                found |= {column.position: block[:, [place]] for place, column in enumerate(part)}
+        blocks = ([found[column.position] for column in part] for part in self._selection.parts)
+        return SourceRows(
+            rows.count, [np.hstack(own) if own[1:] else own[0] for own in blocks], rows.auxiliaries
+        )
+
+    def _predict_chosen(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
         matrix, metric = Matrix.of(self._call, self._selection, rows, self.encoding), self._call.metric
         if metric.on_globe:
             check_ranges(self._call, self.encoding, *matrix.extremes())

@@ -30,13 +30,14 @@ def add_starts(request: Request, table: Any, keys: Sequence[Any], codes: Ints) -
     """
     model, method = load_model(table), request.call.method
     assert isinstance(method, Method) and method.model
-    without = [part.method for part in model.parts if protocol_of(part.method).centers is None]
+    without = [part.method for part in model.parts if part.state and not protocol_of(part.method).centers]
     if without and isinstance(request.call.function, Method):
         raise ArgumentError(
             f"the model in init is one of {without[0]}, which has no centres to start from. Give one of k-means, or "
             "keep its numbers with cluster_model(..., 'kmeans', init := ...)."
         )
-    takes_centers, features = bool(method.model.refit) and not without, _features(model)
+    takes_centers = bool(method.model.refit) and not without
+    features = _features(model) if takes_centers else {}
     width = sum(own if isinstance(own, int) else len(own) for own in features.values())
     found = [(np.empty((0, width)), np.empty(0, np.int32), np.empty(0, np.int64))]
     for place, part in enumerate(model.parts):

@@ -10,29 +10,35 @@ from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import FAR_ROWS_SAY, SKIPPED, ByGroup, FittedModel, NewRows
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Labels
 from dbclust.algorithms.primitives.segments import bounds_of, per_row
-from dbclust.features.dataset import FeatureSpace
 from dbclust.features.encoding import Encoding, Form, write_codes
-from dbclust.models.baseline import QUANTILES, Baseline, ClusterFinder, distances_in
+from dbclust.features.schema import SourceColumn
+from dbclust.models.baseline import (
+    BASELINE,
+    QUANTILES,
+    Baseline,
+    ClusterFinder,
+    distances_in,
+    in_number_order,
+)
 from dbclust.models.keys import UNSEEN
-from dbclust.models.loading import KEPT_NUMBERS, NEXT_NUMBER, Model
+from dbclust.models.loading import KEPT_NUMBERS, NEXT_NUMBER, Model, ModelPart
 from dbclust.models.placing import Placer
 from dbclust.models.starts import Starts, other_length
 from dbclust.runtime.passes import Pass, Passes
 
 
-def with_kept_numbers(
-    starts: Starts, read_as: Encoding, space: FeatureSpace, placer: Placer
-) -> Passes[FittedModel]:
+def with_kept_numbers(starts: Starts, read_as: Encoding, codes: Ints, placer: Placer) -> Passes[FittedModel]:
     """Passes over the `Block`s that were fitted, whose `raw` values are in the encoding `read_as`."""
-    (state, clusters), first_free = placer.fitted, starts.first_free_of(space.codes)
+    (state, clusters), first_free = placer.fitted, starts.first_free_of(codes)
     if starts.model is not None:
         firsts = bounds_of(np.maximum.reduceat(clusters.numbers, clusters.bounds[:-1]).astype(np.int64) + 1)
-        count = partial(_overlaps, starts.model, starts.groups_of(space.codes), read_as, placer, firsts)
+        count = partial(_overlaps, starts.model, starts.groups_of(codes), read_as, placer, firsts)
         kept = match_clusters((yield Pass(count, merge_overlaps, "matching")), firsts, first_free)
-        clusters = clusters._replace(
-            numbers=kept.applied(Clustering(clusters.numbers), clusters.bounds).labels
-        )
-        state = {**state, KEPT_NUMBERS: ByGroup(*kept)}
+        numbers = kept.applied(Clustering(clusters.numbers), clusters.bounds).labels
+        by_own_number = in_number_order(numbers, clusters.numbers, clusters.bounds).values
+        baseline = in_number_order(state[BASELINE].values, by_own_number, clusters.bounds)
+        state = {**state, BASELINE: baseline, KEPT_NUMBERS: ByGroup(*kept)}
+        clusters = clusters._replace(numbers=numbers)
     highest = np.maximum.reduceat(clusters.numbers, clusters.bounds[:-1]).astype(np.int64)
     return FittedModel(
         {**state, NEXT_NUMBER: ByGroup.one_each(np.maximum(first_free, highest + 1))}, clusters
@@ -57,12 +63,10 @@ def _predicted(model: Model, groups: Ints, encoding: Encoding, block: Block) -> 
     """The old model's labels, or NOISE where it gives none, and distances."""
     labels, parts = np.full(len(groups), NOISE, np.int32), np.append(model.part_of, UNSEEN)[groups]
     distances = np.full(len(groups), np.nan)
-    by_name = {column.name.lower(): column for column in encoding.spans}
     for place, part in enumerate(model.parts):
         if part.state and len(rows := np.flatnonzero(parts == place)):
-            wanted = part.encoding(by_name[name.lower()] for name in model.signature.features)
-            own = model.place_in_part[groups[rows]]
-            points = part.pipeline.embed(_recoded(block.raw[rows], encoding, wanted), own)
+            values, own = _recoded(block.raw[rows], encoding, model, part), model.place_in_part[groups[rows]]
+            points = part.pipeline.embed(values, own)
             usable = np.isfinite(points).all(axis=1) | part.pipeline.keeps_gaps
             times = {"time": block.auxiliaries["time"][rows]} if model.signature.time else {}
             found = part.predictor([part.measure.name])(
@@ -72,11 +76,19 @@ def _predicted(model: Model, groups: Ints, encoding: Encoding, block: Block) -> 
     return labels, distances
 
 
-def _recoded(values: Floats, encoding: Encoding, wanted: Encoding) -> Floats:
+def _recoded(values: Floats, encoding: Encoding, model: Model, part: ModelPart) -> Floats:
+    """As that part of the old model reads them. A column that `auto_cluster` has since dropped is all gaps."""
+    by_name = {column.name.lower(): column for column in encoding.spans}
+    names = enumerate(part.column_names(model.signature))
+    wanted = part.encoding(
+        by_name.get(name.lower()) or SourceColumn(name, "", "other", ~at) for at, name in names
+    )
     recoded = np.zeros((len(values), wanted.width))
     for column, span in wanted.spans.items():
-        own = values[:, encoding.spans[column]]
-        if column in wanted.forms:
+        own = values[:, encoding.spans.get(column, slice(0))]
+        if column not in encoding.spans or (column in wanted.forms) != (column in encoding.forms):
+            recoded[:, span] = np.nan
+        elif column in wanted.forms:
             texts = wanted.categories[column]
             places = {text: place for place, text in enumerate(texts)}
             other = places.get(None, -1)
@@ -85,7 +97,7 @@ def _recoded(values: Floats, encoding: Encoding, wanted: Encoding) -> Floats:
                 codes[_codes(own, encoding.forms[column])], len(texts), wanted.forms[column], recoded[:, span]
             )
         elif own.shape[1] == wanted.width_of(column):
-            recoded[:, span] = own
+            recoded[:, span] = own[:, ::-1] if part.turns_points(model.signature) else own
         else:
             raise other_length(column, own.shape[1], wanted.width_of(column))
     return recoded

@@ -13,6 +13,7 @@ from dbclust.execution.answers import answer_types, arrow_type
 from dbclust.features.choice import Selection
 from dbclust.features.dataset import FeatureSpace
 from dbclust.features.encoding import Encoding
+from dbclust.features.schema import CATEGORIES
 from dbclust.features.transforms.pipeline import Pipeline
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import COLUMN_WEIGHTS, MISSING, WEIGHT
@@ -24,21 +25,24 @@ from dbclust.models.state import Settings, as_lists, pack_states
 _TYPES = {name: arrow_type(type_) for name, type_ in answer_types(cluster_model.FUNCTION).items()}
 
 
-def model_rows(call: Call, selection: Selection, space: FeatureSpace, fitted: FittedModel) -> Any:
+def model_rows(
+    call: Call, selection: Selection, space: FeatureSpace, fitted: FittedModel, chosen_by: Call | None = None
+) -> Any:
     """A record batch in the form that an engine's UDF returns. Those of different groups can be put together.
 
     `call` is that of the method. `group_row` has each group's code, by which the engine finds its key.
+    `chosen_by` is the call that decided on that method, if any did.
     """
     (encoding, pipeline, codes), (bounds, numbers, sizes, centers, are_rows) = space, fitted.clusters
     groups = per_row(np.arange(len(codes)), bounds)
     order = np.lexsort((numbers, groups))
     centers = (centers if are_rows else pipeline.restore(centers, groups))[order]
-    states = pack_states(_settings(call, selection, encoding), pipeline, fitted.state, len(codes))
+    states = pack_states(_settings(call, selection, encoding, chosen_by), pipeline, fitted.state, len(codes))
     columns = {
         "group_row": pa.array(codes[groups]),
         "cluster": pa.array(numbers[order], pa.int32()),
         "size": pa.array(sizes[order], pa.float64()),
-        "center": _centers(encoding, centers, numbers[order] == NOISE),
+        "center": _centers(selection, encoding, centers, numbers[order] == NOISE),
         "method": pa.repeat(call.function.name, len(groups)),
         "format_version": pa.repeat(pa.scalar(FORMAT_VERSION, pa.int32()), len(groups)),
         "state": states.take(pa.array(groups, mask=np.diff(groups, prepend=-1) == 0)),
@@ -63,8 +67,12 @@ def stored_options(call: Call) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _settings(call: Call, selection: Selection, encoding: Encoding) -> Settings:
+def _settings(call: Call, selection: Selection, encoding: Encoding, chosen_by: Call | None) -> Settings:
     options = stored_options(call) | ({"time_scale": encoding.time_scale} if encoding.time_scale else {})
+    if encoding.decisions:
+        options["columns"] = [column.name for column in encoding.spans]
+        options["number_formats"] = {c.name: own for c, own in encoding.decisions.number_formats.items()}
+        options["chosen_with"] = stored_options(chosen_by or call)
     columns = [
         *selection.features,
         *(own.column for own in selection.auxiliaries.values() if own.reading == "time"),
@@ -81,17 +89,29 @@ def joined(parts: Sequence[Any]) -> dict[str, Any]:
     return dict(zip(whole.schema.names, whole.columns, strict=True))
 
 
-def _centers(encoding: Encoding, centers: Floats, is_noise: Any) -> Any:
-    """For each feature column, its numbers and, if it is text, the category with the largest share."""
+def _centers(selection: Selection, encoding: Encoding, centers: Floats, is_noise: Any) -> Any:
+    """For each feature column, its numbers and, if it is text, the category with the largest share.
+
+    One that the method left unused has neither.
+    """
     (count, width), spans = centers.shape, encoding.spans
     starts = np.arange(count)[:, None] * width + [span.start for span in spans.values()]
-    by_cluster = np.arange(count + 1) * len(spans)
+    by_cluster = np.arange(count + 1) * len(selection.features)
     values = pa.array(centers.ravel(), mask=np.isnan(centers.ravel()))
-    numbers = as_lists(as_lists(values, np.append(starts, count * width)), by_cluster)
-    words = np.full((count, len(spans)), None, object)
-    for place, column in enumerate(spans):
+    lists = as_lists(values, np.append(starts, count * width))
+    words, taken = (
+        np.full((count, len(selection.features)), None, object),
+        np.full(len(selection.features), -1),
+    )
+    places = {column.position: place for place, column in enumerate(selection.features)}
+    for own, (column, span) in enumerate(spans.items()):
+        taken[place := places[column.position]] = own
         if column in encoding.categories:
             words[:, place] = encoding.leading_categories(column, centers)
+        elif selection.features[place].kind in CATEGORIES:  # text that was read as numbers
+            words[:, place] = [f"{number:.6g}" for number in centers[:, span.start]]
+    picks = (np.arange(count)[:, None] * len(spans) + taken).ravel()
+    numbers = as_lists(lists.take(pa.array(picks, mask=np.tile(taken < 0, count))), by_cluster)
     fields = [numbers, as_lists(pa.array(words.ravel(), pa.string()), by_cluster)]
     return pa.StructArray.from_arrays(fields, ["numbers", "words"], mask=pa.array(is_noise))
 

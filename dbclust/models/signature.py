@@ -24,7 +24,8 @@ OWN_COLUMNS = tuple(output.name for output in cluster_model.FUNCTION.outputs)
 
 NUMBER, LIST, TEXT = "a number", "a list of numbers or a point", "text"
 _USUALLY_ADDED = (MODEL_DISTANCE.name,)
-_FOR_REPORTS = ("weight", "missing", "column_weights")
+_FOR_REPORTS = ("weight", "missing", "column_weights", "decided", "include")
+_DECIDED = ("method", "columns", "metric", "scale")
 
 
 class Signature(NamedTuple):
@@ -32,6 +33,7 @@ class Signature(NamedTuple):
     time: the column of times, if any.
     adds: the columns that a prediction adds after `cluster`.
     weight, missing, column_weights: where given, for reports on the labels. The last has `name*weight` for each.
+    decided: the options that `auto_cluster` was left to settle. include: the features that it was told to use.
     """
 
     features: Mapping[str, str]
@@ -43,6 +45,8 @@ class Signature(NamedTuple):
     weight: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     column_weights: tuple[str, ...] = ()
+    decided: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, call: Call, selection: Selection) -> "Signature":
@@ -61,9 +65,17 @@ class Signature(NamedTuple):
             tuple(each.name for each in own) for own in (selection.partition, stored_as.outputs)
         )
         weight = (selection.auxiliaries["weight"].column.name,) if "weight" in selection.auxiliaries else ()
-        missing = (call["missing"],) if call.imputes else ()
+        missing = ("impute",) if call.imputes else ()
         weights = tuple(f"{name}*{own}" for name, own in (call["column_weights"] or {}).items())
-        return cls(features, call.metric.name, call.scale, partition, time, adds, weight, missing, weights)
+        signature = cls(
+            features, call.metric.name, call.scale, partition, time, adds, weight, missing, weights
+        )
+        if not call.function.prepares:
+            return signature
+        decided = tuple(name for name in _DECIDED if name == "method" or call[name] is None)
+        return signature._replace(
+            decided=decided, include=tuple(column.name for column in selection.included)
+        )
 
     @property
     def weights_by_column(self) -> dict[str, float]:
@@ -81,7 +93,7 @@ class Signature(NamedTuple):
 
     def without_hints(self) -> "Signature":
         """What the checksum covers. A table that was made for format 1 drops the fields that only reports read."""
-        return self._replace(weight=(), missing=(), column_weights=())
+        return self._replace(**dict.fromkeys(_FOR_REPORTS, ()))  # type: ignore[arg-type]
 
     def as_struct(self) -> dict[str, dict[str, bool]]:
         """The value of the column `signature`."""

@@ -137,7 +137,9 @@ def complete_refit(request: Request) -> Request:
     _refuse_changes(call, signature)
     options: dict[str, Any] = {**call.options, "columns": list(signature.features), "include": None}
     options |= {name: call[name] or own for name, own in _settled_by(signature, call, source).items()}
-    if all_metrics()[options["metric"]] not in call.method.metrics:
+    if signature.decided:
+        options |= _left_to_decide(signature, call, source)
+    elif all_metrics()[options["metric"]] not in call.method.metrics:
         raise ArgumentError(
             f"the model measures by {signature.metric}, which {call.method.name} does not take. "
             "Add metric := 'euclidean'."
@@ -171,6 +173,20 @@ def _settled_by(signature: Signature, call: Call, source: Schema) -> dict[str, A
         "order_by": next(iter(signature.features)),
     }
     return {o.name: settled[o.name] for o in call.method.all_options if o.name in settled}
+
+
+def _left_to_decide(signature: Signature, call: Call, source: Schema) -> dict[str, Any]:
+    """`auto_cluster` decides again what it decided before, among the same columns."""
+    if not call.function.prepares:
+        raise ArgumentError(
+            "the model in init was made by auto_cluster, which chose its features. Give method := 'auto_cluster'."
+        )
+    options = {name: call[name] for name in signature.decided}
+    if "columns" not in signature.decided:
+        return options
+    features = {name.lower() for name in signature.features}
+    others = [column.name for column in source.columns if column.name.lower() not in features]
+    return options | {"columns": None, "exclude": others, "include": list(signature.include)}
 
 
 def _refuse_changes(call: Call, signature: Signature) -> None:

@@ -37,7 +37,7 @@ def fit_of(request: Request) -> Fit:
 
 
 def _fit_of_model(signature: Signature) -> Fit:
-    return {
+    fit = {
         "columns": list(signature.features),
         "metric": signature.metric,
         "scale": signature.scale,
@@ -46,6 +46,7 @@ def _fit_of_model(signature: Signature) -> Fit:
         "missing": next(iter(signature.missing), None),
         "column_weights": signature.weights_by_column,
     }
+    return {name: value for name, value in fit.items() if name not in signature.decided}
 
 
 def fit_for(output: str, fits: Iterable[Fit]) -> Fit:

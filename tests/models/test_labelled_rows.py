@@ -20,6 +20,7 @@ CALLS = [
     ("optics", {"eps": 0.2}),
     ("optics", {"xi": 0.1}),
     ("density_peaks", {"k": 4}),
+    ("leiden", {"k": 4}),
 ]
 
 
@@ -31,7 +32,7 @@ def con():
 
 def test_every_method_that_makes_clusters_from_features_has_a_model():
     lacking = {name for name, method in all_methods().items() if method.makes_clusters and not method.model}
-    assert lacking <= {"cluster_predict", "auto_cluster", "connected_components", "stops", "leiden"}
+    assert lacking <= {"cluster_predict", "connected_components", "stops"}
 
 
 @pytest.mark.parametrize(("method", "options"), CALLS)

@@ -182,7 +182,10 @@ def name_them(con):
 
 EVERY_METHOD = {
     **{name: {"k": 3} for name in ("kmeans", "bisecting_kmeans", "kmedoids", "birch", "gaussian_mixture")},
-    **{name: {"k": 3} for name in ("agnes", "diana", "mst_clusters", "density_peaks")},
+    **{
+        name: {"k": 3}
+        for name in ("agnes", "diana", "mst_clusters", "density_peaks", "leiden", "auto_cluster")
+    },
     "isodata": {"k": 3, "max_std": 5, "min_distance": 5},
     "ordered_clusters": {"k": 3, "order_by": "x"},
     "dbscan": {"eps": 2},

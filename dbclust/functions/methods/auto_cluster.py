@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.functions.declarations import SEED, Method, Option, Output
+from dbclust.functions.declarations import LABELLED_ROWS, SEED, Method, Option, Output
 from dbclust.functions.methods._candidates import CANDIDATES, METHOD_NAMES
 from dbclust.functions.options import Choice, cluster_count
 from dbclust.runtime.errors import ArgumentError
@@ -34,6 +34,7 @@ FUNCTION = Method(
     run="dbclust.choosing.auto_cluster:auto_cluster",
     blocks="dbclust.choosing.auto_cluster:in_passes",
     prepares="dbclust.features.deciding:decide_encoding",
+    model=LABELLED_ROWS,
     chooses_k=True,
     refuses_guesses=False,
     takes_categories=True,

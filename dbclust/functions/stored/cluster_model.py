@@ -8,7 +8,7 @@ from dbclust.functions.registry import declared_in
 
 METHODS = MethodChoice.of(
     (method for method in declared_in("methods") if isinstance(method, Method) and method.model),
-    withheld=("index",),
+    withheld=("index", "method"),
     first=("kmeans", "bisecting_kmeans", "kmedoids", "isodata", "birch", "dbscan"),
 )
 
@@ -21,8 +21,14 @@ STATE_TYPE = (
 
 class _Model(Report):
     def asked(self, options: Mapping[str, Any]) -> Self:
-        """It holds for each row what its method does."""
-        return replace(self, row_bytes=max(self.row_bytes, METHODS.chosen(options).row_bytes))
+        """It takes the rows as its method does."""
+        method = METHODS.chosen(options)
+        return replace(
+            self,
+            row_bytes=max(self.row_bytes, method.row_bytes),
+            prepares=method.prepares,
+            refuses_guesses=method.refuses_guesses,
+        )
 
 
 FUNCTION = _Model(

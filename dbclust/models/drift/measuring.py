@@ -27,7 +27,9 @@ class Measurer(Predictor):
 
     def _part_predictor(self, request: Request, part: ModelPart) -> PartPredictor:
         function = replace(request.call.function, outputs=(part.measure,))
-        return _PartMeasurer(replace(request, call=replace(request.call, function=function)), part)
+        return _PartMeasurer(
+            replace(request, call=replace(request.call, function=function)), self.model.signature, part
+        )
 
     def predict(self, columns: Sequence[Any]) -> dict[str, Any]:
         rows, groups = self._read_batch(columns)
@@ -47,9 +49,9 @@ class Measurer(Predictor):
 
 
 class _PartMeasurer(PartPredictor):
-    def predict(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
+    def _predict_chosen(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
         """A row that gets no label for a category that is new has moved, and is not merely incomplete."""
-        found = super().predict(rows, groups)
+        found = super()._predict_chosen(rows, groups)
         labels = np.ma.masked_array(found["cluster"])
         if np.ma.is_masked(labels):
             for part, block in zip(self._selection.parts, rows.parts, strict=True):
