@@ -62,7 +62,8 @@ class Bench:
             self.connection.register("labels", pa.table({"cluster": labels}))
             self.connection.execute("CREATE OR REPLACE TABLE out AS FROM t POSITIONAL JOIN labels")
 
-        fit(self.vectors[:5_500].copy())
+        if not turns:
+            job()  # it may compile
         return self._timed(name, job, turns)
 
     def _timed(self, name: str, job: Callable[[], Any], turns: int) -> np.ndarray:

@@ -21,7 +21,7 @@ _MERGED_SHARE = 8  # a round merges one in this many of the communities that are
 def communities(graph: Graph, resolution: float = 1.0, k: int | None = None) -> Labels:
     """Labels from 0 up, without gaps. A node without an edge is alone.
 
-    With `k` there are exactly that many, unless the graph has fewer nodes, or more components: see `join_smallest`.
+    With `k` there are exactly that many, unless the graph has fewer nodes, or more components.
     The resolution is then raised until there are enough, and the most closely linked are merged.
     """
     found = _optimise(graph, resolution)
@@ -32,12 +32,6 @@ def communities(graph: Graph, resolution: float = 1.0, k: int | None = None) -> 
         resolution *= max(least_step, (k / found.size) ** 2)  # the count grows about as its square root
         found, least_step = _optimise(graph, resolution), least_step**1.5
     return _merge_down(aggregate(graph, found), k)[found.labels]
-
-
-def join_smallest(labels: Labels, weights: Floats, k: int) -> Labels:
-    """Exactly k clusters from more components: the heaviest k - 1, and all the rest as one."""
-    ranks = np.argsort(np.argsort(-np.bincount(labels, weights), kind="stable"))
-    return np.minimum(ranks, k - 1).astype(np.int32)[labels]
 
 
 def _optimise(graph: Graph, resolution: float) -> Partition:

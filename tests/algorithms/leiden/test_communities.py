@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from dbclust import runtime
-from dbclust.algorithms.leiden.communities import communities, join_smallest
+from dbclust.algorithms.leiden.communities import communities
 from dbclust.algorithms.leiden.graph import aggregate, partition_of, undirected_graph
 
 
@@ -97,11 +97,10 @@ def test_exactly_k_connected_communities(k):
     assert_connected(graph, labels)
 
 
-def test_more_components_than_k_stay_apart_until_the_smallest_are_joined():
+def test_more_components_than_k_stay_apart():
     graph = graph_of(8, [0, 1, 3, 6], [1, 2, 4, 7])
     labels = communities(graph, k=2)
     assert labels.tolist() == [0, 0, 0, 1, 1, 2, 3, 3]
-    assert join_smallest(labels, np.ones(8), 2).tolist() == [0, 0, 0, 1, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("count", [1, 3])
