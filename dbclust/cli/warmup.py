@@ -77,8 +77,8 @@ _WIDE = {
     "columns": "wide",
 }
 _APPROXIMATE = {
-    "source": "SELECT list_transform(range(16), lambda axis: sin(step * (axis + 1))) AS wave FROM t",
-    "columns": "wave",
+    "source": "SELECT [hash(step * 16 + axis) % 1000 / 100 FOR axis IN range(16)] AS wide FROM t LIMIT 5000",
+    "columns": "wide",
     "search": "approximate",
 }
 _PAST_A_SIZE: dict[str, list[dict[str, Any]]] = {
