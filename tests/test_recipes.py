@@ -85,3 +85,14 @@ def test_the_most_populous_areas_come_first(ask):
     assert list(people) == sorted(people, reverse=True)
     [(area,)] = ask("SELECT area FROM urban_areas WHERE largest_town = 'Tokyo'")
     assert 1_000e6 < area < 20_000e6
+
+
+def test_territories_are_even_and_every_town_has_a_depot_in_reach(ask):
+    people = [own for (own,) in ask("SELECT sum(population) FROM territories GROUP BY cluster")]
+    assert len(people) == 8
+    assert max(people) < 1.001 * min(people)
+    [(depots, farthest)] = ask(
+        "SELECT count(DISTINCT cluster), max(cluster_distance) FROM cluster_predict('german_towns', 'depots')"
+    )
+    assert depots <= 45
+    assert farthest <= 60_000

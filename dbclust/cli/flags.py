@@ -57,7 +57,7 @@ def _flag(option: Option) -> click.Option:
         multiple=isinstance(option.kind, Names),
         help=option.help
         + ("" if option.default is None else f"  [default: {option.default}]")
-        + "  [required]" * option.required,
+        + "  [required]" * (option.required and not option.needless_with),
         callback=lambda context, parameter, given: _read(option, given),
     )
 
@@ -65,7 +65,7 @@ def _flag(option: Option) -> click.Option:
 def _read(option: Option, given: Any) -> Any:
     if isinstance(option.kind, Names):
         return [name for text in given for name in _names(text)] or None
-    if given is None and option.required:
+    if given is None and option.required and not option.needless_with:
         raise click.MissingParameter(option.help)
     if given is None:
         return None

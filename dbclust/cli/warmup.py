@@ -58,6 +58,7 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"min_pts": 70, "eps": None},
     {"min_size": 3},
     {"k": 4, "min_size": 75},
+    {"k": None, "max_radius": 0.5},
     {"min_cluster_size": None},
     {"time": "step", "max_gap": 50},
     {"order_by": "step"},

@@ -70,9 +70,7 @@ def check_call(function: Function, arguments: Mapping[str, Any]) -> Call:
             raise ArgumentError(f"there is no option {name}. The options are {', '.join(declared)}.")
         arguments, first = _under_first_names(function, arguments), next(iter(declared))
         arguments[first], caller = read_signed(arguments.get(first))
-        needed = [
-            o for o in declared.values() if o.required and not _is_left_to_a_model(o, declared, arguments)
-        ]
+        needed = [o for o in declared.values() if o.required and not _is_needless(o, declared, arguments)]
         if absent := [o for o in needed if arguments.get(o.name) is None]:
             raise ArgumentError(" ".join(_describe_absent(function, option) for option in absent))
         for name, option in declared.items():
@@ -99,7 +97,9 @@ def names_a_model(init: Option | None, value: Any) -> bool:
     return init is not None and value is not None and isinstance(init.kind.kind_of(value), Relation)
 
 
-def _is_left_to_a_model(option: Option, declared: Mapping[str, Option], arguments: Mapping[str, Any]) -> bool:
+def _is_needless(option: Option, declared: Mapping[str, Option], arguments: Mapping[str, Any]) -> bool:
+    if any(arguments.get(name) is not None for name in option.needless_with):
+        return True
     return option.name == "k" and names_a_model(declared.get("init"), arguments.get("init"))
 
 

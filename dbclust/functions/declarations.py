@@ -42,6 +42,7 @@ class Option:
 
     same_as: the option that this is only a second name for. A checked call has the value under that name.
     goes_last: it follows the shared options in the signature, since a released function keeps its order.
+    needless_with: the options of which any one lets a call leave out this required one.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Option:
     required: bool = False
     same_as: str = ""
     goes_last: bool = False
+    needless_with: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

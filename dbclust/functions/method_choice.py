@@ -49,9 +49,10 @@ class MethodChoice:
             for option in method.options
             if option not in map(Output.option, method.on_request)  # the function has columns of its own
         )
+        in_order = sorted(own, key=lambda option: option.goes_last)  # a late option moves no namesake forward
         return tuple(
             self._passed_on(name)
-            for name in dict.fromkeys(o.name for o in own if o.name not in self.withheld)
+            for name in dict.fromkeys(o.name for o in in_order if o.name not in self.withheld)
         )
 
     def arguments(self, options: Mapping[str, Any], **settled: Any) -> dict[str, Any]:

@@ -35,9 +35,12 @@ _UNNUMBERED = -1
 
 
 def label(block: Block, **options: Any) -> Clustering:
-    clusters, labels = fit(block, **options)
-    found = nearest.with_distances(block.points, Centers(clusters.centers, clusters.bounds), labels)
-    numbers = clusters.numbers.take(per_row(clusters.bounds[:-1], block.points.bounds) + labels)
+    return labelled(block.points, *fit(block, **options))
+
+
+def labelled(points: Points, clusters: ModelClusters, labels: Labels) -> Clustering:
+    found = nearest.with_distances(points, Centers(clusters.centers, clusters.bounds), labels)
+    numbers = clusters.numbers.take(per_row(clusters.bounds[:-1], points.bounds) + labels)
     return Clustering(numbers, found.columns, numbered=True)
 
 
@@ -52,7 +55,7 @@ def fit(
         fresh = first_centers(sample, k, _FRESH, n_init, max_iter, tol, seed)
         start = replace_groups(start, is_resized, fresh)
         is_fresh, numbers = per_row(is_resized, start.bounds), np.empty(len(start.values), np.int32)
-        numbers[is_fresh] = _matched_numbers(sample, fresh, _of_groups(init, is_resized))
+        numbers[is_fresh] = matched_numbers(sample, fresh, _of_groups(init, is_resized))
         numbers[~is_fresh] = _of_groups(init, ~is_resized).numbers
 
     moved = lloyd.lloyd(points, start, max_iter, tol)
@@ -77,7 +80,7 @@ def fit_in_passes(
     if len(numbers) != k:
         sample = yield from draw_sample(group, sample_size(k), k, seed)
         start = first_centers(sample, k, _FRESH, n_init, max_iter, tol, seed)
-        numbers = _matched_numbers(sample, start, init)
+        numbers = matched_numbers(sample, start, init)
     moved, weights = yield from move_centers(group, lloyd.State(start.values, max_iter), tol)
     centers = Centers.of(moved[weights > 0])
     numbers = _kept_numbers(start, numbers, moved, weights > 0)
@@ -89,7 +92,7 @@ def _of_groups(kept: KeptCenters, is_wanted: Flags) -> KeptCenters:
     return KeptCenters(of_groups(kept.centers, is_wanted), numbers, kept.first_free[is_wanted])
 
 
-def _matched_numbers(sample: Points, fresh: Centers, kept: KeptCenters) -> Labels:
+def matched_numbers(sample: Points, fresh: Centers, kept: KeptCenters) -> Labels:
     """For centres of another count than the old: those under which most of the sample keeps its number."""
     is_known, old = sizes_of(kept.centers.bounds) > 0, np.full(len(sample.values), NOISE)
     if not is_known.any():

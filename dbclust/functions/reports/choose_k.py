@@ -27,7 +27,7 @@ _FIRST = (
     "density_peaks",
     "ordered_clusters",
 )
-_OTHER_WAYS_TO_SET_K = ("cut", "min_rho", "min_delta")
+_OTHER_WAYS_TO_SET_K = ("cut", "min_rho", "min_delta", "max_size", "max_radius")
 _CHOICE = MethodChoice.of(_WITH_K, ("k", "k_max", "seed", *_OTHER_WAYS_TO_SET_K), _FIRST)
 METHODS = _CHOICE.methods
 

@@ -1,0 +1,1 @@
+"""k-means under limits on the sizes and radii of its clusters."""
