@@ -5,6 +5,7 @@ import errno
 import gc
 import sys
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +122,8 @@ def warmup(functions: tuple[str, ...]) -> None:
     """
     from dbclust.cli.warmup import warm_up
 
-    for name in warm_up(list(functions or all_functions())):
+    installed = [name for name, own in all_functions().items() if not own.imports or find_spec(own.imports)]
+    for name in warm_up(list(functions or installed)):
         click.echo(f"{name} is ready", err=True)
 
 

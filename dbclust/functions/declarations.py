@@ -212,6 +212,7 @@ class Function:
     runs: from its options to the method whose way of taking the rows it shares.
     refuses_guesses: whether it refuses a table whose features would be a guess. See `features.diagnostics`.
     check: raises ArgumentError where options, each valid alone, do not go together.
+    imports: the module that it needs from an extra, if any. Without that, `warmup` passes it over.
     example: options for a quick call on a few hundred 2-D rows of spread about 1, as in the shared tests.
     """
 
@@ -233,6 +234,7 @@ class Function:
     runs: Callable[[Mapping[str, Any]], "Method"] | None = None
     refuses_guesses: bool = True
     check: Callable[[Mapping[str, Any]], None] | None = None
+    imports: str = ""
     example: Mapping[str, Any]
 
     @property

@@ -1,5 +1,6 @@
 """The `cluster_outlines` table: a row for each cluster of each group. Noise has none."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,28 @@ from dbclust.algorithms.primitives.points import NOISE, Floats
 from dbclust.algorithms.primitives.sorting import value_order
 from dbclust.algorithms.scores.members import means, membership, totals
 from dbclust.execution.request import Request
-from dbclust.features.coordinates import named_pair
+from dbclust.features.coordinates import has_one_place, named_pair
 from dbclust.features.rows import SourceRows
+from dbclust.reports import fits
 from dbclust.reports.fit_check import prepare_as_fitted
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
 _ROWS_A_TASK = 1 << 13
+
+
+def complete(request: Request) -> Request:
+    """Unless the call or the fit names two coordinates, a source's one latitude and longitude are those."""
+    given, columns = request.call, request.schemas["source"].columns
+    request = fits.complete(request)
+    fitted, pair = request.call["columns"], named_pair(columns)
+    if given["columns"] or given["exclude"] or (fitted and len(fitted) <= 2):
+        return request
+    if not (pair and has_one_place(columns)):
+        return request
+    unprepared = {"include": None, "exclude": None, "column_weights": None, "scale": "none"}
+    names, metric = [column.name for column in pair], given["metric"] or "haversine"
+    return replace(request, call=request.call.with_options(**unprepared, columns=names, metric=metric))
 
 
 def outline_clusters(request: Request, rows: SourceRows) -> dict[str, Any]:

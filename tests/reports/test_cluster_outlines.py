@@ -91,6 +91,14 @@ def test_it_takes_the_fit_with_its_groups_and_weights_and_leaves_noise_out(con):
     assert outlines(con, GLOBE, "SELECT lat, lon, -1 AS cluster FROM t") == ([], [])
 
 
+def test_a_latitude_and_longitude_are_found_among_other_columns(con):
+    store(con, [[[0, 0], [1, 0], [0, 1]]])
+    wider = "SELECT *, lat * 1000 AS depth FROM t"
+    fit = f"FROM kmeans(''{wider}'', 1, scale := ''standard'', metric := ''euclidean'')"
+    for source in (wider, fit):
+        assert outlines(con, "'concave'", source) == outlines(con, GLOBE)
+
+
 def test_refusals(con, monkeypatch):
     con.execute("CREATE TABLE t AS SELECT 1.5 AS x, 2.5 AS y, 3.5 AS z, 0 AS cluster")
     with pytest.raises(duckdb.Error, match=r"needs two coordinates.*columns := \['x', 'y'\]"):

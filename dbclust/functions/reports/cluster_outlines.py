@@ -39,7 +39,9 @@ FUNCTION = LabelReport(
         Output("size", "DOUBLE", "Its rows, or their weight."),
     ),
     run="dbclust.reports.cluster_outlines:outline_clusters",
+    complete="dbclust.reports.cluster_outlines:complete",
     by_label=True,
     check=require_shapely,
+    imports="shapely",
     example={},
 )
