@@ -90,10 +90,10 @@ def with_baseline(placer: Placer) -> Passes[FittedModel]:
     np.divide(distances, measured, out=found.distances, where=measured > 0)
     _set_cuts(found, bins)
     if protocol_of(placer.method).held_out is None:
-        # A row drew its cluster's centre toward itself, by its share of the cluster.
+        # A row drew its centre toward itself by 1/n, and the search for the best centres gains about twice that again.
         rows = (found.weights / found.units)[:, None]
         with np.errstate(all="ignore"):
-            found.cuts[:] = np.where(rows > 1, found.cuts * rows / (rows - 1), FARTHEST)
+            found.cuts[:] = np.where(rows > 2, found.cuts * (rows + 1) / (rows - 2), FARTHEST)
     table = in_number_order(np.column_stack(found), clusters.numbers, clusters.bounds)
     return FittedModel({BASELINE: table, **placer.fitted.state}, clusters)
 

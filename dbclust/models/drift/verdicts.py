@@ -11,7 +11,7 @@ import numpy as np
 
 from dbclust.algorithms.primitives.points import Flags, Floats
 
-FALSE_ALARMS = 0.05  # a bound for the whole report. It is loose: the rate is about a tenth of it
+FALSE_ALARMS = 0.01  # for the whole report
 SHARE_ODDS = 1.5
 DISTANCE_ODDS = 2.0
 WHOLE_PSI = 0.1
