@@ -28,6 +28,7 @@ def test_free_text_beside_an_embedding_names_the_clusters(topics):
     assert names_in(dbclust.plot(topics.sql("SELECT * EXCLUDE (x, y) FROM t"), "scatter")) == []
 
 
+@pytest.mark.slow
 def test_other_rows_are_named_on_request(topics):
     rows = topics.sql("SELECT x, y, text, CASE WHEN cluster > 0 THEN cluster END AS cluster FROM t")
     assert names_in(dbclust.plot(rows)) == []
