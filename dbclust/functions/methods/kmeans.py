@@ -16,7 +16,7 @@ LIMITS = (
     Option("max_radius", Distance(), "No row is farther than this from its centre.", goes_last=True),
 )
 _CAPS = ("max_size", "max_radius")
-_ROW_BYTES_OF_LIMITS = 200
+_ROW_BYTES_OF_LIMITS = 300
 
 
 def _limits_in(options: Mapping[str, Any]) -> list[str]:
