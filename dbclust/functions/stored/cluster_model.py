@@ -25,7 +25,7 @@ class _Model(Report):
         method = METHODS.chosen(options)
         return replace(
             self,
-            row_bytes=max(self.row_bytes, method.row_bytes),
+            row_bytes=max(self.row_bytes, method.asked(METHODS.arguments(options)).row_bytes),
             prepares=method.prepares,
             refuses_guesses=method.refuses_guesses,
         )
