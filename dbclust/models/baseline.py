@@ -125,12 +125,12 @@ def _set_cuts(baseline: Baseline, bins: Overlaps) -> None:
     for column, share in enumerate(QUANTILES):
         reached = np.flatnonzero(within >= share * totals)
         first = reached[np.diff(places[reached], prepend=-1) > 0]
-        baseline.cuts[places[first], column] = np.fmin(_top_of(tops[first]), FARTHEST)
+        baseline.cuts[places[first], column] = _or_farthest(_top_of(tops[first]))
         baseline.beyond[places[first], column] = 1 - within[first] / totals[first]
 
 
 def _or_farthest(distances: Floats) -> Floats:
-    return np.asarray(np.fmin(distances, FARTHEST))
+    return np.where(np.isnan(distances), FARTHEST, distances)
 
 
 def _bins(distances: Floats) -> Ints:

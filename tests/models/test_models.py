@@ -255,7 +255,7 @@ def test_lists_and_latitudes_are_checked(con):
     ("options", "message"),
     [
         ({"method": "outlier_scores"}, "method must be 'kmeans', .*'dbscan'"),
-        ({"method": "kmeans"}, "k must be a whole number"),
+        ({"method": "kmeans"}, "k is required"),
         ({"method": "kmeans", "k": 2, "eps": 1}, "'kmeans' has no option eps"),
         ({"method": "birch", "metric": "manhattan"}, "metric must be 'euclidean'"),
     ],

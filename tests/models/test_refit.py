@@ -278,3 +278,10 @@ def test_a_model_in_time_keeps_its_gap(con):
     assert con.sql("SELECT cluster, size FROM m").fetchall() == [(-1, 1), (0, 2), (1, 3)]
     with pytest.raises(duckdb.Error, match="was fitted with time"):
         fit(con, "agnes", init="m")
+
+
+def test_a_cap_on_size_stays_through_a_refit(con):
+    fit(con, "kmeans", places(28, 24, 20), max_size=30)
+    name_them(con)
+    fit(con, "kmeans", places(20, 24, 28), init="m")
+    assert named(con) == [(0, "a", 0), (1, "b", 1), (2, "c", 2)]
