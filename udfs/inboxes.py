@@ -24,7 +24,7 @@ LOOKS_AFTER_FAILURE = 2
 SECONDS_BETWEEN_LOOKS = 1.0
 
 
-class Statement(NamedTuple):
+class StatementId(NamedTuple):
     connection: tuple[int, int]
     query: int
 
@@ -36,7 +36,7 @@ class _Entry:
     inbox: Any
     name: str
     job: runtime.Job
-    statement: Statement
+    statement: StatementId
     looks_left: int = LOOKS_WHILE_WAITING
     users: int = 0
     failure: str = ""
@@ -58,7 +58,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)
 
 
-def add(inbox: Any, name: str, job: runtime.Job, statement: Statement) -> int:
+def add(inbox: Any, name: str, job: runtime.Job, statement: StatementId) -> int:
     """The ticket is random, so that no one who calls a UDF by hand can hit on another statement's."""
     global _sweeper
     with _lock:
@@ -70,7 +70,7 @@ def add(inbox: Any, name: str, job: runtime.Job, statement: Statement) -> int:
     return ticket
 
 
-def drop_those_before(statement: Statement) -> None:
+def drop_those_before(statement: StatementId) -> None:
     """A connection runs one statement at a time, so what its others left is dead, however they ended."""
     with _lock:
         for ticket, entry in list(_entries.items()):

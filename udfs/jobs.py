@@ -18,9 +18,9 @@ def start_job(request: Request) -> Job:
     )
 
 
-def enter_statement(request: Request, connections: Any, queries: Any) -> inboxes.Statement:
+def enter_statement(request: Request, connections: Any, queries: Any) -> inboxes.StatementId:
     """From DuckDB's `current_connection_id()` and `current_query_id()`. Drops what earlier statements left."""
     connection = (request.settings["registration"], connections[0].as_py())
-    statement = inboxes.Statement(connection, queries[0].as_py())
+    statement = inboxes.StatementId(connection, queries[0].as_py())
     inboxes.drop_those_before(statement)
     return statement

@@ -32,7 +32,7 @@ _SORT_PARTITION = 122_880
 _FIRST_TILE = 1 << 48
 
 
-class Run:
+class OutOfCoreInbox:
     """The methods are called in the order in which they stand, each for all the rows before the next."""
 
     def __init__(

@@ -27,7 +27,7 @@ _VALUES_A_COPY = 1 << 16
 
 
 class _Whole:
-    """The inbox of a table that fits the memory budget. `out_of_core.Run` is that of a larger one."""
+    """The inbox of a table that fits the memory budget. `out_of_core.OutOfCoreInbox` is that of a larger one."""
 
     def __init__(
         self, request: Request, count: int, width: int, text_samples: list[list[str | None]]
@@ -121,7 +121,7 @@ def _inbox_for(request: Request, count: int, widths: list[int], samples: list[li
         return _Whole(request, count, sum(widths), samples)
     if not passes_of(request):
         raise sizes.too_large(request.call, count, sum(widths))
-    return load("dbclust.udfs.out_of_core:Run")(request, count, widths, samples)  # imports Numba
+    return load("dbclust.udfs.out_of_core:OutOfCoreInbox")(request, count, widths, samples)  # imports Numba
 
 
 def receive(*batch: Any) -> Any:

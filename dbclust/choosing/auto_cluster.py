@@ -14,8 +14,8 @@ from dbclust.algorithms.primitives.blocks import Block, ByBlock, Group
 from dbclust.algorithms.primitives.model_protocol import NewRows
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import Centers
-from dbclust.choosing.preparations import Run, Table
-from dbclust.choosing.samples import Sample, sample_in_passes, sample_of
+from dbclust.choosing.preparations import NamedCall, RawTable
+from dbclust.choosing.samples import TrialSample, sample_in_passes, sample_of
 from dbclust.choosing.trials import Trial, sample_size, weigh
 from dbclust.execution import in_memory
 from dbclust.execution.out_of_core import driver, groups
@@ -26,7 +26,7 @@ from dbclust.functions.methods._candidates import METHOD_NAMES
 from dbclust.runtime.passes import Passes, through
 
 
-def runs_on_all_rows(trial: Trial, sample: Sample) -> bool:
+def runs_on_all_rows(trial: Trial, sample: TrialSample) -> bool:
     """Whether the labels are those of the named method's own call. Not so where that would number them otherwise
     than by their final sizes, as it does when noise joins the clusters afterwards."""
     if (np.diff(np.bincount(trial.labels + 1, sample.points.weights)[1:]) > 0).any() and not trial.k:
@@ -36,7 +36,7 @@ def runs_on_all_rows(trial: Trial, sample: Sample) -> bool:
 
 def auto_cluster(points: Points, call: Call, encoding: Encoding) -> Clustering:
     """One group, with rows in any order."""
-    table = Table(call, encoding)
+    table = RawTable(call, encoding)
     sample = sample_of(points, sample_size(table), call["seed"])
     best = weigh(table, sample)[0]
     run = best.run()
@@ -49,7 +49,7 @@ def auto_cluster(points: Points, call: Call, encoding: Encoding) -> Clustering:
 
 
 def in_passes(group: Group, call: Call, encoding: Encoding) -> Passes[ByBlock]:
-    table = Table(call, encoding)
+    table = RawTable(call, encoding)
     sample = yield from sample_in_passes(group, sample_size(table), call["seed"])
     best = weigh(table, sample)[0]
     run = best.run()
@@ -64,7 +64,7 @@ def in_passes(group: Group, call: Call, encoding: Encoding) -> Passes[ByBlock]:
     return ByBlock(partial(_label_block, run, pipeline, result.label, True), numbered=True)
 
 
-def _by_nearest(best: Trial, sample: Sample) -> Callable[[Block], Clustering]:
+def _by_nearest(best: Trial, sample: TrialSample) -> Callable[[Block], Clustering]:
     run = best.run()
     dataset = run.dataset(sample.points)
     return partial(_label_block, run, dataset.pipeline, _NearestSampled(dataset.points, best.labels), False)
@@ -83,7 +83,7 @@ class _NearestSampled:
 
 
 def _label_block(
-    run: Run, pipeline: Pipeline, label: Callable[[Block], Clustering], numbered: bool, block: Block
+    run: NamedCall, pipeline: Pipeline, label: Callable[[Block], Clustering], numbered: bool, block: Block
 ) -> Clustering:
     count = len(block.raw)
     labels = np.full(count, NOISE, np.int32)

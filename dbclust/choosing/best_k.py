@@ -13,7 +13,7 @@ from dbclust.algorithms.primitives.blocks import Group
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import per_row
 from dbclust.algorithms.scores.best_k import (
-    ClusterSizes,
+    SizeProfile,
     cluster_sizes,
     separation,
     sharpness,
@@ -69,7 +69,7 @@ def sweep(
             kept.append(labels[:0] if watched is None else labels[watched])
             advance(1)
     scores = Scores._make(map(np.column_stack, zip(*found, strict=True)))
-    sizes = ClusterSizes._make(map(np.column_stack, zip(*counted, strict=True)))
+    sizes = SizeProfile._make(map(np.column_stack, zip(*counted, strict=True)))
     if is_in_order:
         merits = sharpness(scores.sse, row_counts, width)
     else:

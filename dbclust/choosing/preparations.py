@@ -27,7 +27,7 @@ _PASSED_ON = ("source", "partition_by", "weight", "output", "seed", "missing", "
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """The deciding function's call, and the encoding of the rows that it gets: unscaled, with codes and gaps."""
 
     call: Call
@@ -51,7 +51,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Preparation:
-    table: Table
+    table: RawTable
     columns: tuple[SourceColumn, ...]
     scale: str
     metric: str | None
@@ -60,7 +60,7 @@ class Preparation:
     def has_categories(self) -> bool:
         return any(column.kind in CATEGORIES for column in self.columns)
 
-    def for_method(self, method: Method, options: Mapping[str, Any]) -> "Run":
+    def for_method(self, method: Method, options: Mapping[str, Any]) -> "NamedCall":
         table = self.table
         declared = {option.name for option in method.all_options}
         arguments = {name: table.call.arguments.get(name) for name in _PASSED_ON if name in declared}
@@ -69,11 +69,13 @@ class Preparation:
         arguments["metric"] = self.metric
         if table.call.imputes and table.decisions.gapped & {column.position for column in self.columns}:
             arguments["missing"] = "impute"
-        return Run(self, replace(check_call(method, {**arguments, **options}), caller=table.call.caller))
+        return NamedCall(
+            self, replace(check_call(method, {**arguments, **options}), caller=table.call.caller)
+        )
 
 
 @dataclass(frozen=True)
-class Run:
+class NamedCall:
     """A named method's call, and the way from the table's rows to those that the call itself would see."""
 
     preparation: Preparation
@@ -135,7 +137,7 @@ def rounded_features(call: Call, encoding: Encoding) -> Ints:
     return encoding.features_of([] if call.metric.project else plain)
 
 
-def preparations(table: Table, sample: Points) -> list[Preparation]:
+def preparations(table: RawTable, sample: Points) -> list[Preparation]:
     """The measurements alone, and then with the categories. A column that the call names is in all of them."""
     call, columns = table.call, tuple(table.encoding.spans)
     named = {
@@ -146,7 +148,7 @@ def preparations(table: Table, sample: Points) -> list[Preparation]:
     return [preparation for own in choices for preparation in _of_columns(table, own, sample)]
 
 
-def _of_columns(table: Table, columns: tuple[SourceColumn, ...], sample: Points) -> list[Preparation]:
+def _of_columns(table: RawTable, columns: tuple[SourceColumn, ...], sample: Points) -> list[Preparation]:
     call, metric = table.call, table.call["metric"]
     place = coordinates.named_pair(columns) or list(filter(coordinates.is_geographic, columns))
     values = sample.values[:, table.encoding.features_of(columns)]

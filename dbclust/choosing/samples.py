@@ -16,19 +16,19 @@ from dbclust.runtime.passes import Passes, through
 _WEIGHT_GRID = 2.0**-10
 
 
-class Sample(NamedTuple):
+class TrialSample(NamedTuple):
     """is_whole: it has every distinct row with weight. Otherwise a typical row of it weighs 1."""
 
     points: Points
     is_whole: bool
 
 
-def sample_of(points: Points, size: int, seed: int) -> Sample:
+def sample_of(points: Points, size: int, seed: int) -> TrialSample:
     """Of one group, whose points may have gaps."""
     return _finished(representatives(_marked(points), size + 1, EVENLY, seed), size)
 
 
-def sample_in_passes(group: Group, size: int, seed: int) -> Passes[Sample]:
+def sample_in_passes(group: Group, size: int, seed: int) -> Passes[TrialSample]:
     """The same sample, from passes over `Block`s."""
     return _finished((yield from through(_marked_block, draw_sample(group, size + 1, EVENLY, seed))), size)
 
@@ -43,11 +43,11 @@ def _marked_block(block: Block) -> Iterator[Block]:
     yield block._replace(points=_marked(block.points))
 
 
-def _finished(drawn: Points, size: int) -> Sample:
+def _finished(drawn: Points, size: int) -> TrialSample:
     points = with_gaps_restored(drawn)
     if len(points.values) <= size:
-        return Sample(points, True)
+        return TrialSample(points, True)
     # It holds no more evidence than its own rows do, and methods take a weight for so many rows.
     typical = max(float(np.median(points.weights)), math.fsum(points.weights) / size**2)
     weights = np.maximum(np.rint(points.weights / typical / _WEIGHT_GRID), 1) * _WEIGHT_GRID
-    return Sample(points._replace(weights=weights), False)
+    return TrialSample(points._replace(weights=weights), False)

@@ -12,8 +12,8 @@ from dbclust.algorithms.primitives.points import NOISE, Labels, Points
 from dbclust.algorithms.scores.donors import filled_from_donors
 from dbclust.algorithms.scores.gaps import Cuts, neighbor_graph
 from dbclust.choosing.k_sweeps import labels_for_each
-from dbclust.choosing.preparations import Preparation, Run, Table, preparations, rounded_features
-from dbclust.choosing.samples import Sample
+from dbclust.choosing.preparations import NamedCall, Preparation, RawTable, preparations, rounded_features
+from dbclust.choosing.samples import TrialSample
 from dbclust.execution.in_memory import cluster
 from dbclust.functions.methods import mst_clusters
 from dbclust.functions.methods._candidates import CANDIDATES, Candidate, Situation
@@ -26,7 +26,7 @@ _CHANCE_DEPTH = 0.5  # of a gap in a cluster that few links cross
 _DEPTH_ON_A_LINE = 1.0  # more is needed there, since any chance gap goes right across
 
 
-def sample_size(table: Table) -> int:
+def sample_size(table: RawTable) -> int:
     if table.is_embedding:  # the sample only picks the method
         return max(2_000, 20 * (table.k or 0))
     return max(10_000 if table.encoding.width <= 3 else 5_000, 50 * (table.k or 0))
@@ -47,11 +47,11 @@ class Trial:
     def count(self) -> int:
         return len(np.unique(self.labels))
 
-    def run(self) -> Run:
+    def run(self) -> NamedCall:
         return _run(self.candidate, self.preparation, self.k)
 
 
-def _run(candidate: Candidate, preparation: Preparation, k: int | None) -> Run:
+def _run(candidate: Candidate, preparation: Preparation, k: int | None) -> NamedCall:
     return preparation.for_method(candidate.method, {**candidate.options, **({"k": k} if k else {})})
 
 
@@ -125,7 +125,7 @@ class _Bench:
         return bits if bits >= luck else bits - luck
 
 
-def weigh(table: Table, sample: Sample) -> list[Trial]:
+def weigh(table: RawTable, sample: TrialSample) -> list[Trial]:
     """Every candidate that was tried, from the best down."""
     benches = [_Bench(preparation, sample.points) for preparation in preparations(table, sample.points)]
     allowed = [(bench, candidate) for bench in benches for candidate in bench.allowed]

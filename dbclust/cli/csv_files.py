@@ -10,7 +10,7 @@ import duckdb
 
 from dbclust.engines.common.csv_columns import number_patterns
 from dbclust.engines.duckdb.files.csv_layout import lines_sql, text_sql
-from dbclust.engines.duckdb.files.csv_survey import Survey
+from dbclust.engines.duckdb.files.csv_survey import CsvContents
 from dbclust.engines.duckdb.files.options import Options
 from dbclust.runtime.messages import show
 
@@ -59,7 +59,7 @@ def flags_for(options: Options) -> str:
     )
 
 
-def advice(connection: duckdb.DuckDBPyConnection, survey: Survey, message: str) -> str | None:
+def advice(connection: duckdb.DuckDBPyConnection, survey: CsvContents, message: str) -> str | None:
     """For the text columns that a message names: the flags under which they are numbers, with no value lost."""
     options, names = survey.layout.options, list(survey.found)
     text = text_sql(survey.path, options, len(names))
@@ -108,7 +108,9 @@ def _readings(cells: list[str], given: Options) -> Iterator[dict[str, Any]]:
                 return
 
 
-def _line_of(connection: duckdb.DuckDBPyConnection, survey: Survey, text: str, place: int, cell: str) -> int:
+def _line_of(
+    connection: duckdb.DuckDBPyConnection, survey: CsvContents, text: str, place: int, cell: str
+) -> int:
     """Blank lines and line breaks in quotes put a row further down than its number says."""
     options, numbered = survey.layout.options, "SELECT *, row_number() OVER () AS place FROM"
     above = options["skip"] + options["header"]

@@ -12,8 +12,8 @@ from dbclust.algorithms.primitives.cluster_sizes import count_clusters
 from dbclust.algorithms.primitives.model_protocol import FittedModel
 from dbclust.algorithms.primitives.points import NOISE, Ints, Points
 from dbclust.choosing.auto_cluster import runs_on_all_rows
-from dbclust.choosing.preparations import Run, Table
-from dbclust.choosing.samples import Sample, sample_in_passes, sample_of
+from dbclust.choosing.preparations import NamedCall, RawTable
+from dbclust.choosing.samples import TrialSample, sample_in_passes, sample_of
 from dbclust.choosing.trials import Trial, sample_size, weigh
 from dbclust.execution.out_of_core import groups
 from dbclust.features.choice import Selection
@@ -33,7 +33,7 @@ from dbclust.runtime.passes import Passes, over_one, through
 
 def fit_in_memory(call: Call, selection: Selection, encoding: Encoding, points: Points, code: Ints) -> Any:
     """The `model_rows` of one group."""
-    table = Table(call, encoding)
+    table = RawTable(call, encoding)
     sample = sample_of(points, sample_size(table), call["seed"])
     best = weigh(table, sample)[0]
     if runs_on_all_rows(best, sample):
@@ -46,7 +46,7 @@ def fit_in_memory(call: Call, selection: Selection, encoding: Encoding, points: 
 
 
 def fit_in_passes(call: Call, selection: Selection, group: Group, space: FeatureSpace) -> Passes[Any]:
-    table = Table(call, space.encoding)
+    table = RawTable(call, space.encoding)
     sample = yield from sample_in_passes(group, sample_size(table), call["seed"])
     best = weigh(table, sample)[0]
     run = best.run()
@@ -62,7 +62,7 @@ def fit_in_passes(call: Call, selection: Selection, group: Group, space: Feature
     return _rows(run, run.call, selection, sample, found.pipeline, found.result, space.codes)
 
 
-def _of_the_sample(best: Trial, sample: Sample) -> Passes[tuple[Call, Pipeline, FittedModel]]:
+def _of_the_sample(best: Trial, sample: TrialSample) -> Passes[tuple[Call, Pipeline, FittedModel]]:
     """The sample's labelled rows. A pass over all rows gives the clusters their sizes, and so their numbers."""
     run = best.run()
     call, dataset, deciding = run.call, run.dataset(sample.points), run.preparation.table.call
@@ -80,16 +80,16 @@ def _of_the_sample(best: Trial, sample: Sample) -> Passes[tuple[Call, Pipeline, 
     return call, dataset.pipeline, over_one(block, with_baseline(Placer.of(call, fitted)))
 
 
-def _embedded(run: Run, pipeline: Pipeline, block: Block) -> Iterator[Block]:
+def _embedded(run: NamedCall, pipeline: Pipeline, block: Block) -> Iterator[Block]:
     for recoded in run.recoded(block):
         yield from groups.embedded(pipeline, recoded)
 
 
 def _rows(
-    run: Run,
+    run: NamedCall,
     call: Call,
     selection: Selection,
-    sample: Sample,
+    sample: TrialSample,
     pipeline: Pipeline,
     fitted: FittedModel,
     code: Ints,

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from dbclust import runtime
 from dbclust.algorithms.primitives.blocks import Group
 from dbclust.choosing.auto_cluster import runs_on_all_rows
-from dbclust.choosing.preparations import Table
-from dbclust.choosing.samples import Sample, sample_in_passes, sample_of
+from dbclust.choosing.preparations import RawTable
+from dbclust.choosing.samples import TrialSample, sample_in_passes, sample_of
 from dbclust.choosing.trials import Trial, sample_size, weigh
 from dbclust.execution.out_of_core import groups
 from dbclust.execution.out_of_core.reading import TableReader, read_table
@@ -49,7 +49,7 @@ def in_passes(
 
 def _of_groups(call: Call, dataset: Dataset) -> list[_Row]:
     """A group's code is its first row."""
-    table, codes = Table(call, dataset.encoding), dataset.group_codes().tolist()
+    table, codes = RawTable(call, dataset.encoding), dataset.group_codes().tolist()
 
     def of_group(group: int) -> list[_Row]:
         return _rows(
@@ -60,7 +60,7 @@ def _of_groups(call: Call, dataset: Dataset) -> list[_Row]:
 
 
 def _of_large_group(call: Call, group: Group, space: FeatureSpace) -> Passes[list[_Row]]:
-    table = Table(call, space.encoding)
+    table = RawTable(call, space.encoding)
     sample = yield from sample_in_passes(group, sample_size(table), call["seed"])
     return _rows(table, sample, int(space.codes[0]))
 
@@ -75,7 +75,7 @@ def _columns(rows: list[_Row]) -> Columns:
     return {name: [row[place] for row in rows] for place, name in enumerate(_Row._fields)}
 
 
-def _rows(table: Table, sample: Sample, group_row: int) -> list[_Row]:
+def _rows(table: RawTable, sample: TrialSample, group_row: int) -> list[_Row]:
     return [
         _Row(
             group_row,
@@ -91,7 +91,7 @@ def _rows(table: Table, sample: Sample, group_row: int) -> list[_Row]:
     ]
 
 
-def _reason(trial: Trial, sample: Sample) -> str:
+def _reason(trial: Trial, sample: TrialSample) -> str:
     if trial.count == 1:
         return "one cluster, which stands unless gaps bear out a split"
     ratio, smallest = math.exp(trial.cuts.mean_depth()), trial.cuts.sizes.min() / trial.cuts.sizes.sum()
@@ -102,7 +102,7 @@ def _reason(trial: Trial, sample: Sample) -> str:
     return f"{trial.candidate.finds}: {borders}; the smallest has {smallest:.1%} of the rows{drawn}"
 
 
-def _call(table: Table, trial: Trial, sample: Sample) -> str:
+def _call(table: RawTable, trial: Trial, sample: TrialSample) -> str:
     """In SQL, whoever asks. Rows that came as an object are called `data`."""
     caller = table.call.caller._replace(language="sql", in_place=False)
     if caller.source is None:

@@ -9,9 +9,9 @@ import pyarrow as pa
 from dbclust import runtime
 from dbclust.algorithms.primitives.segments import bounds_of, places_in_group
 from dbclust.execution.request import Request
-from dbclust.reports.explaining.columns import Form
+from dbclust.reports.explaining.columns import ColumnRole
 from dbclust.reports.explaining.statistics import Counts, Facts, gap_contrasts, measure
-from dbclust.reports.explaining.survey import Survey, over_weighted_rows, take_survey
+from dbclust.reports.explaining.survey import ColumnTotals, over_weighted_rows, take_survey
 from dbclust.reports.explaining.wording import in_words
 from dbclust.runtime.passes import Passes
 
@@ -39,7 +39,7 @@ def _list_facts(request: Request) -> Passes[dict[str, Any]]:
     return columns
 
 
-def _require_room(survey: Survey, most_categories: int) -> None:
+def _require_room(survey: ColumnTotals, most_categories: int) -> None:
     clusters = int(np.count_nonzero(survey.rows))
     further = sum(min(len(found.values), most_categories) for found in survey.categories.values())
     work = f"a profile of {clusters:,} clusters in {len(survey.columns):,} columns"
@@ -47,9 +47,9 @@ def _require_room(survey: Survey, most_categories: int) -> None:
     runtime.require_memory(need, work, "name fewer in columns, or lower max_categories")
 
 
-def _about_column(survey: Survey, counts: Counts, place: int, facts: Facts) -> dict[str, Any]:
+def _about_column(survey: ColumnTotals, counts: Counts, place: int, facts: Facts) -> dict[str, Any]:
     described, (clusters, codes, values, overall, contrasts) = survey.columns[place], facts
-    if described.form is Form.TIME:
+    if described.form is ColumnRole.TIME:
         values, overall = values / 1e6, overall / 1e6
     categories = np.full(len(clusters), None)
     if place in survey.categories:
@@ -63,7 +63,7 @@ def _about_column(survey: Survey, counts: Counts, place: int, facts: Facts) -> d
     strengths[firsts] = np.where(of_gaps > 0, np.maximum(strengths[firsts], of_gaps), strengths[firsts])
 
     spread = 2 * float(np.nan_to_num(np.abs(values / 2 - overall / 2)).max())
-    has_lift = (overall != 0) & (described.form is not Form.TIME or described.column.type == "INTERVAL")
+    has_lift = (overall != 0) & (described.form is not ColumnRole.TIME or described.column.type == "INTERVAL")
     return {
         "group_row": clusters,
         "column_name": np.full(len(clusters), described.column.name, object),

@@ -52,8 +52,8 @@ def con(spill):
 @pytest.fixture
 def rounds(monkeypatch):
     """Grows by one with each round of the recursive CTE."""
-    seen, advance = [], out_of_core.Run.advance
-    monkeypatch.setattr(out_of_core.Run, "advance", lambda run: seen.append(1) or advance(run))
+    seen, advance = [], out_of_core.OutOfCoreInbox.advance
+    monkeypatch.setattr(out_of_core.OutOfCoreInbox, "advance", lambda run: seen.append(1) or advance(run))
     return seen
 
 

@@ -23,7 +23,7 @@ from dbclust.algorithms.spanning.approximate import approximate_tree
 from dbclust.algorithms.spanning.rounds import Neighborhoods, forest_bytes, neighborhoods, reachability_forest
 
 
-class Selection(NamedTuple):
+class Extraction(NamedTuple):
     """How clusters are taken from the hierarchy. Without `min_size`, the splits that chance explains are dropped."""
 
     min_size: int | None = None
@@ -68,7 +68,7 @@ def hdbscan(
     search: str = "exact",
 ) -> Clustering:
     """`points` are distinct, in any number of groups. O(n) memory; about O(n log n) time in few dimensions."""
-    rule = Selection(min_cluster_size, allow_single_cluster, selection == "leaf", min_radius)
+    rule = Extraction(min_cluster_size, allow_single_cluster, selection == "leaf", min_radius)
     given, groups = min_pts or min_cluster_size, len(points.bounds) - 1
     by_group = np.full(groups, given) if given else choose_min_pts(subset(points, points.weights > 0)[0])
     is_approximate = may_approximate(points) & (search == "approximate")
@@ -84,7 +84,7 @@ def hdbscan(
     return Clustering(labels, {"strength": strength})
 
 
-def _cluster(points: Points, min_pts: int, rule: Selection, is_approximate: bool) -> Clustering:
+def _cluster(points: Points, min_pts: int, rule: Extraction, is_approximate: bool) -> Clustering:
     count, weighted = len(points.values), subset(points, points.weights > 0)[0]
     runtime.require_memory(
         forest_bytes(points, min_pts) + (50 if rule.min_size else 130) * count,
@@ -105,7 +105,7 @@ def _cluster(points: Points, min_pts: int, rule: Selection, is_approximate: bool
 def extract_clusters(
     points: Points,
     hierarchy: Hierarchy,
-    rule: Selection,
+    rule: Extraction,
     least_size: int | None = None,
     hanging: NearestRows | None = None,
 ) -> tuple[Labels, Floats]:
@@ -154,7 +154,7 @@ def extract_clusters(
     return clusters, strength
 
 
-def _may_be_whole(tree: CondensedTree, points: Points, rule: Selection, least_weight: float) -> Flags:
+def _may_be_whole(tree: CondensedTree, points: Points, rule: Extraction, least_weight: float) -> Flags:
     """For each group, whether it may be one cluster. Copies of one row are a cluster by any measure."""
     is_allowed = (np.diff(points.bounds) == 1) | bool(rule.allow_single_cluster)
     if rule.allow_single_cluster is None and rule.min_size is None:

@@ -3,7 +3,7 @@
 import math
 
 from dbclust.algorithms.distances.metrics import true_distances
-from dbclust.algorithms.hdbscan.method import Hierarchy, Selection, extract_clusters
+from dbclust.algorithms.hdbscan.method import Extraction, Hierarchy, extract_clusters
 from dbclust.algorithms.hdbscan.significance import LEAST_ROWS
 from dbclust.algorithms.neighbors.pair_graph import PairGraph, nearest_flagged, subgraph
 from dbclust.algorithms.neighbors.queries import NearestRows
@@ -32,6 +32,6 @@ def hdbscan_over_graph(
     hierarchy = hierarchy._replace(edges=joined_at(hierarchy.edges, weighted.bounds, math.inf))
     rows, reduced = nearest_flagged(graph, has_weight)
     hanging = NearestRows(rows[~has_weight], true_distances(points.metric, reduced[~has_weight]))
-    rule = Selection(min_cluster_size, allow_single_cluster, selection == "leaf", min_radius)
+    rule = Extraction(min_cluster_size, allow_single_cluster, selection == "leaf", min_radius)
     clusters, strength = extract_clusters(points, hierarchy, rule, hanging=hanging)
     return Clustering(within_groups(clusters, points.bounds), {"strength": strength})

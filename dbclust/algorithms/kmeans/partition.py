@@ -19,7 +19,7 @@ from dbclust.algorithms.primitives.segments import rows_per_task
 _LEAST_MASS = 1e-6  # as a share of a row's weight: what is left of less is mostly rounding
 
 
-class Partition(NamedTuple):
+class Assignment(NamedTuple):
     """squares: each row's squared distance from its centre, when it was last looked at."""
 
     centers: Floats
@@ -28,14 +28,14 @@ class Partition(NamedTuple):
     squares: Floats
 
 
-def partition_of(points: Points, labels: Ints, centers: Floats) -> Partition:
+def partition_of(points: Points, labels: Ints, centers: Floats) -> Assignment:
     """A cluster without rows keeps its place in `centers`."""
-    partition = Partition(centers.copy(), np.zeros(len(centers)), labels.copy(), np.zeros(len(labels)))
+    partition = Assignment(centers.copy(), np.zeros(len(centers)), labels.copy(), np.zeros(len(labels)))
     _gather(points, partition)
     return partition
 
 
-def improve(points: Points, partition: Partition, choices: Ints) -> float:
+def improve(points: Points, partition: Assignment, choices: Ints) -> float:
     """A pass of Hartigan's method, in which a row may move only to its `choices`. Returns the error saved."""
     gain, step = 0.0, 16 * rows_per_task(choices.shape[1] * points.values.shape[1])
     for start in range(0, len(choices), step):
@@ -58,7 +58,9 @@ def _added_error(metric: int, mass: float, weight: float, square: float) -> floa
 
 
 @inner_kernel
-def _join(points: Points, row: int, weight: float, partition: Partition, cluster: int, square: float) -> None:
+def _join(
+    points: Points, row: int, weight: float, partition: Assignment, cluster: int, square: float
+) -> None:
     mass, center, values = partition.masses[cluster], partition.centers[cluster], points.values[row]
     joint = partition.masses[cluster] = _joint_mass(points.metric, mass, weight, square)
     if joint > _LEAST_MASS * abs(weight):
@@ -68,7 +70,7 @@ def _join(points: Points, row: int, weight: float, partition: Partition, cluster
 
 
 @kernel(_nrt=False)
-def _gather(points: Points, partition: Partition) -> None:
+def _gather(points: Points, partition: Assignment) -> None:
     for row in range(len(points.values)):
         cluster = partition.labels[row]
         square = (
@@ -78,7 +80,7 @@ def _gather(points: Points, partition: Partition) -> None:
 
 
 @kernel(_nrt=False)
-def _move_rows(start: int, stop: int, points: Points, partition: Partition, choices: Ints) -> float:
+def _move_rows(start: int, stop: int, points: Points, partition: Assignment, choices: Ints) -> float:
     (values, weights, metric, _), (centers, masses, labels, squares), gain = points, partition, 0.0
     for row in range(start, stop):
         old, weight = labels[row], weights[row]
@@ -102,7 +104,7 @@ def _move_rows(start: int, stop: int, points: Points, partition: Partition, choi
 
 
 @kernel(_nrt=False)
-def split_off(points: Points, partition: Partition, rows: Ints, clusters: Ints) -> None:
+def split_off(points: Points, partition: Assignment, rows: Ints, clusters: Ints) -> None:
     """Move each of the rows to its cluster, which is empty, unless it is alone in its own."""
     for place in range(len(rows)):
         row = rows[place]
@@ -115,7 +117,7 @@ def split_off(points: Points, partition: Partition, rows: Ints, clusters: Ints) 
 
 
 @kernel(_nrt=False)
-def price_merges(metric: int, partition: Partition, firsts: Ints, seconds: Ints, costs: Floats) -> None:
+def price_merges(metric: int, partition: Assignment, firsts: Ints, seconds: Ints, costs: Floats) -> None:
     """The error that merging each pair of clusters would add."""
     centers, masses = partition.centers, partition.masses
     for pair in range(len(costs)):

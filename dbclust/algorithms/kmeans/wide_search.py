@@ -8,7 +8,7 @@ every row with every centre: on text embeddings, three times in all.
 import numpy as np
 
 from dbclust.algorithms.distances.means import onto_sphere
-from dbclust.algorithms.kmeans.partition import Partition, improve, partition_of, price_merges, split_off
+from dbclust.algorithms.kmeans.partition import Assignment, improve, partition_of, price_merges, split_off
 from dbclust.algorithms.neighbors.shortlists import Ranker, Shortlists
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import sizes_of
@@ -58,7 +58,7 @@ def wide_search(points: Points, k: int, seed: tuple[int, ...]) -> tuple[Floats, 
     return onto_sphere(points.metric, partition.centers), _error(points, partition)
 
 
-def _settle(points: Points, ranker: Ranker, partition: Partition) -> Ints:
+def _settle(points: Points, ranker: Ranker, partition: Assignment) -> Ints:
     """Returns the clusters that each row chose among."""
     choices = ranker.nearest(partition.centers, _SHORTLIST).centers
     for _ in range(_MOST_PASSES):
@@ -67,11 +67,11 @@ def _settle(points: Points, ranker: Ranker, partition: Partition) -> Ints:
     return choices
 
 
-def _error(points: Points, partition: Partition) -> float:
+def _error(points: Points, partition: Assignment) -> float:
     return float((points.weights * partition.squares).sum())
 
 
-def _seeded(points: Points, ranker: Ranker, k: int, random: np.random.Generator) -> Partition:
+def _seeded(points: Points, ranker: Ranker, k: int, random: np.random.Generator) -> Assignment:
     """Each batch adds a quarter to the centres."""
     values, weights = points.values, points.weights
     centers, nearest, placed = np.empty((k, values.shape[1])), Shortlists.empty(len(values), 1), 0
@@ -86,8 +86,8 @@ def _seeded(points: Points, ranker: Ranker, k: int, random: np.random.Generator)
 
 
 def _traded(
-    points: Points, whole: Partition, choices: Ints, random: np.random.Generator
-) -> tuple[Partition, Ints, float]:
+    points: Points, whole: Assignment, choices: Ints, random: np.random.Generator
+) -> tuple[Assignment, Ints, float]:
     """Trade the cheapest merges for the best splits, while that pays. No cluster is in two trades.
 
     Also returns the rows' choices among the new clusters, and the error saved.
@@ -120,10 +120,10 @@ def _traded(
     return partition_of(points, labels, whole.centers), choices, saved
 
 
-def _halved(points: Points, whole: Partition, random: np.random.Generator) -> Partition:
+def _halved(points: Points, whole: Assignment, random: np.random.Generator) -> Assignment:
     """Cluster c becomes c and c + k. The second grows from a row that is drawn as k-means++ would."""
     k, labels = len(whole.centers), whole.labels
-    halves = Partition(
+    halves = Assignment(
         np.tile(whole.centers, (2, 1)),
         np.append(whole.masses, np.zeros(k)),
         labels.copy(),
@@ -138,7 +138,7 @@ def _halved(points: Points, whole: Partition, random: np.random.Generator) -> Pa
     return halves
 
 
-def _merge_costs(points: Points, partition: Partition, firsts: Ints, seconds: Ints) -> Floats:
+def _merge_costs(points: Points, partition: Assignment, firsts: Ints, seconds: Ints) -> Floats:
     costs = np.empty(len(firsts))
     price_merges(points.metric, partition, firsts, seconds, costs)
     return costs

@@ -30,7 +30,7 @@ SHARE, LOG_PEAK, MEANS = 0, 1, 4
 WON, LOG_LIKELIHOOD, MAGNITUDE = 1, 2, 3
 
 
-class Layout(NamedTuple):
+class FeatureLayout(NamedTuple):
     """numbers and texts: which features are of each kind. Text t has the places `starts[t]:starts[t + 1]`."""
 
     numbers: Ints
@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     starts: Ints
 
     @classmethod
-    def of(cls, categories: Sequence[int], correlated: bool) -> "Layout":
+    def of(cls, categories: Sequence[int], correlated: bool) -> "FeatureLayout":
         """`categories` has each feature's count of values, or 0 for a number."""
         counts = np.array(categories, np.int64)
         numbers, texts = np.flatnonzero(counts == 0), np.flatnonzero(counts)
@@ -60,7 +60,7 @@ def pairs_of(width: int, number: int) -> int:
 class Mixtures(NamedTuple):
     """A mixture for each group. Group g has the components `bounds[g]:bounds[g + 1]`, of `SHAPES[shapes[g]]`."""
 
-    layout: Layout
+    layout: FeatureLayout
     components: Floats
     bounds: Ints
     shapes: Ints

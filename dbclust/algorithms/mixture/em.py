@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.mixture.components import LOG_LIKELIHOOD, MEANS, TIED, WON, Layout, Mixtures
+from dbclust.algorithms.mixture.components import LOG_LIKELIHOOD, MEANS, TIED, WON, FeatureLayout, Mixtures
 from dbclust.algorithms.mixture.expectation import add_moments
 from dbclust.algorithms.mixture.floors import MEDIAN, SPREAD
 from dbclust.algorithms.mixture.maximization import ROWS, maximize, spike_credit
-from dbclust.algorithms.mixture.samples import Sample
+from dbclust.algorithms.mixture.samples import MixtureSample
 from dbclust.algorithms.mixture.tiles import TILE_ROWS, Tile
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels
@@ -19,7 +19,7 @@ from dbclust.algorithms.primitives.segments import TASK_WORK, bounds_of, run_gro
 _ROUNDS_ON_LABELS = 2
 
 
-class Fit(NamedTuple):
+class MixtureFit(NamedTuple):
     """Each group's mixture, and how well it fits the group's sample.
 
     log_likelihoods: the mean log density of a row, less any `spike_credit`.
@@ -48,7 +48,7 @@ class _Progress(NamedTuple):
     done: Flags
 
 
-def row_work(layout: Layout, shapes: Ints, counts: Ints) -> Ints:
+def row_work(layout: FeatureLayout, shapes: Ints, counts: Ints) -> Ints:
     """About how many multiplications a round spends on a row of each group."""
     width = len(layout.numbers)
     work: Ints = counts * (16 + width * np.where(shapes >= TIED, 2 + width // 4, 2) + 4 * len(layout.texts))
@@ -60,7 +60,7 @@ def rows_per_chunk(mixtures: Mixtures) -> int:
     return TILE_ROWS * max(1, TASK_WORK // (work + 128) // TILE_ROWS)
 
 
-def from_labels(sample: Sample, labels: Labels, shape: int, max_iter: int, tol: float) -> Fit:
+def from_labels(sample: MixtureSample, labels: Labels, shape: int, max_iter: int, tol: float) -> MixtureFit:
     """Start from a partition of each group, whose labels run from 0 with none left out."""
     layout, width = sample.layout, len(sample.layout.numbers)
     counts = np.maximum.reduceat(labels, sample.points.bounds[:-1]).astype(np.int64) + 1
@@ -77,14 +77,14 @@ def from_labels(sample: Sample, labels: Labels, shape: int, max_iter: int, tol: 
     return _run(sample, mixtures, np.zeros(len(counts), np.int64), labels, max_iter, tol)
 
 
-def resume(sample: Sample, fit: Fit, max_iter: int, tol: float) -> Fit:
+def resume(sample: MixtureSample, fit: MixtureFit, max_iter: int, tol: float) -> MixtureFit:
     mixtures = fit.mixtures._replace(components=fit.mixtures.components.copy())
     return _run(sample, mixtures, fit.parameters.copy(), np.empty(0, np.int32), max_iter, tol)
 
 
 def _run(
-    sample: Sample, mixtures: Mixtures, parameters: Ints, labels: Labels, max_iter: int, tol: float
-) -> Fit:
+    sample: MixtureSample, mixtures: Mixtures, parameters: Ints, labels: Labels, max_iter: int, tol: float
+) -> MixtureFit:
     groups, counts = len(parameters), sizes_of(mixtures.bounds)
     progress = _Progress(np.empty(groups), parameters, np.zeros(groups, np.bool_), np.zeros(groups, np.bool_))
     work = sizes_of(sample.points.bounds) * row_work(mixtures.layout, mixtures.shapes, counts)
@@ -102,14 +102,16 @@ def _run(
         run_groups(run, work * min(rounds + 1, 10), labels[:0] if begun else labels, rounds)
         if progress.done.all():
             break
-    return Fit(mixtures, progress.log_likelihoods, parameters, sample.sizes[:, ROWS].copy(), progress.filled)
+    return MixtureFit(
+        mixtures, progress.log_likelihoods, parameters, sample.sizes[:, ROWS].copy(), progress.filled
+    )
 
 
 @kernel(_nrt=False)
 def _run_groups(
     first: int,
     last: int,
-    sample: Sample,
+    sample: MixtureSample,
     labels: Labels,
     mixtures: Mixtures,
     rounds: int,
@@ -159,7 +161,7 @@ def _copy(source: Floats, target: Floats) -> None:
             target[index, place] = source[index, place]
 
 
-def replace_fits(fit: Fit, groups: Ints, others: Fit, chosen: Flags) -> Fit:
+def replace_fits(fit: MixtureFit, groups: Ints, others: MixtureFit, chosen: Flags) -> MixtureFit:
     """`others` has a fit for each of those `groups`. The `chosen` among them take the old ones' places."""
     if not chosen.any():
         return fit
@@ -172,4 +174,4 @@ def replace_fits(fit: Fit, groups: Ints, others: Fit, chosen: Flags) -> Fit:
     components, shapes = np.concatenate([old.components, new.components]), np.r_[old.shapes, new.shapes]
     both = Mixtures(old.layout, components, np.r_[old.bounds, old.bounds[-1] + new.bounds[1:]], shapes)
     columns = (np.concatenate(pair).take(source) for pair in zip(fit[1:], others[1:], strict=True))
-    return Fit(both.of_groups(source)[0], *columns)
+    return MixtureFit(both.of_groups(source)[0], *columns)

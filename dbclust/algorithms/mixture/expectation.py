@@ -15,7 +15,7 @@ from dbclust.algorithms.mixture.components import (
     SHARE,
     TIED,
     WON,
-    Layout,
+    FeatureLayout,
     Mixtures,
     pairs_of,
 )
@@ -34,7 +34,13 @@ FARTHEST = 1e300
 
 @kernel(_nrt=False)
 def _weigh_rows(
-    values: Floats, start: int, count: int, layout: Layout, components: Floats, correlated: bool, tile: Tile
+    values: Floats,
+    start: int,
+    count: int,
+    layout: FeatureLayout,
+    components: Floats,
+    correlated: bool,
+    tile: Tile,
 ) -> bool:
     """Fill the tile's chances and results. Returns whether any number is missing."""
     has_gaps = read_rows(values, start, count, layout, tile)
@@ -114,7 +120,7 @@ def add_moments(
     values: Floats,
     shares: Floats,
     given: Labels,
-    layout: Layout,
+    layout: FeatureLayout,
     components: Floats,
     correlated: bool,
     shifts: Floats,

@@ -9,7 +9,7 @@ from dbclust.algorithms.mixture.components import (
     SHARE,
     SPHERICAL,
     TIED,
-    Layout,
+    FeatureLayout,
     pairs_of,
 )
 from dbclust.algorithms.mixture.floors import FLOOR, VALUES, least_variance
@@ -24,7 +24,7 @@ _LEAST_RESIDUAL = 1e-9  # of a number's own variance: less is rounding error
 
 @kernel(_nrt=False)
 def maximize(
-    moments: Floats, layout: Layout, shape: int, facts: Floats, sizes: Floats, components: Floats
+    moments: Floats, layout: FeatureLayout, shape: int, facts: Floats, sizes: Floats, components: Floats
 ) -> int:
     """Move the components, each of which has some share. Returns how many free parameters they have.
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from dbclust.algorithms.centers.passes import draw_sample
 from dbclust.algorithms.centers.sampling import representatives
-from dbclust.algorithms.mixture.components import TIED, Layout, Mixtures
-from dbclust.algorithms.mixture.em import Fit
+from dbclust.algorithms.mixture.components import TIED, FeatureLayout, Mixtures
+from dbclust.algorithms.mixture.em import MixtureFit
 from dbclust.algorithms.mixture.posterior import label_rows
 from dbclust.algorithms.mixture.rounds import refine
 from dbclust.algorithms.mixture.samples import prepare_sample, sample_size, with_gaps_marked
-from dbclust.algorithms.mixture.search import Settings, fit_sample
+from dbclust.algorithms.mixture.search import MixtureOptions, fit_sample
 from dbclust.algorithms.primitives.blocks import Block, ByBlock, Group, on_points
 from dbclust.algorithms.primitives.points import Clustering, Points
 from dbclust.algorithms.primitives.segments import sizes_of
@@ -31,16 +31,16 @@ def in_passes(group: Group, probabilities: bool = False, **options: Any) -> Pass
 
 def listed_count(probabilities: bool, options: Mapping[str, Any]) -> int:
     """Every part of a table must give lists of one length, padding included."""
-    return Settings(options["k"], k_max=options["k_max"]).most_components if probabilities else 0
+    return MixtureOptions(options["k"], k_max=options["k_max"]).most_components if probabilities else 0
 
 
-def fit_mixtures(points: Points, categories: Sequence[int] = (), **options: Any) -> Fit:
-    """A mixture for each group, with its BIC. `options` are `Settings`.
+def fit_mixtures(points: Points, categories: Sequence[int] = (), **options: Any) -> MixtureFit:
+    """A mixture for each group, with its BIC. `options` are `MixtureOptions`.
 
     `categories` has each feature's count of values, or 0 for a number; by default all are numbers. A gap is NaN.
     The likelihood and BIC of a group with more distinct rows than `sample_size` are those of its sample.
     """
-    settings = Settings(**options)
+    settings = MixtureOptions(**options)
     k, layout = settings.most_components, _layout(categories, points.values.shape[1], settings)
     drawn = representatives(with_gaps_marked(points), sample_size(k), k, settings.seed)
     fit, sample = fit_sample(prepare_sample(drawn, sample_size(k), layout), settings)
@@ -53,7 +53,7 @@ def fit_mixtures(points: Points, categories: Sequence[int] = (), **options: Any)
 
 def fit_in_passes(group: Group, categories: Sequence[int] = (), **options: Any) -> Passes[Mixtures]:
     """Gives, bit for bit, the mixture of `fit_mixtures`."""
-    settings = Settings(**options)
+    settings = MixtureOptions(**options)
     k, layout = settings.most_components, _layout(categories, group.width, settings)
     drawn = yield from through(_marked_block, draw_sample(group, sample_size(k), k, settings.seed))
     fit, sample = fit_sample(prepare_sample(drawn, sample_size(k), layout), settings)
@@ -70,6 +70,6 @@ def _points_of(block: Block) -> Iterator[Points]:
     yield block.points
 
 
-def _layout(categories: Sequence[int], width: int, settings: Settings) -> Layout:
+def _layout(categories: Sequence[int], width: int, settings: MixtureOptions) -> FeatureLayout:
     categories = tuple(categories) or (0,) * width
-    return Layout.of(categories, max(settings.shapes(categories.count(0))) >= TIED)
+    return FeatureLayout.of(categories, max(settings.shapes(categories.count(0))) >= TIED)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dbclust.algorithms.centers.model import numbered, numbered_in_a_pass
 from dbclust.algorithms.mixture import method
-from dbclust.algorithms.mixture.components import MEANS, SHAPES, TIED, Layout, Mixtures
+from dbclust.algorithms.mixture.components import MEANS, SHAPES, TIED, FeatureLayout, Mixtures
 from dbclust.algorithms.mixture.expectation import FARTHEST
 from dbclust.algorithms.mixture.posterior import label_rows, posterior
 from dbclust.algorithms.primitives.blocks import Block, Group, on_points
@@ -66,7 +66,7 @@ def _model(mixtures: Mixtures, clusters: ModelClusters, categories: Sequence[int
 def _predictor(state: State, metric: int, width: int, options: Mapping[str, Any]) -> Predict:
     (components, bounds), shapes = state["components"], state["shapes"].values.astype(np.int64)
     categories, clusters = state["categories"].values[0], state["clusters"].values.astype(np.int32)
-    plain, correlated = Layout.of(categories, False), Layout.of(categories, True)
+    plain, correlated = FeatureLayout.of(categories, False), FeatureLayout.of(categories, True)
     layout = correlated if components.shape[1:] == (correlated.size,) else plain
     numbers, counts = len(layout.numbers), sizes_of(bounds)
     groups = np.arange(len(counts)).repeat(counts)

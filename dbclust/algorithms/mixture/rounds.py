@@ -14,7 +14,7 @@ from dbclust.algorithms.mixture.components import LOG_LIKELIHOOD, MAGNITUDE, MEA
 from dbclust.algorithms.mixture.em import rows_per_chunk
 from dbclust.algorithms.mixture.expectation import add_moments
 from dbclust.algorithms.mixture.maximization import COMMON, DISTINCT, maximize
-from dbclust.algorithms.mixture.samples import Sample
+from dbclust.algorithms.mixture.samples import MixtureSample
 from dbclust.algorithms.mixture.tiles import Tile
 from dbclust.algorithms.primitives.points import Floats, Points
 from dbclust.runtime.passes import Pass, Passes
@@ -22,7 +22,7 @@ from dbclust.runtime.passes import Pass, Passes
 _HEADROOM = 16.0
 
 
-def refine(mixture: Mixtures, sample: Sample, max_iter: int, tol: float) -> Passes[Mixtures]:
+def refine(mixture: Mixtures, sample: MixtureSample, max_iter: int, tol: float) -> Passes[Mixtures]:
     """Passes over one group's `Points`, from the mixture of its sample. They stop as EM on a sample does."""
     total = yield Pass(_total_weight, sum, "weighing")
     rows = max(total, sample.sizes[0, DISTINCT])

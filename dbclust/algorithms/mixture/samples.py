@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.mixture.components import Layout
+from dbclust.algorithms.mixture.components import FeatureLayout
 from dbclust.algorithms.mixture.floors import describe_numbers
 from dbclust.algorithms.primitives.points import Flags, Floats, Points
 from dbclust.algorithms.primitives.segments import per_row, select_groups, sizes_of
@@ -14,7 +14,7 @@ from dbclust.algorithms.primitives.segments import per_row, select_groups, sizes
 _GAP = math.pi * 2.0**-400
 
 
-class Sample(NamedTuple):
+class MixtureSample(NamedTuple):
     """points: with weights that add up to 1 in each group.
 
     facts: (groups, numbers, facts), from `describe_numbers`.
@@ -22,12 +22,14 @@ class Sample(NamedTuple):
     """
 
     points: Points
-    layout: Layout
+    layout: FeatureLayout
     facts: Floats
     sizes: Floats
 
-    def of_groups(self, keep: Flags) -> "Sample":
-        return Sample(select_groups(self.points, keep), self.layout, self.facts[keep], self.sizes[keep])
+    def of_groups(self, keep: Flags) -> "MixtureSample":
+        return MixtureSample(
+            select_groups(self.points, keep), self.layout, self.facts[keep], self.sizes[keep]
+        )
 
 
 def sample_size(k: int) -> int:
@@ -43,7 +45,7 @@ def with_gaps_restored(points: Points) -> Points:
     return points._replace(values=np.where(points.values == _GAP, np.nan, points.values))
 
 
-def prepare_sample(drawn: Points, size: int, layout: Layout) -> Sample:
+def prepare_sample(drawn: Points, size: int, layout: FeatureLayout) -> MixtureSample:
     """From up to `size` representatives of each group, with their gaps marked.
 
     A group that is all there counts as its weight in rows, and as at least its distinct rows. A true sample
@@ -59,4 +61,4 @@ def prepare_sample(drawn: Points, size: int, layout: Layout) -> Sample:
     facts = describe_numbers(drawn._replace(values=values, weights=weights), layout.numbers)
     points = drawn._replace(values=values, weights=weights / per_row(totals, drawn.bounds))
     # With a parameter for each of thousands of categories, BIC would allow no second component.
-    return Sample(points, layout, facts, np.column_stack([rows, distinct, np.sqrt(rows)]))
+    return MixtureSample(points, layout, facts, np.column_stack([rows, distinct, np.sqrt(rows)]))

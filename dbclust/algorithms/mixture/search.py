@@ -14,11 +14,11 @@ from dbclust.algorithms.mixture.components import (
     TIED,
     Mixtures,
 )
-from dbclust.algorithms.mixture.em import Fit, from_labels, replace_fits, resume
+from dbclust.algorithms.mixture.em import MixtureFit, from_labels, replace_fits, resume
 from dbclust.algorithms.mixture.floors import VALUES, loosened
 from dbclust.algorithms.mixture.maximization import COMMON, DISTINCT
 from dbclust.algorithms.mixture.posterior import posterior
-from dbclust.algorithms.mixture.samples import Sample
+from dbclust.algorithms.mixture.samples import MixtureSample
 from dbclust.algorithms.mixture.starts import partition, pictures
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import per_row, select_groups, sizes_of
@@ -30,7 +30,7 @@ _FEWEST_OF_A_CATEGORY = 10.0
 _LOOSENINGS = (4.0, 64.0, 4096.0)
 
 
-class Settings(NamedTuple):
+class MixtureOptions(NamedTuple):
     """The options of `gaussian_mixture`."""
 
     k: int | str = "auto"
@@ -54,7 +54,7 @@ class Settings(NamedTuple):
         return [SPHERICAL, DIAGONAL] if numbers > MOST_CORRELATED else [SPHERICAL, DIAGONAL, TIED, FULL]
 
 
-def fit_sample(sample: Sample, settings: Settings) -> tuple[Fit, Sample]:
+def fit_sample(sample: MixtureSample, settings: MixtureOptions) -> tuple[MixtureFit, MixtureSample]:
     """The best mixture of each group, and the sample with the floors and sizes that it was finished under."""
     best, facts, sizes = _search(sample, settings), sample.facts.copy(), sample.sizes.copy()
     loose = sample._replace(facts=facts, sizes=sizes)
@@ -75,7 +75,7 @@ def fit_sample(sample: Sample, settings: Settings) -> tuple[Fit, Sample]:
     return resume(loose, best, settings.max_iter, settings.tol), loose
 
 
-def _search(sample: Sample, settings: Settings) -> Fit:
+def _search(sample: MixtureSample, settings: MixtureOptions) -> MixtureFit:
     """Counts are tried from the lowest up. A shape drops out once it has stopped gaining, or cannot catch up."""
     shapes, pictured = settings.shapes(len(sample.layout.numbers)), pictures(sample, settings.seed)
     most = settings.most_components
@@ -104,8 +104,13 @@ def _search(sample: Sample, settings: Settings) -> Fit:
 
 
 def _restart(
-    sample: Sample, best: Fit, start: Mixtures, groups: Flags, shapes: Sequence[int], settings: Settings
-) -> Fit:
+    sample: MixtureSample,
+    best: MixtureFit,
+    start: Mixtures,
+    groups: Flags,
+    shapes: Sequence[int],
+    settings: MixtureOptions,
+) -> MixtureFit:
     """One shape or count often finds clusters that the starts of a better one missed. So try each from those."""
     labels, counts = posterior(sample.points, start).labels, sizes_of(start.bounds)
     groups = (
@@ -134,12 +139,12 @@ def _without_lightest(mixtures: Mixtures) -> Mixtures:
     return mixtures.keeping(keep)
 
 
-def _better(best: Fit, groups: Flags, fit: Fit) -> Fit:
+def _better(best: MixtureFit, groups: Flags, fit: MixtureFit) -> MixtureFit:
     """`fit` is of those groups. Fits that differ by rounding alone are one fit, and the first stands."""
     return replace_fits(best, np.flatnonzero(groups), fit, _score(fit) < _score(best)[groups] - 1e-3)
 
 
-def _has_rows_for(sample: Sample, shape: int, k: int | Ints) -> Flags:
+def _has_rows_for(sample: MixtureSample, shape: int, k: int | Ints) -> Flags:
     """Whether each group has twice the distinct rows that it takes for no covariance to be singular."""
     free = (sample.facts[:, :, VALUES] > 2).sum(axis=1)
     needed = {FULL: k * (free + 1), TIED: k + free}.get(shape, k * np.minimum(free + 1, 2))
@@ -148,14 +153,14 @@ def _has_rows_for(sample: Sample, shape: int, k: int | Ints) -> Flags:
 
 
 def _try_count(
-    sample: Sample,
+    sample: MixtureSample,
     pictured: Sequence[Points],
     k: int,
     shapes: Sequence[int],
     trying: Flags,
-    settings: Settings,
-    best: Fit | None,
-) -> tuple[Fit, Floats]:
+    settings: MixtureOptions,
+    best: MixtureFit | None,
+) -> tuple[MixtureFit, Floats]:
     """`trying` is (shapes, groups). Returns the best fits so far, and the lowest BIC of each that was tried."""
     active = np.asarray(trying.any(axis=0))
     pictured = [select_groups(points, active) for points in pictured]
@@ -164,10 +169,10 @@ def _try_count(
     places = np.flatnonzero(trying.any(axis=1)).tolist()
     samples = {place: sample.of_groups(trying[place]) for place in places}
 
-    def attempt(number: int) -> list[Fit]:
+    def attempt(number: int) -> list[MixtureFit]:
         labels = partition(pictured, k, settings.seed, number)
 
-        def fit_shape(place: int) -> Fit:
+        def fit_shape(place: int) -> MixtureFit:
             own = labels[per_row(trying[place, active], bounds)]
             return from_labels(samples[place], own, shapes[place], settings.max_iter, tol)
 
@@ -187,5 +192,5 @@ def _try_count(
     return best, scores
 
 
-def _score(fit: Fit) -> Floats:
+def _score(fit: MixtureFit) -> Floats:
     return np.where(fit.filled, fit.bic, np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dbclust.algorithms.kmeans.method import fit_kmeans
 from dbclust.algorithms.mixture.floors import MEDIAN, SPREAD
-from dbclust.algorithms.mixture.samples import Sample
+from dbclust.algorithms.mixture.samples import MixtureSample
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Labels, Points
 from dbclust.algorithms.primitives.segments import run_groups, sizes_of
@@ -18,7 +18,7 @@ _FARTHEST = 1e6
 _WEIGHT_GRID = 2.0**-50
 
 
-def pictures(sample: Sample, seed: int) -> list[Points]:
+def pictures(sample: MixtureSample, seed: int) -> list[Points]:
     """The features side by side and, unless they are many, with their correlations taken out too."""
     plain = _standardized(sample, seed)
     width = plain.values.shape[1]
@@ -29,7 +29,7 @@ def pictures(sample: Sample, seed: int) -> list[Points]:
     return [plain, whitened]
 
 
-def _standardized(sample: Sample, seed: int) -> Points:
+def _standardized(sample: MixtureSample, seed: int) -> Points:
     """Standardised numbers, with the median in a gap. A category is a corner of a simplex, or of a cube."""
     points, layout = sample.points, sample.layout
     medians, spreads = (

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbclust.algorithms.mixture.components import Layout
+from dbclust.algorithms.mixture.components import FeatureLayout
 from dbclust.algorithms.primitives.jit import inner_kernel
 from dbclust.algorithms.primitives.points import Floats, Ints
 
@@ -33,7 +33,7 @@ class Tile(NamedTuple):
     matrices: Floats
 
     @classmethod
-    def of(cls, layout: Layout, k: int) -> "Tile":
+    def of(cls, layout: FeatureLayout, k: int) -> "Tile":
         width = len(layout.numbers)
         return cls(
             np.zeros((width, _PADDED)),
@@ -51,7 +51,7 @@ GAPS, KEPT, MISSING = range(3)
 
 
 @inner_kernel
-def read_rows(values: Floats, start: int, count: int, layout: Layout, tile: Tile) -> bool:
+def read_rows(values: Floats, start: int, count: int, layout: FeatureLayout, tile: Tile) -> bool:
     """Returns whether any number is missing."""
     any_gaps = 0
     for row in range(count):

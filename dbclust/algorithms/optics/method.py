@@ -6,7 +6,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.distances.metrics import reduced_radius, true_distances
-from dbclust.algorithms.hdbscan.method import Selection, extract_clusters
+from dbclust.algorithms.hdbscan.method import Extraction, extract_clusters
 from dbclust.algorithms.optics.reachability import Ordering, cluster_ordering
 from dbclust.algorithms.optics.steep_areas import Plot, steep_clusters
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
@@ -43,7 +43,7 @@ def optics(
     else:  # the valleys at every level are the branches of HDBSCAN's hierarchy
         assert found.hierarchy is not None
         least_size = max(min_cluster_size or min_pts, 2)
-        clusters = extract_clusters(distinct, found.hierarchy, Selection(), least_size)[0]
+        clusters = extract_clusters(distinct, found.hierarchy, Extraction(), least_size)[0]
     if radius is not None and min_cluster_size is not None:
         clusters[np.bincount(clusters + 1, distinct.weights)[clusters + 1] < min_cluster_size] = NOISE
     labels = within_groups(clusters, distinct.bounds)

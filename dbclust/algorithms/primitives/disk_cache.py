@@ -16,7 +16,8 @@ from numba.core import caching
 _PACKAGE = Path(__file__).parents[2]
 # Parsing whole files would add a fifth of a second to every process, so the import statements are cut out first.
 _IMPORT = re.compile(
-    r"^ *(from +(?:dbclust|\.)[\w.]* +import +(?:\([^)]*\)|.*)|import +.*\bdbclust\b.*)$", re.MULTILINE
+    r"^ *(from +(?:dbclust|\.)[\w.]* +import +(?:\((?:#.*|[^)])*\)|.*)|import +[\w., ]*\bdbclust\b.*)",
+    re.MULTILINE,
 )
 
 

@@ -17,14 +17,14 @@ _STRAY_SHARE = 1 / 50
 _HANDFUL = 5
 
 
-class ClusterSizes(NamedTuple):
+class SizeProfile(NamedTuple):
     """For each group. substantial: how many of its clusters are more than strays."""
 
     smallest_share: Floats
     substantial: Ints
 
 
-def cluster_sizes(points: Points, labels: Labels, row_counts: Floats) -> ClusterSizes:
+def cluster_sizes(points: Points, labels: Labels, row_counts: Floats) -> SizeProfile:
     """Of one partition, whose labels are under their groups' counts of rows."""
     bounds, groups = points.bounds, owners(points.bounds)
     places = np.maximum(labels, 0) + bounds[groups]
@@ -33,7 +33,7 @@ def cluster_sizes(points: Points, labels: Labels, row_counts: Floats) -> Cluster
     average = 1 / np.maximum(totals(1.0 * (shares > 0), bounds), 1)
     least = np.maximum(average * _STRAY_SHARE, np.minimum(_HANDFUL / row_counts, average / 4))
     smallest = np.fmin.reduceat(np.where(shares > 0, shares, np.nan), bounds[:-1])
-    return ClusterSizes(smallest, np.bincount(groups[shares >= per_row(least, bounds)], minlength=len(least)))
+    return SizeProfile(smallest, np.bincount(groups[shares >= per_row(least, bounds)], minlength=len(least)))
 
 
 def without_peelings(merits: Floats, clusters: Ints, substantial: Ints) -> Floats:

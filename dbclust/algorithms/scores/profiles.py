@@ -31,7 +31,7 @@ class Profiles(NamedTuple):
     contrasts: Floats
 
 
-class Reach(NamedTuple):
+class ClusterRadii(NamedTuple):
     """By cluster, in the points' own space, and NaN for one with no point."""
 
     centers: Floats
@@ -74,7 +74,7 @@ def profile_clusters(members: Points, groups: Ints, overall: list[Overall]) -> P
     return Profiles(*found)
 
 
-def reach_of(members: Points) -> Reach:
+def reach_of(members: Points) -> ClusterRadii:
     """`members` has each cluster as a group, which may be empty."""
     has_any = np.diff(members.bounds) > 0
     centers = np.full((len(has_any), members.values.shape[1]), np.nan)
@@ -85,4 +85,4 @@ def reach_of(members: Points) -> Reach:
         distances = distances_to(centers[has_any], members)
         radii[has_any] = np.maximum.reduceat(distances, members.bounds[:-1])
         mean_distances[has_any] = means(distances[:, None], members.weights, members.bounds)[:, 0]
-    return Reach(centers, radii, mean_distances)
+    return ClusterRadii(centers, radii, mean_distances)

@@ -18,8 +18,8 @@ from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, NUMBERS, alias
 from dbclust.functions.declarations import load
 from dbclust.reports.explaining.columns import (
+    ColumnRole,
     Described,
-    Form,
     as_block,
     cluster_keys,
     counted_rows,
@@ -107,12 +107,12 @@ def _number(keys: list[str]) -> Column:
 
 
 def _sent(described: Described) -> str:
-    """See `Form`."""
+    """See `ColumnRole`."""
     name = alias(described.column)
-    if described.form is Form.CATEGORY:
+    if described.form is ColumnRole.CATEGORY:
         return f"CAST({name} AS STRING)"
-    if described.form is Form.OPAQUE:
+    if described.form is ColumnRole.OPAQUE:
         return f"IF({name} IS NULL, NULL, 0D)"
-    if described.form is Form.TIME:
+    if described.form is ColumnRole.TIME:
         return f"CAST({microseconds(described.column)} AS DOUBLE)"
     return name if described.is_sent_exactly else f"CAST({name} AS DOUBLE)"

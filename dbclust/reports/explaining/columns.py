@@ -20,7 +20,7 @@ from dbclust.functions.reports._labelled import Explanation
 LEADING = ("cluster", "group", "is_noise", "weight")
 
 
-class Form(Enum):
+class ColumnRole(Enum):
     """What a column is to an explanation, and how it is sent."""
 
     NUMBER = auto()  # a DOUBLE, unless it `is_sent_exactly`
@@ -32,25 +32,27 @@ class Form(Enum):
 
 class Described(NamedTuple):
     column: SourceColumn
-    form: Form
+    form: ColumnRole
 
     @property
     def is_sent_exactly(self) -> bool:
         """A DOUBLE could not tell on which side of a bound some of its values lie."""
-        return self.form is Form.NUMBER and self.column.type.startswith(("DECIMAL", "BIGINT", "UBIGINT"))
+        return self.form is ColumnRole.NUMBER and self.column.type.startswith(
+            ("DECIMAL", "BIGINT", "UBIGINT")
+        )
 
 
 def described_columns(request: Request) -> list[Described]:
     """Those that `columns` names. By default, all but the labels, groups and weights, and what a method added."""
     call, selection, source = request.call, request.selection, request.schemas["source"]
     if compared := _compared(request):
-        return [Described(column, Form.NUMBER) for column in compared]
+        return [Described(column, ColumnRole.NUMBER) for column in compared]
     if call["columns"]:
         return [Described(column, _form(column)) for column in selection.features]
     left_out = {*selection.partition, *(auxiliary.column for auxiliary in selection.auxiliaries.values())}
     left_out |= {source.find(name, "exclude") for name in call["exclude"] or ()}
     return [
-        Described(column, Form.CATEGORY if _is_numbered_category(column) else _form(column))
+        Described(column, ColumnRole.CATEGORY if _is_numbered_category(column) else _form(column))
         for column in source.columns
         if column not in left_out and not names.is_added(column.name, call["output"])
     ]
@@ -77,11 +79,11 @@ def _is_numbered_category(column: SourceColumn) -> bool:
     return column.kind == "integer" and (names.is_key(column.name) or names.is_code(column.name))
 
 
-def _form(column: SourceColumn) -> Form:
+def _form(column: SourceColumn) -> ColumnRole:
     if column.kind == "time" and column.type not in ("TIME WITH TIME ZONE", "TIME_NS"):
-        return Form.TIME
-    forms = dict.fromkeys(NUMBERS, Form.NUMBER) | dict.fromkeys(CATEGORIES, Form.CATEGORY)
-    return (forms | {"boolean": Form.BOOLEAN}).get(column.kind, Form.OPAQUE)
+        return ColumnRole.TIME
+    forms = dict.fromkeys(NUMBERS, ColumnRole.NUMBER) | dict.fromkeys(CATEGORIES, ColumnRole.CATEGORY)
+    return (forms | {"boolean": ColumnRole.BOOLEAN}).get(column.kind, ColumnRole.OPAQUE)
 
 
 def as_block(batches: Sequence[Any]) -> Any:

@@ -11,8 +11,8 @@ from sqlglot import exp
 from dbclust.algorithms.rules.conditions import Among, Between, Condition
 from dbclust.algorithms.rules.rounding import Ruler, round_numbers, round_times
 from dbclust.features.schema import SourceColumn
-from dbclust.reports.explaining.columns import Described, Form
-from dbclust.reports.explaining.survey import Survey
+from dbclust.reports.explaining.columns import ColumnRole, Described
+from dbclust.reports.explaining.survey import ColumnTotals
 
 _TIME_UNITS = {"DATE": "YMD", "TIME": "hms", "INTERVAL": "Dhms"}
 _TIMESTAMP_UNITS = (*"YMDhms", "ms", "us")
@@ -23,9 +23,9 @@ _BYTE_ORDER = {"duckdb": '"binary"', "spark": "UTF8_BINARY"}
 def ruler_of(described: Described) -> Ruler | None:
     """None for a column whose values have no order."""
     column = described.column
-    if described.form is Form.TIME:
+    if described.form is ColumnRole.TIME:
         return partial(round_times, units=_TIME_UNITS.get(column.type, _TIMESTAMP_UNITS))
-    if described.form is not Form.NUMBER:
+    if described.form is not ColumnRole.NUMBER:
         return None
     if column.type == "FLOAT":
         return partial(round_numbers, finest=-37, largest=3e38, is_single=True)
@@ -36,11 +36,13 @@ def ruler_of(described: Described) -> Ruler | None:
     return partial(round_numbers, finest=-int(scale[1]) if scale else 0, largest=largest)
 
 
-def predicate(rule: Sequence[Condition], survey: Survey, dialect: str, collated: Collection[int]) -> str:
+def predicate(
+    rule: Sequence[Condition], survey: ColumnTotals, dialect: str, collated: Collection[int]
+) -> str:
     return " AND ".join(_condition(condition, survey, dialect, collated) for condition in rule) or "TRUE"
 
 
-def _condition(condition: Condition, survey: Survey, dialect: str, collated: Collection[int]) -> str:
+def _condition(condition: Condition, survey: ColumnTotals, dialect: str, collated: Collection[int]) -> str:
     column = survey.columns[condition.column].column
     name = _identifier(column.name, dialect)
     if isinstance(condition, Between):
@@ -75,9 +77,9 @@ def _range(condition: Between, column: SourceColumn, dialect: str) -> str:
     return f"{'>' if low else '<'}{'' if bound.is_strict else '='} {write(bound.number)}"
 
 
-def _membership(condition: Among, survey: Survey, dialect: str) -> str:
+def _membership(condition: Among, survey: ColumnTotals, dialect: str) -> str:
     column, form = survey.columns[condition.column]
-    if form is Form.BOOLEAN:
+    if form is ColumnRole.BOOLEAN:
         values = [("FALSE", "TRUE")[code] for code in condition.codes]
     else:
         texts = survey.categories[condition.column].values.take(list(condition.codes)).to_pylist()

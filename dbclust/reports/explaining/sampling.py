@@ -13,7 +13,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.sampling import random_keys
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.reports.explaining.survey import Survey
+from dbclust.reports.explaining.survey import ColumnTotals
 from dbclust.runtime.passes import Pass, Passes
 
 SAMPLE_ROWS = 50_000
@@ -22,7 +22,7 @@ _BUCKET_BITS = 18
 _BYTES_A_VALUE = 40
 
 
-class Sample(NamedTuple):
+class RuleSample(NamedTuple):
     """Distinct rows in the order of their keys. `values` is (columns, rows), and `weights` are those of one copy."""
 
     keys: Floats
@@ -39,7 +39,7 @@ class _Sketch(NamedTuple):
     buckets: Floats
 
 
-def draw_sample(survey: Survey) -> Passes[Sample]:
+def draw_sample(survey: ColumnTotals) -> Passes[RuleSample]:
     """Each cluster gets its share of `SAMPLE_ROWS` by size, or an equal share if that is more."""
     rows = survey.rows
     equal_share = max(_FEWEST_A_CLUSTER, SAMPLE_ROWS / np.count_nonzero(rows))
@@ -53,16 +53,16 @@ def draw_sample(survey: Survey) -> Passes[Sample]:
     if (is_sampled := rows > wanted).any() and rows.sum() > SAMPLE_ROWS:
         sketch = yield Pass(partial(_sketch, survey), _merge_sketches, "weighing rows")
         rates[is_sampled] = wanted[is_sampled] / sketch.sizes[is_sampled]
-    sample: Sample = yield Pass(partial(_draw, survey, sketch, rates), _merge_samples, "sampling")
+    sample: RuleSample = yield Pass(partial(_draw, survey, sketch, rates), _merge_samples, "sampling")
     return sample
 
 
-def _read(survey: Survey, block: Any) -> Sample:
+def _read(survey: ColumnTotals, block: Any) -> RuleSample:
     clusters, weights = survey.clusters_of(block), survey.weights_of(block)
     values = np.array([clusters, weights, *(survey.values_of(block, p) for p in range(len(survey.columns)))])
     values[np.isnan(values)] = np.nan  # one bit pattern, for the hash
     keys = random_keys(Points.of(np.ascontiguousarray(values.T)), 0)
-    return Sample(keys, clusters, weights, np.ones(len(keys)), values[2:])
+    return RuleSample(keys, clusters, weights, np.ones(len(keys)), values[2:])
 
 
 def _buckets(keys: Floats) -> list[Ints]:
@@ -71,7 +71,7 @@ def _buckets(keys: Floats) -> list[Ints]:
     return [(bits >> shift) & ((1 << _BUCKET_BITS) - 1) for shift in (0, _BUCKET_BITS)]
 
 
-def _sketch(survey: Survey, block: Any) -> _Sketch:
+def _sketch(survey: ColumnTotals, block: Any) -> _Sketch:
     rows = _read(survey, block)
     buckets = [np.bincount(own, rows.weights, 1 << _BUCKET_BITS) for own in _buckets(rows.keys)]
     return _Sketch(
@@ -83,7 +83,7 @@ def _merge_sketches(parts: list[_Sketch]) -> _Sketch:
     return _Sketch(*(sum(arrays[1:], arrays[0]) for arrays in zip(*parts, strict=True)))
 
 
-def _draw(survey: Survey, sketch: _Sketch | None, rates: Floats, block: Any) -> Sample:
+def _draw(survey: ColumnTotals, sketch: _Sketch | None, rates: Floats, block: Any) -> RuleSample:
     rows = _read(survey, block)
     if sketch is not None:
         loads = np.min([sums[own] for sums, own in zip(sketch.buckets, _buckets(rows.keys), strict=True)], 0)
@@ -93,11 +93,11 @@ def _draw(survey: Survey, sketch: _Sketch | None, rates: Floats, block: Any) -> 
     return _merge_samples([rows])
 
 
-def _merge_samples(parts: list[Sample]) -> Sample:
-    rows = Sample(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+def _merge_samples(parts: list[RuleSample]) -> RuleSample:
+    rows = RuleSample(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
     _, firsts, places = np.unique(rows.keys, return_index=True, return_inverse=True)
     return _take(rows, firsts)._replace(copies=np.bincount(places, rows.copies).astype(np.float64))
 
 
-def _take(rows: Sample, kept: Ints) -> Sample:
-    return Sample._make(array.take(kept, axis=-1) for array in rows)
+def _take(rows: RuleSample, kept: Ints) -> RuleSample:
+    return RuleSample._make(array.take(kept, axis=-1) for array in rows)

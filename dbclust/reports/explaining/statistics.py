@@ -14,8 +14,8 @@ from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.algorithms.primitives.segments import bounds_of, places_in_group
 from dbclust.algorithms.primitives.sums import Sums, merge_sums, sum_by_label
 from dbclust.algorithms.rules.conditions import UNLISTED
-from dbclust.reports.explaining.columns import Form
-from dbclust.reports.explaining.survey import Survey, Totals, merge_totals
+from dbclust.reports.explaining.columns import ColumnRole
+from dbclust.reports.explaining.survey import ColumnTotals, Totals, merge_totals
 from dbclust.runtime.passes import Pass, Passes
 
 # A share's standard deviation counts as at least that of a 10% share, or any rare value would stand out.
@@ -47,7 +47,7 @@ class Counts(NamedTuple):
     shares: dict[int, Totals]
 
 
-def measure(survey: Survey, most_categories: int) -> Passes[tuple[Counts, list[Facts]]]:
+def measure(survey: ColumnTotals, most_categories: int) -> Passes[tuple[Counts, list[Facts]]]:
     counts: Counts = yield Pass(partial(_count, survey), _merge_counts, "adding up")
     overall = {place: _means(merge_sums([sums], [survey.groups])) for place, sums in counts.sums.items()}
     squares = yield Pass(partial(_squares, survey, overall), _merge_each, "measuring spread")
@@ -63,19 +63,19 @@ def measure(survey: Survey, most_categories: int) -> Passes[tuple[Counts, list[F
     return counts, facts
 
 
-def gap_contrasts(survey: Survey, counts: Counts, place: int) -> Floats:
+def gap_contrasts(survey: ColumnTotals, counts: Counts, place: int) -> Floats:
     """By cluster, the contrast of its share of rows with no value in that column."""
     missing, sizes = counts.sizes - counts.present[place], _group_totals(survey, counts.sizes)
     overall = _ratio(_group_totals(survey, missing), sizes)
     return _contrasts(_ratio(missing, counts.sizes), overall, _deviations(overall), counts.sizes, sizes)
 
 
-def _unit(survey: Survey, place: int) -> float:
+def _unit(survey: ColumnTotals, place: int) -> float:
     """A power of two that brings the column's values near 1, so that no square or product leaves float64."""
     return math.ldexp(1.0, max(-1000, math.frexp(survey.magnitudes[place])[1] - 1))
 
 
-def _count(survey: Survey, block: Any) -> Counts:
+def _count(survey: ColumnTotals, block: Any) -> Counts:
     clusters, weights, count = survey.clusters_of(block), survey.weights_of(block), len(survey.rows)
     sizes, shape = np.bincount(clusters, weights, count).astype(np.float64), (len(survey.columns), count)
     counts = Counts(sizes, np.zeros(shape), np.zeros(shape), sums={}, shares={})
@@ -84,11 +84,11 @@ def _count(survey: Survey, block: Any) -> Counts:
         gaps = np.flatnonzero(~np.isfinite(values))
         counts.missing_rows[place] = np.bincount(clusters[gaps], minlength=count)
         counts.present[place] = sizes - np.bincount(clusters[gaps], weights[gaps], count)
-        if described.form is Form.CATEGORY:
+        if described.form is ColumnRole.CATEGORY:
             listed = np.flatnonzero(values >= 0)
             pairs = clusters[listed] * len(survey.categories[place].values) + values[listed].astype(np.int64)
             counts.shares[place] = Totals.of(pairs, weights[listed])
-        elif described.form is not Form.OPAQUE:
+        elif described.form is not ColumnRole.OPAQUE:
             counts.sums[place] = _sum_finite(values / _unit(survey, place), weights, clusters, count)
     return counts
 
@@ -107,7 +107,7 @@ def _merge_counts(parts: list[Counts]) -> Counts:
     return Counts(np.sum(sizes, 0), np.sum(present, 0), np.sum(missing_rows, 0), _merge_each(sums), merged)
 
 
-def _squares(survey: Survey, means: Mapping[int, Floats], block: Any) -> dict[int, Sums]:
+def _squares(survey: ColumnTotals, means: Mapping[int, Floats], block: Any) -> dict[int, Sums]:
     groups, weights, squares = survey.groups[survey.clusters_of(block)], survey.weights_of(block), {}
     for place, own in means.items():
         deviations = survey.values_of(block, place) / _unit(survey, place) - own[groups]
@@ -127,7 +127,7 @@ def _ratio(above: Floats, below: Floats) -> Floats:
     return above / np.where(below > 0, below, np.nan)
 
 
-def _group_totals(survey: Survey, amounts: Floats) -> Floats:
+def _group_totals(survey: ColumnTotals, amounts: Floats) -> Floats:
     """By cluster, the total of its group."""
     return np.bincount(survey.groups, amounts).astype(np.float64)[survey.groups]
 
@@ -146,17 +146,17 @@ def _no_facts(clusters: Ints) -> Facts:
     return Facts(clusters, np.full(len(clusters), UNLISTED), *np.full((3, len(clusters)), np.nan))
 
 
-def _mean_facts(survey: Survey, place: int, sums: Sums, overall: Floats, deviations: Floats) -> Facts:
+def _mean_facts(survey: ColumnTotals, place: int, sums: Sums, overall: Floats, deviations: Floats) -> Facts:
     clusters, unit, means = np.flatnonzero(survey.rows), _unit(survey, place), _means(sums)
     overall, deviations = overall[survey.groups], deviations[survey.groups]
-    if survey.columns[place].form is Form.BOOLEAN:
+    if survey.columns[place].form is ColumnRole.BOOLEAN:
         deviations = _deviations(overall * unit) / unit
     contrasts = _contrasts(means, overall, deviations, sums.weights, _group_totals(survey, sums.weights))
     numbers = (means * unit, overall * unit, contrasts)
     return Facts(clusters, np.full(len(clusters), UNLISTED), *(column[clusters] for column in numbers))
 
 
-def _share_facts(survey: Survey, place: int, met: Totals, present: Floats, most: int) -> Facts:
+def _share_facts(survey: ColumnTotals, place: int, met: Totals, present: Floats, most: int) -> Facts:
     """Every category of a group that has at most `most`. Of more, the most telling of those that repeat.
 
     One that the cluster lacks can be telling only if it is among the group's commonest.

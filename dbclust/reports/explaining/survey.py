@@ -15,7 +15,7 @@ from dbclust.execution.request import Request
 from dbclust.features.checks import check_weights, on_exact_grid, weight_step
 from dbclust.features.choice import Selection
 from dbclust.features.rows import as_numpy
-from dbclust.reports.explaining.columns import Described, Form, as_floats, column_of, described_columns
+from dbclust.reports.explaining.columns import ColumnRole, Described, as_floats, column_of, described_columns
 from dbclust.runtime.passes import Pass, Passes, through
 
 # Of a column with more values than this, only those in more than one row of so many are counted.
@@ -47,7 +47,7 @@ class ValueCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnTotals:
     """groups, is_noise, rows: by cluster. A row without weight is not counted, so a cluster may have none.
     categories: by place among `columns`, in sorted order.
     magnitudes: by place, the largest finite size of a value.
@@ -98,7 +98,7 @@ class _Seen(NamedTuple):
     heaviest: float
 
 
-def take_survey(request: Request) -> Passes[Survey | None]:
+def take_survey(request: Request) -> Passes[ColumnTotals | None]:
     """None if no row counts."""
     columns = described_columns(request)
     seen: _Seen | None = yield Pass(partial(_look, columns), _merge_seen, "reading")
@@ -113,7 +113,7 @@ def take_survey(request: Request) -> Passes[Survey | None]:
         for place, values in candidates.items():
             is_common = exact[place] > max(1, rows.sum() / MOST_VALUES)
             texts[place] = ValueCounts(values.filter(is_common), exact[place][is_common], False)
-    return Survey(
+    return ColumnTotals(
         columns,
         np.maximum.accumulate(groups).round().astype(np.int64),
         is_noise > 0,
@@ -133,7 +133,7 @@ def _look(columns: Sequence[Described], block: Any) -> _Seen:
     texts, magnitudes = {}, np.zeros(len(columns))
     for place, described in enumerate(columns):
         column = column_of(block, place)
-        if described.form is Form.CATEGORY:
+        if described.form is ColumnRole.CATEGORY:
             texts[place] = _count_values(column.drop_null().cast(pa.large_string()), None, True)
         else:
             sizes = np.abs(as_floats(column))

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from dbclust.algorithms.mixture import em, method, rounds
-from dbclust.algorithms.mixture.components import SHAPES, Layout
+from dbclust.algorithms.mixture.components import SHAPES, FeatureLayout
 from dbclust.algorithms.mixture.method import fit_mixtures
 from dbclust.algorithms.mixture.posterior import posterior
 from dbclust.algorithms.mixture.samples import prepare_sample, with_gaps_marked
@@ -35,7 +35,7 @@ def mixed_rows(count, gaps, seed=0):
 
 
 def begun(points, classes, shape):
-    sample = prepare_sample(with_gaps_marked(points), 10**9, Layout.of(CATEGORIES, True))
+    sample = prepare_sample(with_gaps_marked(points), 10**9, FeatureLayout.of(CATEGORIES, True))
     start = (np.nan_to_num(sample.points.values[:, 0]).argsort().argsort() * 3 // len(classes)).astype(
         np.int32
     )

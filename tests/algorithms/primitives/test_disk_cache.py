@@ -31,6 +31,7 @@ def folder_of(tmp_path, monkeypatch):
     [
         "from dbclust.b.step import f",
         "from dbclust.b.step import (\n    f,\n    g,\n)",
+        "from dbclust.b.step import (\n    f,  # the first (of one)\n)  # only now",
         "from dbclust.b import step as s",
         "import dbclust.b.step",
         "import os, dbclust.b.step as s",

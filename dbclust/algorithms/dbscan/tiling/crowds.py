@@ -46,7 +46,7 @@ class Crowds(NamedTuple):
         return self.cells.widened(form.reach()).pairs(rows, np.append(self.colors, NO_COLOR)[crowd_of_row])
 
 
-class Cells(NamedTuple):
+class SampledCells(NamedTuple):
     """The cells that hold sample rows, in order of place."""
 
     low: Floats
@@ -54,7 +54,7 @@ class Cells(NamedTuple):
     counts: Ints
 
 
-def count_cells(form: RowFormat, sample: Floats) -> Cells:
+def count_cells(form: RowFormat, sample: Floats) -> SampledCells:
     """Each is shrunk to about where its rows are, since a smaller crowd has fewer guests."""
     distinct = distinct_points(Points.of(np.hstack(form.cells(sample))))
     low, high = np.hsplit(distinct.points.values, 2)
@@ -62,10 +62,12 @@ def count_cells(form: RowFormat, sample: Floats) -> Cells:
     places, starts = form.places(sample)[np.argsort(distinct.of_row)], np.cumsum(counts) - counts
     least, most = np.minimum.reduceat(places, starts), np.maximum.reduceat(places, starts)
     beyond_sample = (most - least) * _GAPS_BEYOND / counts[:, None]
-    return Cells(np.maximum(low, least - beyond_sample), np.minimum(high, most + beyond_sample), counts)
+    return SampledCells(
+        np.maximum(low, least - beyond_sample), np.minimum(high, most + beyond_sample), counts
+    )
 
 
-def find_crowds(form: RowFormat, sample: Floats, cells: Cells, chosen: Flags) -> Crowds:
+def find_crowds(form: RowFormat, sample: Floats, cells: SampledCells, chosen: Flags) -> Crowds:
     """Those of the chosen cells whose sample rows weigh enough."""
     low, high, weights = cells.low[chosen], cells.high[chosen], form.weights(sample)
     crowd_of_row = Crowds(Boxes.of(low, high), np.empty(0, np.int64)).locate(form, sample)

@@ -27,14 +27,14 @@ class Cells(NamedTuple):
     squares: Singles
 
 
-class Candidates(NamedTuple):
+class FoundSoFar(NamedTuple):
     """(queries, k) arrays, nearest first, with quantised distances. Places not yet taken hold -1 and the limit."""
 
     rows: Labels
     squares: Singles
 
     @classmethod
-    def none(cls, k: int, limits: Singles) -> "Candidates":
+    def none(cls, k: int, limits: Singles) -> "FoundSoFar":
         return cls(np.full((len(limits), k), -1, np.int32), limits[:, None].repeat(k, axis=1))
 
 
@@ -66,7 +66,7 @@ def _fill_panels(start: int, stop: int, pairs: Labels, rows: Labels, panels: Lab
 
 
 def scan(
-    cells: Cells, queries: Quantised, asking: Ints, probed: Ints, sides: Sides, found: Candidates
+    cells: Cells, queries: Quantised, asking: Ints, probed: Ints, sides: Sides, found: FoundSoFar
 ) -> None:
     """Compare each query of `asking` with all of its `probed` cell. Only one thread writes to a query's list."""
     order = order_by_group(probed, len(cells.bounds) - 1)[0]
@@ -77,7 +77,7 @@ def scan(
 @kernel
 def _scan(
     start: int, stop: int, cells: Cells, queries: Quantised, pairs: Labels, asking: Ints, probed: Ints,
-    sides: Sides, found: Candidates,
+    sides: Sides, found: FoundSoFar,
 ) -> None:  # fmt: skip
     dots, last = np.empty((PACKET, SPAN), np.float32), found.rows.shape[1] - 1
     while start < stop:
@@ -112,7 +112,7 @@ def _scan(
 
 
 @inner_kernel
-def _insert(found: Candidates, query: np.uint64, row: int, square: float) -> None:
+def _insert(found: FoundSoFar, query: np.uint64, row: int, square: float) -> None:
     rank, one = np.uint64(found.rows.shape[1] - 1), np.uint64(1)
     if square < found.squares[query, rank]:
         while rank and square < found.squares[query, rank - one]:

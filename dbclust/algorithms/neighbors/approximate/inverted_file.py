@@ -7,7 +7,7 @@ cost grows with the logarithm of the number of points.
 import numpy as np
 
 from dbclust import runtime
-from dbclust.algorithms.neighbors.approximate.cells import Candidates, Sides, build_cells, scan
+from dbclust.algorithms.neighbors.approximate.cells import FoundSoFar, Sides, build_cells, scan
 from dbclust.algorithms.neighbors.approximate.quantised import Quantised, quantise
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels
@@ -38,21 +38,21 @@ class InvertedFile:
                 points, self._own_probes.rows[:, 0].astype(np.int64), count // _CELL_SIZE
             )
 
-    def nearest(self, queries: Quantised, k: int) -> Candidates:
+    def nearest(self, queries: Quantised, k: int) -> FoundSoFar:
         count = len(queries.scales)
         sides = Sides(np.zeros(count, np.int32), np.ones(len(self.points.scales), np.int32))
         probes = self.centers.nearest(queries, _PROBES) if self.centers else None
-        found = Candidates.none(k, np.full(count, np.inf, np.float32))
+        found = FoundSoFar.none(k, np.full(count, np.inf, np.float32))
         return self._search(queries, np.arange(count), probes, sides, found)
 
-    def nearest_foreign(self, asking: Ints, sides: Labels, k: int, limits: Singles) -> Candidates:
+    def nearest_foreign(self, asking: Ints, sides: Labels, k: int, limits: Singles) -> FoundSoFar:
         """For the points of `asking`, the nearest that are on another side and under their squared distance."""
-        found = Candidates.none(k, limits)
+        found = FoundSoFar.none(k, limits)
         return self._search(self.points, asking, self._own_probes, Sides(sides, sides), found)
 
     def _search(
-        self, queries: Quantised, asking: Ints, probes: Candidates | None, sides: Sides, found: Candidates
-    ) -> Candidates:
+        self, queries: Quantised, asking: Ints, probes: FoundSoFar | None, sides: Sides, found: FoundSoFar
+    ) -> FoundSoFar:
         if probes is None or self.centers is None:
             scan(self._cells, queries, asking, np.zeros_like(asking), sides, found)
             return found
@@ -67,7 +67,7 @@ class InvertedFile:
 
 @kernel(_nrt=False)
 def _mark_near_cells(
-    start: int, stop: int, asking: Ints, probes: Candidates, rank: int, centers: Quantised, found: Candidates,
+    start: int, stop: int, asking: Ints, probes: FoundSoFar, rank: int, centers: Quantised, found: FoundSoFar,
     is_near: Flags,
 ) -> None:  # fmt: skip
     """The wall is the plane halfway between the query's own centre and the other."""

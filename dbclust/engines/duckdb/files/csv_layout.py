@@ -23,7 +23,7 @@ _YEAR = re.compile(r"(1[89]|20)\d\d")
 _Rows = dict[int, list[str]]  # by the number of lines above each
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     """options: all that read_csv needs, but for `columns`.
     guessed: by column, the type that DuckDB sees in the first rows.
     formats: the options under which it sees dates and times there.
@@ -48,7 +48,7 @@ def text_sql(path: str, options: Options, width: int) -> str:
     return reader_call("read_csv", path, {**options, "columns": columns} | ONE_FILE)
 
 
-def find_layout(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> Layout | None:
+def find_layout(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> CsvLayout | None:
     """None for a file with nothing in it. `given` are the user's options for read_csv."""
     skip = given.get("skip", 0)
     top = connection.execute(f"FROM {lines_sql(path, given)} LIMIT {_TOP_LINES} OFFSET {skip}").fetchall()
@@ -64,7 +64,7 @@ def find_layout(connection: duckdb.DuckDBPyConnection, path: str, given: Options
         delimiter = ","
     rows, first = split[delimiter], min(split[delimiter])
 
-    def sniffed(above: int) -> Layout:
+    def sniffed(above: int) -> CsvLayout:
         known = {**given, "delim": delimiter, "skip": above}
         if _is_numbered_header(rows[above], [cells for n, cells in rows.items() if n > above]):
             known["header"] = True
@@ -130,7 +130,7 @@ def _is_numbered_header(cells: list[str], below: list[list[str]]) -> bool:
     return bool(counts and below) and all("." in cell for row in below for cell in row if cell)
 
 
-def _sniff(connection: duckdb.DuckDBPyConnection, path: str, known: Options, width: int) -> Layout:
+def _sniff(connection: duckdb.DuckDBPyConnection, path: str, known: Options, width: int) -> CsvLayout:
     known = {**known, "quote": '"', "comment": ""}
     sample = 20_480 if width <= _WIDE else 2_048  # DuckDB's default, and its least
     # Errors are ignored only here. The scan that follows meets them, and knows their lines.
@@ -144,4 +144,4 @@ def _sniff(connection: duckdb.DuckDBPyConnection, path: str, known: Options, wid
         raise
     options |= {"header": has_header} | ({"escape": escape} if escape == "\\" else {})
     formats = {name: form for name, form in (("dateformat", dates), ("timestampformat", timestamps)) if form}
-    return Layout(options, {column["name"]: column["type"] for column in columns}, formats)
+    return CsvLayout(options, {column["name"]: column["type"] for column in columns}, formats)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import duckdb
 
 from dbclust.engines.common.csv_columns import TOTAL, number_patterns
-from dbclust.engines.duckdb.files.csv_layout import Layout, find_layout, text_sql
+from dbclust.engines.duckdb.files.csv_layout import CsvLayout, find_layout, text_sql
 from dbclust.engines.duckdb.files.options import Options, escaped, naming_the_line
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.runtime.errors import DataError
@@ -22,17 +22,17 @@ _PLAIN_STARTS = (("0", "0/"), ("1", ":"), ("-0", "-0/"), ("-1", "-:"))  # as ran
 _TOTAL_INITIALS = tuple(b" GSTgst")
 
 
-class Survey(NamedTuple):
+class CsvContents(NamedTuple):
     """found: by column, the types that its cells need. One that is blank throughout needs none."""
 
     path: str
-    layout: Layout
+    layout: CsvLayout
     found: dict[str, Set[str]]
     rows: int
     has_empty_rows: bool
 
 
-def survey(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> Survey | None:
+def survey(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> CsvContents | None:
     """None for a file with nothing in it."""
     with naming_the_line(path):
         if (layout := find_layout(connection, path, given)) is None:
@@ -52,7 +52,7 @@ def survey(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> 
         name: {type_ or guess for bit, type_ in _CELL_TYPES.items() if bit & (seen or 0)}
         for (name, guess), seen in zip(layout.guessed.items(), bits, strict=True)
     }
-    return Survey(path, layout, found, rows, bool(has_empty_rows))
+    return CsvContents(path, layout, found, rows, bool(has_empty_rows))
 
 
 def _cell_sql(cell: str, guess: str, given: Options) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dbclust.engines.common.csv_columns import Needs, blank_type, column_type
 from dbclust.engines.duckdb.files.csv_layout import ONE_FILE
-from dbclust.engines.duckdb.files.csv_survey import Survey
+from dbclust.engines.duckdb.files.csv_survey import CsvContents
 from dbclust.engines.duckdb.files.options import reader_call
 
 # Without auto_detect these need no saying, and a refusal may show the query.
@@ -16,7 +16,7 @@ _DEFAULTS = (("delim", ","), ("quote", '"'), ("escape", '"'), ("comment", ""), (
 class CsvFiles(NamedTuple):
     """The files of one source, which all have the same columns. Only a glob's have hive partitions."""
 
-    surveys: Sequence[Survey]
+    surveys: Sequence[CsvContents]
     is_glob: bool
 
     def types(self, needs: Needs) -> dict[str, str]:
@@ -39,7 +39,7 @@ class CsvFiles(NamedTuple):
             readers.append("FROM " + reader_call("read_csv", paths if self.is_glob else paths[0], options))
         return " UNION ALL BY NAME ".join(readers)
 
-    def _options(self, survey: Survey, types: Mapping[str, str]) -> dict[str, object]:
+    def _options(self, survey: CsvContents, types: Mapping[str, str]) -> dict[str, object]:
         has_times = any(type_.startswith(("DATE", "TIMESTAMP")) for type_ in types.values())
         options = {**survey.layout.options, **(survey.layout.formats if has_times else {})}
         options = {name: value for name, value in options.items() if (name, value) not in _DEFAULTS}

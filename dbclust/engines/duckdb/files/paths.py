@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import duckdb
 
 from dbclust.engines.duckdb.files.csv_layout import ONE_FILE
-from dbclust.engines.duckdb.files.csv_survey import Survey, survey
+from dbclust.engines.duckdb.files.csv_survey import CsvContents, survey
 from dbclust.engines.duckdb.files.csv_types import CsvFiles
 from dbclust.engines.duckdb.files.options import Options, escaped, reader_call
 from dbclust.engines.duckdb.templates import literal
@@ -25,7 +25,7 @@ _ENDINGS = {
 _READERS: Mapping[str, Options] = {"parquet": {}, "json": {"sample_size": -1}}
 
 _MOST_SURVEYS = 4096
-_surveys: dict[object, Survey | None] = {}
+_surveys: dict[object, CsvContents | None] = {}
 
 
 def format_of(path: str) -> str | None:
@@ -66,7 +66,7 @@ def _matches(connection: duckdb.DuckDBPyConnection, pattern: str) -> list[str]:
 
 def _surveyed(
     connection: duckdb.DuckDBPyConnection, path: str, paths: list[str], options: Options
-) -> list[Survey]:
+) -> list[CsvContents]:
     """A statement is bound several times, so a file's survey is kept until the file changes."""
     surveys = []
     blobs = reader_call("read_blob", paths, {})

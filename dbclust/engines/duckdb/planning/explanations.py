@@ -7,7 +7,13 @@ from dbclust.engines.duckdb.planning.steps import numbered_step
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, NUMBERS, SourceColumn, alias
-from dbclust.reports.explaining.columns import Described, Form, cluster_keys, counted_rows, described_columns
+from dbclust.reports.explaining.columns import (
+    ColumnRole,
+    Described,
+    cluster_keys,
+    counted_rows,
+    described_columns,
+)
 from dbclust.runtime.errors import DataError
 
 
@@ -70,13 +76,13 @@ def _position_if_collated(column: SourceColumn) -> str:
 
 
 def _sent(described: Described) -> str:
-    """See `Form`."""
+    """See `ColumnRole`."""
     name, type_ = f"numbered.{alias(described.column)}", described.column.type
-    if described.form is Form.CATEGORY:
+    if described.form is ColumnRole.CATEGORY:
         return f"{name}::VARCHAR"
-    if described.form is Form.OPAQUE:
+    if described.form is ColumnRole.OPAQUE:
         return f"CASE WHEN {name} IS NOT NULL THEN 0::DOUBLE END"
-    if described.form is not Form.TIME:
+    if described.form is not ColumnRole.TIME:
         return name if described.is_sent_exactly else f"{name}::DOUBLE"
     microseconds = f"epoch_us({name})::DOUBLE"
     if type_ in ("TIME", "INTERVAL"):
