@@ -144,6 +144,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.slow
 @needs("dbt")
 def test_dbt(tmp_path, expected):
     (tmp_path / "models").mkdir()

@@ -25,6 +25,7 @@ def run(*command, **options):
     return done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_is_whole_and_runs(origin, tmp_path):
     project, site = tmp_path / "project", tmp_path / "site"

@@ -45,7 +45,8 @@ def on_duckdb():
 def on_spark():
     from tests.engines.spark import applications
 
-    spark = applications.start("local[2]", applications.QUICK_SETTINGS)
+    workers = {"spark.python.daemon.module": "tests.example_method.daemon"}
+    spark = applications.start("local[2]", applications.QUICK_SETTINGS | workers)
     spark.sql(ROWS).createTempView("t")
     check_sql(lambda query: list(map(tuple, dbclust.spark.sql(spark, query.replace("''", "\\'")).collect())))
 

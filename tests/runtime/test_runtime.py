@@ -158,6 +158,7 @@ def test_many_cursors_at_once_get_their_own_answers(con):
         assert list(pool.map(lambda query: con.cursor().sql(query).fetchall(), queries * 3)) == expected * 3
 
 
+@pytest.mark.slow
 def test_calls_that_succeed_fail_or_are_cancelled_leave_nothing_behind(con):
     make_table(con, blobs(5000), w=np.r_[np.ones(4999), -1])
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.parametrize("method", METHODS)
 
 def run(method, values, k, weights=None, threads=2):
     with runtime.running(runtime.Job(threads=threads)):
-        found = load(all_methods()[method].run)(Points.of(values, weights), k)
+        found = load(all_methods()[method].run)(Points.of(values, weights), k=k)
     return np.column_stack([found.labels, found.columns["distance"]])
 
 

@@ -12,6 +12,7 @@ from dbclust.algorithms.neighbors.interface import Reach
 from dbclust.algorithms.neighbors.products import build_blocks
 from dbclust.algorithms.neighbors.radius import walk_steps
 from dbclust.algorithms.neighbors.radius.by_products import RadiusByProducts
+from dbclust.algorithms.neighbors.radius.by_sketches import RadiusBySketches
 from dbclust.algorithms.neighbors.radius.by_walk import LEAF_SIZE, RadiusByWalk
 from dbclust.algorithms.neighbors.reach import axis_radii
 from dbclust.algorithms.neighbors.search import radius_search
@@ -196,7 +197,8 @@ def test_the_data_picks_the_index():
     assert kind_of_index(square, 2) is KdTree
     assert kind_of_index(random.random((20_000, 8)), 0.1) is KdTree
     assert kind_of_index(random.random((5000, 200)), 4) is RadiusByProducts
-    assert kind_of_index(random.random((5000, 2)) @ random.random((2, 200)), 0.05) is KdTree
+    assert kind_of_index(random.random((5000, 2)) @ random.random((2, 64)), 0.05) is KdTree
+    assert kind_of_index(random.random((5000, 2)) @ random.random((2, 200)), 0.05) is RadiusBySketches
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -134,8 +134,8 @@ def test_label_writes_the_list_and_a_later_run_takes_it_away(con):
     fit(con, "gaussian_mixture", "own", **options)
     for function, arguments in (("gaussian_mixture", options), ("cluster_predict", {"model": "m"})):
         assert dbclust.label(con, "own", function, **arguments, probabilities=True).columns == ADDED
-        assert answers(con.table("own").to_arrow_table().to_pydict()) == expected
-    assert mixture(con, "own", k=3)["cluster"] == [label for label, *_ in expected]
+        assert answers(con.table("own").order("id").to_arrow_table().to_pydict()) == expected
+    assert mixture(con, "FROM own ORDER BY id", k=3)["cluster"] == [label for label, *_ in expected]
     dbclust.label(con, "own", "cluster_predict", model="m")
     assert con.table("own").columns == ["id", "x0", "x1", *ADDED[:2]]
 

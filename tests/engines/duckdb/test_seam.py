@@ -135,6 +135,7 @@ def test_a_volatile_generated_column_is_evaluated_once(con, kind):
     con.execute("COMMIT")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t", "temp", "Memory", "main", 'a"b.c'])
 @pytest.mark.parametrize("kind", ["TABLE", "TEMP TABLE", "VIEW"])
 @pytest.mark.parametrize("column", ["temp", "memory", "main", "t", "rowid"])
@@ -382,7 +383,7 @@ def test_the_catalog_describes_the_functions(con):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("'points'", "dbscan: eps must be a finite number above 0.*not NULL"),
+        ("'points'", "dbscan: eps is required.*this far apart.*eps := 'auto'"),
         ("'points', 0", "eps must be .*, not 0"),
         ("'points', 'nan'::DOUBLE", "eps must be .*, not NaN"),
         ("'points', 1, 2.5", "min_pts must be a whole number from 1 up, not 2.5"),

@@ -1,7 +1,7 @@
 """Everything that needs a JVM, in one file so that one worker runs it with one.
 
-A call takes Spark some tenths of a second in one task, and seconds in passes. So by default each shared promise
-runs on one method, and the slow tier runs it on all the others. DBCLUST_SPARK_MATRIX=1 adds to that tier every
+A call takes Spark some tenths of a second in one task, and seconds in passes. So all of it is in the slow tier,
+which runs each shared promise on every method. DBCLUST_SPARK_MATRIX=1 adds every
 variant of each promise, in passes too.
 """
 
@@ -30,7 +30,10 @@ from tests.test_docs import BLOCK, ROOT
 WHOLE_MATRIX = os.environ.get("DBCLUST_SPARK_MATRIX") == "1"
 FEATURES = ["x0", "x1"]
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +84,7 @@ def held(spark):
 
 # The shared promises
 
-# By default a promise runs on `kmeans` in one task, or in passes on the method named here.
+# Outside the whole matrix, a promise also runs in passes on the method named here.
 IN_PASSES = {
     promises.test_groups_are_clustered_apart: "dbscan",
     promises.test_missing_rows_get_null_and_affect_no_other: "bisecting_kmeans",
@@ -102,9 +105,8 @@ def promise_cases():
                 paths.append((method, True))
         for variant, (method, in_passes) in itertools.product(variants[0 if WHOLE_MATRIX else -1 :], paths):
             words = [promise.__name__.removeprefix("test_"), *variant.values(), method.name]
-            marks = [] if default == (method.name, in_passes) else [pytest.mark.slow]
             name = "-".join(words + ["in-passes"] * in_passes)
-            yield pytest.param(promise, variant, method, in_passes, id=name, marks=marks)
+            yield pytest.param(promise, variant, method, in_passes, id=name)
 
 
 @pytest.mark.parametrize(("promise", "variant", "method", "in_passes"), list(promise_cases()))
@@ -124,7 +126,6 @@ def test_every_method_answers_as_on_duckdb(spark, con, method):
     np.testing.assert_equal(columns_of(found), call(con, method.name, **options))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("in_passes", [False, True])
 def test_a_mixture_lists_its_probabilities_as_on_duckdb(spark, con, shrink, in_passes):
     values = blobs(9000, spread=0.4)  # more than its sample
@@ -205,9 +206,7 @@ def test_spark_types_are_read_as_duckdb_reads_its_own(spark, con):
     assert columns_of(dbclust.spark.cluster(frame, "cluster_summary", columns=frame.columns[:-3])) == expected
 
 
-@pytest.mark.parametrize(
-    "form", ["view", *(pytest.param(f, marks=pytest.mark.slow) for f in ("file", "frame"))]
-)
+@pytest.mark.parametrize("form", ["view", "file", "frame"])
 def test_a_refusal_ends_with_a_call_that_runs_on_spark(spark, tmp_path, form):
     cells = [
         (0.5, "(1,200.5)", "05/14/2014 9:07"),
@@ -587,7 +586,7 @@ def test_pairs_give_duckdbs_labels(spark, con, method, options):
         dbclust.spark.cluster(frame, method, **options | {"pairs": unknown, "key": "name"})
 
 
-@pytest.mark.parametrize("in_passes", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.parametrize("in_passes", [False, True])
 def test_choosing_is_as_on_duckdb(spark, con, shrink, in_passes):
     values = blobs(300) * [1000, 1]
     share(spark, con, values, note=[f"row {row}" for row in range(300)], kind=["a", "b", None] * 100)
@@ -600,7 +599,6 @@ def test_choosing_is_as_on_duckdb(spark, con, shrink, in_passes):
     assert sql(spark, "SELECT cluster FROM kmeans('t', 'auto', scale := 'auto')")["cluster"] == expected[1]
 
 
-@pytest.mark.slow
 def test_terms_are_duckdbs(spark, con):
     parts = [pa.table(messages(language) | {"language": [language] * 48}) for language in LANGUAGES]
     table = pa.concat_tables(parts).append_column("w", [np.arange(48 * len(parts)) % 5 / 2])
