@@ -3,7 +3,7 @@
 import logging
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import YearMonthIntervalType
 
+from dbclust.engines.common.call_sites import Argument, CallSite, by_name, replace_calls
 from dbclust.engines.common.csv_columns import Needs, needs_of
 from dbclust.engines.common.python_calls import plain
 from dbclust.engines.common.source_text import as_query, as_subquery, is_query, name_parts
@@ -19,7 +20,7 @@ from dbclust.engines.spark import plans
 from dbclust.engines.spark.columns import identifier, type_name
 from dbclust.engines.spark.engine import MEMORY_SETTING
 from dbclust.engines.spark.files import ENDING, files_sql, read_files
-from dbclust.engines.spark.syntax import Argument, CallSite, defines_a_view, replace_calls
+from dbclust.engines.spark.syntax import SPARK, defines_a_view
 from dbclust.features.schema import Schema
 from dbclust.functions.calls import check_call
 from dbclust.functions.declarations import Function
@@ -74,7 +75,9 @@ class Statement:
         return self._spark.sql(text, self._args or None)
 
     def rewrite(self, text: str, outer_ctes: tuple[str, ...] = ()) -> str:
-        return replace_calls(text, lambda site: self._view_of(site._replace(ctes=outer_ctes + site.ctes)))
+        return replace_calls(
+            text, SPARK, lambda site: self._view_of(site._replace(ctes=outer_ctes + site.ctes))
+        )
 
     def call(self, function: Function, arguments: Mapping[str, Any], ctes: tuple[str, ...] = ()) -> DataFrame:
         """An argument may be a DataFrame wherever it may name a table."""
@@ -100,7 +103,7 @@ class Statement:
 
     def _view_of(self, site: CallSite) -> str:
         with speaking_for(site.function.name):
-            named = _by_name(site.function, site.arguments)
+            named = by_name(site)
             values = {name: self._value(name, argument) for name, argument in named.items()}
         name = f"__dbclust_{site.function.name}_{uuid.uuid4().hex}"
         self.call(site.function, values, site.ctes).createTempView(name)
@@ -152,19 +155,6 @@ def _caller_in_sql(source: str) -> Caller:
     else:
         relation = files_sql(source) if "/" in source or ENDING.search(source) else _table_sql(source)
     return Caller("sql", "spark", source=source, relation=relation)
-
-
-def _by_name(function: Function, arguments: Sequence[Argument]) -> dict[str, Argument]:
-    names = [option.name for option in function.all_options]
-    named: dict[str, Argument] = {}
-    for place, argument in enumerate(arguments):
-        if argument.name is None and (place >= len(names) or any(given.name for given in arguments[:place])):
-            raise ArgumentError(f"{argument.sql} needs an option's name before it, as in min_pts := 5.")
-        name = argument.name or names[place]
-        if name in named:
-            raise ArgumentError(f"{name} is given twice. Give it once.")
-        named[name] = argument
-    return named
 
 
 @contextmanager

@@ -6,12 +6,13 @@ import sys
 import pytest
 
 import dbclust
-from dbclust.engines.spark.syntax import Argument, defines_a_view, replace_calls
+from dbclust.engines.common.call_sites import Argument, replace_calls
+from dbclust.engines.spark.syntax import SPARK, defines_a_view
 
 
 def rewritten(text):
     sites = []
-    return replace_calls(text, lambda site: sites.append(site) or f"v{len(sites)}"), sites
+    return replace_calls(text, SPARK, lambda site: sites.append(site) or f"v{len(sites)}"), sites
 
 
 @pytest.mark.parametrize(
