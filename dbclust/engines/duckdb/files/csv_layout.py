@@ -34,7 +34,7 @@ class CsvLayout(NamedTuple):
     formats: Options
 
 
-def lines_sql(path: str, given: Options) -> str:
+def lines_sql(path: str | list[str], given: Options) -> str:
     """The file's lines, in a column called `line`."""
     options = {name: given[name] for name in ("encoding", "compression") if name in given}
     options |= {"auto_detect": False, "header": False, "columns": {"line": "VARCHAR"}, "delim": "\x01"}
@@ -42,7 +42,7 @@ def lines_sql(path: str, given: Options) -> str:
     return reader_call("read_csv", path, options | ONE_FILE)
 
 
-def text_sql(path: str, options: Options, width: int) -> str:
+def text_sql(path: str | list[str], options: Options, width: int) -> str:
     """The file's cells as text, in columns called c0, c1, ..."""
     columns = {f"c{place}": "VARCHAR" for place in range(width)}
     return reader_call("read_csv", path, {**options, "columns": columns} | ONE_FILE)

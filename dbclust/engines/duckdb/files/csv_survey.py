@@ -4,13 +4,15 @@ read_csv's `sample_size := -1` takes ten times as long, and still reads `0x1F` a
 """
 
 import re
-from collections.abc import Set
+from collections import defaultdict
+from collections.abc import Iterator, Set
+from contextlib import suppress
 from typing import NamedTuple
 
 import duckdb
 
 from dbclust.engines.common.csv_columns import TOTAL, number_patterns
-from dbclust.engines.duckdb.files.csv_layout import CsvLayout, find_layout, text_sql
+from dbclust.engines.duckdb.files.csv_layout import CsvLayout, find_layout, lines_sql, text_sql
 from dbclust.engines.duckdb.files.options import Options, escaped, naming_the_line
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.runtime.errors import DataError
@@ -35,24 +37,53 @@ class CsvContents(NamedTuple):
 def survey(connection: duckdb.DuckDBPyConnection, path: str, given: Options) -> CsvContents | None:
     """None for a file with nothing in it."""
     with naming_the_line(path):
-        if (layout := find_layout(connection, path, given)) is None:
-            return None
-        text = text_sql(path, layout.options, len(layout.guessed))
-        cells = [_cell_sql(f"c{n}", guess, given) for n, guess in enumerate(layout.guessed.values())]
-        first_cell = f"coalesce({', '.join(f'c{n}' for n in range(min(len(cells), 3)))})"
-        is_total = f"system.main.regexp_full_match({first_cell}, {literal(TOTAL)})"
-        is_total = f"CASE WHEN system.main.ascii({first_cell}) IN {_TOTAL_INITIALS} THEN {is_total} END"
-        is_empty = " AND ".join(f"c{n} IS NULL" for n in range(len(cells)))
-        parts = ["count(*)", f"bool_or({is_total})", f"bool_or({is_empty})", *(f"bit_or({c})" for c in cells)]
-        query = f"SELECT {', '.join(f'system.main.{part}' for part in parts)} FROM {text}"
-        [(rows, has_total, has_empty_rows, *bits)] = connection.execute(query).fetchall()
+        layout = find_layout(connection, path, given)
+        return layout and _scan(connection, [path], layout, given)[0]
+
+
+def survey_together(
+    connection: duckdb.DuckDBPyConnection, paths: list[str], given: Options
+) -> Iterator[CsvContents]:
+    """Those of the files that start with a shared header, in one scan for each header. The first sets the layout.
+
+    A fault is left for `survey` to meet in its own file.
+    """
+    lines = f"SELECT filename, line, row_number() OVER () AS place FROM {lines_sql(paths, given)}"
+    query = f"SELECT filename, system.main.arg_min(line, place) FROM ({lines}) GROUP BY filename"
+    with suppress(duckdb.InvalidInputException, duckdb.IOException, DataError):
+        first_lines, by_header = dict(connection.execute(query).fetchall()), defaultdict(list)
+        for path in paths:
+            by_header[first_lines.get(path)].append(path)
+        for alike in by_header.values():
+            layout = find_layout(connection, alike[0], given) if alike[1:] else None
+            if layout and layout.options["header"] and not layout.options["skip"]:
+                yield from _scan(connection, alike, layout, given)
+
+
+def _scan(
+    connection: duckdb.DuckDBPyConnection, paths: list[str], layout: CsvLayout, given: Options
+) -> list[CsvContents]:
+    width = len(layout.guessed)
+    cells = [_cell_sql(f"c{n}", guess, given) for n, guess in enumerate(layout.guessed.values())]
+    first_cell = f"coalesce({', '.join(f'c{n}' for n in range(min(width, 3)))})"
+    is_total = f"system.main.regexp_full_match({first_cell}, {literal(TOTAL)})"
+    is_total = f"CASE WHEN system.main.ascii({first_cell}) IN {_TOTAL_INITIALS} THEN {is_total} END"
+    is_empty = " AND ".join(f"c{n} IS NULL" for n in range(width))
+    parts = ["count(*)", f"bool_or({is_total})", f"bool_or({is_empty})", *(f"bit_or({c})" for c in cells)]
+    query = f"""SELECT {"filename" if paths[1:] else literal(paths[0])}, system.main.{", system.main.".join(parts)}
+    FROM {text_sql(paths, layout.options, width)} GROUP BY ALL"""
+    by_path = {path: rest for path, *rest in connection.execute(query).fetchall()}
+    surveys = []
+    for path in paths:
+        rows, has_total, has_empty_rows, *bits = by_path.get(path) or [0] * len(parts)
         if has_total:
-            _refuse_last_total(connection, path, text, first_cell, rows)
-    found: dict[str, Set[str]] = {
-        name: {type_ or guess for bit, type_ in _CELL_TYPES.items() if bit & (seen or 0)}
-        for (name, guess), seen in zip(layout.guessed.items(), bits, strict=True)
-    }
-    return CsvContents(path, layout, found, rows, bool(has_empty_rows))
+            _refuse_last_total(connection, path, text_sql(path, layout.options, width), first_cell, rows)
+        found: dict[str, Set[str]] = {
+            name: {type_ or guess for bit, type_ in _CELL_TYPES.items() if bit & (seen or 0)}
+            for (name, guess), seen in zip(layout.guessed.items(), bits, strict=True)
+        }
+        surveys.append(CsvContents(path, layout, found, rows, bool(has_empty_rows)))
+    return surveys
 
 
 def _cell_sql(cell: str, guess: str, given: Options) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import duckdb
 
 from dbclust.engines.duckdb.files.csv_layout import ONE_FILE
-from dbclust.engines.duckdb.files.csv_survey import CsvContents, survey
+from dbclust.engines.duckdb.files.csv_survey import CsvContents, survey, survey_together
 from dbclust.engines.duckdb.files.csv_types import CsvFiles
 from dbclust.engines.duckdb.files.options import Options, escaped, reader_call
 from dbclust.engines.duckdb.templates import literal
@@ -25,7 +25,8 @@ _ENDINGS = {
 _READERS: Mapping[str, Options] = {"parquet": {}, "json": {"sample_size": -1}}
 
 _MOST_SURVEYS = 4096
-_surveys: dict[object, CsvContents | None] = {}
+_SMALL_BYTES = 2**22  # Below this, finding a layout takes longer than reading the file.
+_surveys: dict[object, CsvContents] = {}
 
 
 def format_of(path: str) -> str | None:
@@ -68,15 +69,17 @@ def _surveyed(
     connection: duckdb.DuckDBPyConnection, path: str, paths: list[str], options: Options
 ) -> list[CsvContents]:
     """A statement is bound several times, so a file's survey is kept until the file changes."""
-    surveys = []
-    blobs = reader_call("read_blob", paths, {})
-    for stamp in connection.execute(f"SELECT filename, size, last_modified::VARCHAR FROM {blobs}").fetchall():
-        key = (os.getcwd(), stamp, *options.items())
-        if (found := _surveys.get(key)) is None:
-            if len(_surveys) >= _MOST_SURVEYS:
-                _surveys.clear()
-            found = _surveys[key] = survey(connection, stamp[0], options)
-        surveys += [found] if found else []
+    query = f"SELECT filename, size, last_modified::VARCHAR FROM {reader_call('read_blob', paths, {})}"
+    stamps = connection.execute(query).fetchall()
+    keys = {stamp[0]: (os.getcwd(), stamp, *options.items()) for stamp in stamps}
+    known = {name: found for name, key in keys.items() if (found := _surveys.get(key))}
+    small = [name for name, size, _ in sorted(stamps, key=lambda stamp: -stamp[1]) if size < _SMALL_BYTES]
+    if len(unknown := [name for name in small if name not in known]) > 1:
+        known |= {found.path: found for found in survey_together(connection, unknown, options)}
+    surveys = list(filter(None, (known.get(name) or survey(connection, name, options) for name in keys)))
+    if len(_surveys) > _MOST_SURVEYS + len(surveys):
+        _surveys.clear()
+    _surveys.update((keys[found.path], found) for found in surveys)
     if not surveys:
         raise DataError(f"{path} has no rows and no header. Check the path.")
     for other in surveys:

@@ -236,6 +236,20 @@ def test_a_globs_files_are_matched_by_their_headers(run):
     assert column(run("dbscan", source, eps=1), "x") == ["1", "5"]
 
 
+def test_files_that_share_a_header_are_each_checked(run):
+    for name, text in {"a": BODY * 2, "b": "", "c": "007,1,2\r\n", "d": "8,0.25,2\n"}.items():
+        write(HEADER.replace("\n", "\r\n" if name == "c" else "\n") + text, f"{name}.csv")
+    result = run("dbscan", "*.csv", eps=1)
+    assert (column(result, "name")[12:], column(result, "x")[12:]) == (["007", "8"], ["1.0", "0.25"])
+    for odd, cause in (
+        ("short,1", "e.csv cannot be read. Line 3"),
+        ("Total,1,2", "e.csv looks like a total"),
+    ):
+        write(f"{HEADER}a,1,2\n{odd}\n", "e.csv")
+        write(f"{HEADER}{BODY}{odd[0]},1,2\n", "f.csv")
+        assert cause in run("dbscan", "*.csv", eps=1).stderr
+
+
 @pytest.mark.parametrize(("rows", "expected"), [("", []), ("a,,2.5\n", [""]), (",,\n", [""])])
 def test_a_file_with_no_value_in_a_feature(con, run, rows, expected):
     write(HEADER + BODY, "fit.csv")
