@@ -1,23 +1,26 @@
 """`python -m benchmarks [NAME]...`"""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-
 import click
 
-from benchmarks.data import SHAPES
+from benchmarks.data import REAL, SHAPES
 from benchmarks.measure import measure
 from benchmarks.results import COLUMNS, Result, ratios_by_shape, table_head
+from benchmarks.timing import in_new_process
 from benchmarks.workload import all_workloads
+
+KINDS = {"real": REAL, "generated": SHAPES}
 
 
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option("--size", default=1.0, help="Multiply the rows by this.")
-@click.option("--shape", "shapes", type=click.Choice(SHAPES), multiple=True, default=["blobs"])
+@click.option(
+    "--shape", "shapes", type=click.Choice([*KINDS, *REAL, *SHAPES]), multiple=True, default=["real", "blobs"]
+)
 @click.option("--turns", default=5, help="Timed runs of each side.")
 @click.option("--peer-seconds", default=10.0, help="A peer stops once it has used this much time.")
 @click.option("--peers/--no-peers", default=True)
+@click.option("--serial/--no-serial", default=True, help="Also time one thread against two.")
 @click.option("--list", "only_list", is_flag=True, help="Name the workloads and stop.")
 def main(
     names: list[str],
@@ -26,6 +29,7 @@ def main(
     turns: int,
     peer_seconds: float,
     peers: bool,
+    serial: bool,
     only_list: bool,
 ) -> None:
     """Run the workloads whose names start with any of NAMES, or all, and print a Markdown table."""
@@ -33,16 +37,16 @@ def main(
     if only_list or not chosen:
         print("\n".join(chosen or all_workloads()))
         return
+    shapes = [shape for given in shapes for shape in KINDS.get(given, [given])]
     results: dict[str, list[Result]] = {shape: [] for shape in shapes}
     for shape in shapes:
-        print(f"\n{shape}\n\n{table_head(COLUMNS)}", flush=True)
-        for name in chosen:
-            # A new process each, so that one's memory and threads do not touch the next.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                result = process.submit(measure, name, size, shape, turns, peer_seconds * peers).result()
+        for name in (name for name in chosen if all_workloads()[name].runs_on(shape)):
+            if not results[shape]:
+                print(f"\n{shape}\n\n{table_head(COLUMNS)}", flush=True)
+            result = in_new_process(measure, name, size, shape, turns, peer_seconds * peers, serial)
             results[shape].append(result)
             print(result.row(), flush=True)
-    if len(shapes) > 1:
+    if peers and len(shapes) > 1:
         print(f"\n{ratios_by_shape(results)}")
     if not all(result.passed for own in results.values() for result in own):
         raise click.ClickException("an answer failed its check: see the notes")

@@ -4,8 +4,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from benchmarks import real_rows
+
 Matrix = NDArray[np.float64]
 SHAPES = ("blobs", "heavy_tails", "stretched", "duplicates", "lattice", "sorted", "outlier")
+REAL = tuple(real_rows.TABLES)
+GROUP_ROWS = 100
 
 
 def points(rows: int, dimensions: int, shape: str = "blobs", seed: int = 0, part: int = 0) -> Matrix:
@@ -37,13 +41,28 @@ def points(rows: int, dimensions: int, shape: str = "blobs", seed: int = 0, part
     return values
 
 
+def suits(shape: str, dimensions: int) -> bool:
+    return shape in SHAPES or dimensions in real_rows.TABLES[shape].stands_for
+
+
+def rows_of(shape: str, rows: int, dimensions: int, size: float = 1.0) -> Matrix:
+    """Of a generated shape or a real table, which may have fewer rows and another width."""
+    if shape in REAL:
+        return real_rows.rows_of(shape, rows, dimensions, size)
+    return points(int(rows * size), dimensions, shape)
+
+
 def table(values: Matrix) -> pa.Table:
+    """A column for each feature, or one of FLOAT vectors for wide rows."""
+    if values.shape[1] > 100:
+        flat = pa.array(values.astype(np.float32).ravel())
+        return pa.table({"embedding": pa.FixedSizeListArray.from_arrays(flat, values.shape[1])})
     return pa.table({f"x{index}": np.ascontiguousarray(column) for index, column in enumerate(values.T)})
 
 
-def embedding_table(values: Matrix) -> pa.Table:
-    flat = pa.array(values.astype(np.float32).ravel())
-    return pa.table({"embedding": pa.FixedSizeListArray.from_arrays(flat, values.shape[1])})
+def in_groups(values: Matrix) -> pa.Table:
+    part = np.random.default_rng(1).permutation(len(values)) // GROUP_ROWS
+    return table(values).append_column("part", pa.array(part))
 
 
 def matrix(source: pa.Table, dtype: str = "float64") -> Matrix:

@@ -1,15 +1,13 @@
 """`python -m benchmarks.judging [NAME]...`: the functions around the methods, on a million rows each."""
 
 import io
-import statistics
-import time
 from collections.abc import Callable
 
 import click
 import duckdb
 
 import dbclust
-from benchmarks import data
+from benchmarks import data, timing
 
 _CALLS = {
     "cluster_scores": "cluster_scores('labelled')",
@@ -34,10 +32,10 @@ _CALLS = {
 }
 
 
-def _load(con: duckdb.DuckDBPyConnection, rows: int, dimensions: int, shape: str) -> None:
-    con.register("made", data.table(data.points(rows, dimensions, shape)))
+def _load(con: duckdb.DuckDBPyConnection, values: data.Matrix) -> None:
+    con.register("made", data.table(values))
     con.execute("CREATE OR REPLACE TABLE t AS FROM made")
-    levels = f"SELECT rowid AS step, x0 + 40 * (rowid * 5 // {rows} % 2) AS level FROM t"
+    levels = f"SELECT rowid AS step, x0 + 40 * (rowid * 5 // {len(values)} % 2) AS level FROM t"
     con.execute(f"CREATE OR REPLACE TABLE series AS {levels}")
     con.execute(
         "CREATE OR REPLACE TABLE labelled AS "
@@ -46,36 +44,25 @@ def _load(con: duckdb.DuckDBPyConnection, rows: int, dimensions: int, shape: str
 
 
 def _jobs(con: duckdb.DuckDBPyConnection) -> dict[str, Callable[[], object]]:
-    jobs = {
-        name: lambda call=call: con.execute(f"CREATE OR REPLACE TABLE out AS FROM {call}")
-        for name, call in _CALLS.items()
-    }
+    jobs = {name: timing.storing(con, call) for name, call in _CALLS.items()}
     return jobs | {"plot": lambda: dbclust.plot(con.table("labelled")).savefig(io.BytesIO(), format="png")}
-
-
-def _seconds(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
 
 
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option("--rows", default=1_000_000)
 @click.option("--dimensions", default=2)
-@click.option("--shape", type=click.Choice(data.SHAPES), default="blobs")
+@click.option("--shape", type=click.Choice(["places", "flights", "diamonds", *data.SHAPES]), default="blobs")
 @click.option("--turns", default=3, help="Timed runs of each.")
 def main(names: tuple[str, ...], rows: int, dimensions: int, shape: str, turns: int) -> None:
     """Time the calls whose names start with any of NAMES, or all, and print a Markdown table."""
-    con = dbclust.connect()
-    jobs = {name: job for name, job in _jobs(con).items() if name.startswith(names or "")}
-    _load(con, 12_000, dimensions, shape)
-    for job in jobs.values():
-        job()
-    _load(con, rows, dimensions, shape)
-    print(f"| {rows:,}×{dimensions} | seconds |\n|---|---|")
-    for name, job in jobs.items():
-        print(f"| {name} | {statistics.median(_seconds(job) for _ in range(turns)):.2f} |", flush=True)
+    con, values = timing.connect(), data.rows_of(shape, rows, dimensions)
+    _load(con, values)
+    print(f"| {shape}, {len(values):,} × {values.shape[1]} | seconds | serial |\n|---|--:|--:|")
+    for name, job in _jobs(con).items():
+        if name.startswith(names or ""):
+            seconds, share = timing.seconds_and_share(con, job, turns)
+            print(f"| {name} | {seconds:.2f} | {share:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

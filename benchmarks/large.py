@@ -23,7 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import dbclust
-from benchmarks import data
+from benchmarks import data, timing
 
 _VALUES_IN_A_PART = 4_000_000
 _WARMING_ROWS = 200_000
@@ -75,7 +75,7 @@ def write_table(path: Path, table: str, rows: int) -> None:
     writer, step = None, _VALUES_IN_A_PART // width
     for start in range(0, rows, step):
         values = data.points(min(step, rows - start), width, part=start // step)
-        part = data.embedding_table(values) if table == "embeddings" else data.table(values)
+        part = data.table(values)
         if table == "groups":
             groups = np.random.default_rng(start).integers(max(1, rows // 100), size=len(values))
             part = part.append_column("group_id", pa.array(groups))
@@ -88,8 +88,7 @@ def write_table(path: Path, table: str, rows: int) -> None:
 def run_case(name: str, path: Path, rows: int, memory_limit: str) -> str:
     case = CASES[name]
     with tempfile.TemporaryDirectory(dir=path.parent) as spill:
-        con = dbclust.connect(config={"memory_limit": memory_limit, "temp_directory": spill})
-        con.execute("SET enable_progress_bar = false")
+        con = timing.connect(config={"memory_limit": memory_limit, "temp_directory": spill})
         con.read_parquet(str(path)).create_view("t")
         try:
             if case.setup:

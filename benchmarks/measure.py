@@ -13,8 +13,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-import dbclust
-from benchmarks import data
+from benchmarks import data, timing
 from benchmarks.results import Result
 from benchmarks.workload import Peer, PeerAbsent, all_workloads
 from dbclust.execution import in_memory
@@ -102,22 +101,34 @@ def run_peer(con: duckdb.DuckDBPyConnection, peer: Peer, timings: Timings, limit
     timings.add(fetched - started + fit + time.perf_counter() - fitted, fit)
 
 
-def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float) -> Result:
+def serial_shares(con: duckdb.DuckDBPyConnection, call: str, turns: int) -> list[float]:
+    """Of the whole statement, and of the fit."""
+    by_threads = {1: Timings(), 2: Timings()}
+    for count, timings in by_threads.items():
+        with timing.on_threads(con, count):
+            for _ in range(turns):
+                run_ours(con, call, timings)
+    on_one, on_two = ((min(timings.whole), min(timings.fit)) for timings in by_threads.values())
+    return list(map(timing.serial_share, on_one, on_two))
+
+
+def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float, serial: bool) -> Result:
     """Once a peer has used `peer_seconds`, it takes no further turn."""
     workload = all_workloads()[name]
-    source = workload.data(int(workload.rows * size), shape)
+    values = data.rows_of(shape, workload.rows, workload.dimensions, size)
+    source, width = workload.table(values), values.shape[1]
     arguments = workload.arguments(source)
-    con = dbclust.connect()
-    con.execute("SET enable_progress_bar = false").fetchall()
+    con = timing.connect()
     options = "".join(
         f', "{option}" := {argument_sql(con, option, value)}' for option, value in arguments.items()
     )
     call = f"{workload.function}('t'{options})"
     con.from_arrow(source).to_table("t")
 
+    first_rows = max(FIRST_ROWS, arguments.get("k", 0))
     # Load the kernels on part of the table, so that the memory they take is not counted as the run's.
     con.sql(
-        f"WITH t AS (FROM memory.t LIMIT {FIRST_ROWS}) SELECT max(COLUMNS('^(cluster|outlier_score)$')) FROM {call}"
+        f"WITH t AS (FROM memory.t LIMIT {first_rows}) SELECT max(COLUMNS('^(cluster|outlier_score)$')) FROM {call}"
     ).fetchall()
     ours = Timings()
     memory = peak_growth(lambda: run_ours(con, call, ours))
@@ -130,7 +141,7 @@ def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float)
         for peer, timings in list(peers.items()):
             try:
                 if not turn:
-                    run_peer(con, peer, Timings(), FIRST_ROWS)  # it may compile on its first call
+                    run_peer(con, peer, Timings(), first_rows)  # it may compile on its first call
                 if sum(timings.whole) < peer_seconds:
                     run_peer(con, peer, timings)
             except (PeerAbsent, ImportError):
@@ -148,11 +159,12 @@ def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float)
     theirs = (fastest.name, *peers[fastest].medians()) if fastest else ()
     return Result(
         name,
-        len(source),
+        f"{len(source):,} × {width}",
         workload.target,
         memory,
         passed,
         "; ".join(filter(None, notes)),
+        serial_shares(con, call, turns) if serial else [],
         *ours.medians(),
         *theirs,
     )

@@ -4,10 +4,7 @@ Each figure is the median of whole `CREATE TABLE AS` statements, on other rows t
 Where scikit-learn predicts the same thing, its whole job is timed too: fetch, predict, and join back.
 """
 
-import statistics
-import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import click
@@ -15,8 +12,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-import dbclust
-from benchmarks import data
+from benchmarks import data, timing
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.functions.registry import all_functions
 
@@ -48,12 +44,12 @@ CASES = {
 
 def _make_tables(con: duckdb.DuckDBPyConnection, case: Case, shape: str) -> dict[str, Any]:
     """`t` to fit and `arrivals` to predict. Returns the method's options."""
-    for part, name in enumerate(("arrivals", "t")):
-        values = data.points(case.rows, case.dimensions, shape, part=part)
-        table = data.embedding_table(values) if case.dimensions > 100 else data.table(values)
+    halves = np.array_split(data.rows_of(shape, 2 * case.rows, case.dimensions), 2)
+    for part, (name, values) in enumerate(zip(("arrivals", "t"), halves, strict=True)):
+        table = data.table(values)
         if case.groups:
             table = table.append_column(
-                "part", pa.array(np.random.default_rng(part).permutation(case.rows) % case.groups)
+                "part", pa.array(np.random.default_rng(part).permutation(len(values)) % case.groups)
             )
         con.register("made", table)
         con.execute(f"CREATE OR REPLACE TABLE {name} AS FROM made")
@@ -79,39 +75,30 @@ def _peer(con: duckdb.DuckDBPyConnection) -> Callable[[], object]:
     return predict
 
 
-def _time(job: Callable[[], object], turns: int) -> str:
-    job()
-    walls, cpus = [], []
-    for _ in range(turns):
-        wall, cpu = time.perf_counter(), time.process_time()
-        job()
-        walls.append(time.perf_counter() - wall)
-        cpus.append(time.process_time() - cpu)
-    return f"{statistics.median(walls):6.3f} s ({statistics.median(cpus):5.2f} CPU)"
-
-
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--turns", default=5)
-@click.option("--shape", default="blobs")
+@click.option("--shape", type=click.Choice([*data.REAL, *data.SHAPES]), default="blobs")
 def main(names: tuple[str, ...], turns: int, shape: str) -> None:
     for name in names or CASES:
         case, functions = CASES[name], all_functions()
-        with dbclust.connect() as con:
+        if not data.suits(shape, case.dimensions):
+            continue
+        with timing.connect() as con:
             options = _make_tables(con, case, shape)
             method = call_sql(functions[case.method], options)
             fit = call_sql(functions["cluster_model"], options | {"method": case.method})
-            statements = {
-                "method": f"out AS FROM {method}",
-                "model": f"model AS FROM {fit}",
-                "predict": "out AS FROM cluster_predict('arrivals', 'model')",
+            steps = {
+                "method": timing.storing(con, method),
+                "model": timing.storing(con, fit, "model"),
+                "predict": timing.storing(con, "cluster_predict('arrivals', 'model')"),
             }
             times = {
-                step: _time(partial(con.execute, f"CREATE OR REPLACE TABLE {sql}"), turns)
-                for step, sql in statements.items()
+                step: "{:6.3f} s ({:4.0%} serial)".format(*timing.seconds_and_share(con, action, turns))
+                for step, action in steps.items()
             }
             if case.method == "kmeans" and case.options.keys() == {"k"}:
-                times["scikit-learn"] = _time(_peer(con), turns)
+                times["scikit-learn"] = f"{timing.seconds_of(_peer(con), turns):6.3f} s"
             click.echo(f"{name:18}" + "  ".join(f"{step} {figure}" for step, figure in times.items()))
 
             check = f"FROM cluster_predict('t', 'model') AS p POSITIONAL JOIN {method} AS m"

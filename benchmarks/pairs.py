@@ -1,7 +1,5 @@
 """`python -m benchmarks.pairs`: methods on given pairs, against the whole job with a peer."""
 
-import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as compute
 
-import dbclust
+from benchmarks import timing
 
 KEYS = {"serial": "i", "hashed": "(hash(i) >> 1)::BIGINT", "text": "md5(i::VARCHAR)"}
 RANDOM_PAIRS = (
@@ -63,17 +61,11 @@ def peers_job(con: Any, peer: Peer) -> None:
 
 
 def compare(con: Any, method: str, peer: Peer, turns: int) -> str:
-    statement = f"CREATE OR REPLACE TABLE ours AS FROM {method}('t', pairs := 'p', key := 'id')"
-    times: list[list[float]] = [[], []]
-    for _ in range(turns + 1):
-        for own, job in zip(
-            times, (lambda: con.execute(statement).fetchall(), lambda: peers_job(con, peer)), strict=True
-        ):
-            start = time.perf_counter()
-            job()
-            own.append(time.perf_counter() - start)
-    ours, theirs = (statistics.median(own[1:]) for own in times)
-    return f"{ours:.2f} | {theirs:.2f} | {theirs / ours:.1f}×"
+    statement = timing.storing(con, f"{method}('t', pairs := 'p', key := 'id')")
+    ours, theirs = timing.median_seconds(
+        {"ours": statement, "theirs": lambda: peers_job(con, peer)}, turns
+    ).values()
+    return f"{ours:.2f} | {theirs:.2f} | {theirs / ours:.1f}× | {timing.seconds_and_share(con, statement, 1)[1]:.0%}"
 
 
 def make_tables(con: Any, key: str, rows: int, pairs: str) -> None:
@@ -111,9 +103,8 @@ WORKLOADS = {"connected_components": components, "leiden": communities}
 @click.option("--size", default=1.0, help="Multiply the rows and pairs by this.")
 @click.option("--turns", default=3, help="Timed runs of each side.")
 def main(names: list[str], keys: list[str], size: float, turns: int) -> None:
-    print("| method | keys | ours, s | peer, s | ratio | check |\n|---|---|--:|--:|--:|---|")
-    with dbclust.connect() as con:
-        con.execute("SET enable_progress_bar = false").fetchall()
+    print("| method | keys | ours, s | peer, s | ratio | serial | check |\n|---|---|--:|--:|--:|--:|---|")
+    with timing.connect() as con:
         for name in names or WORKLOADS:
             for key in keys:
                 print(f"| {name} | {key} | {WORKLOADS[name](con, KEYS[key], size, turns)} |", flush=True)

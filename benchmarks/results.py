@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 COLUMNS = (
     "workload",
-    "rows",
+    "table",
     "ours, s",
     "our fit, s",
     "fastest peer",
@@ -14,6 +14,7 @@ COLUMNS = (
     "ratio",
     "fit ratio",
     "goal",
+    "serial: whole; fit",
     "peak MB",
     "notes",
 )
@@ -21,11 +22,12 @@ COLUMNS = (
 
 class Result(NamedTuple):
     workload: str
-    rows: int
+    table: str
     goal: float
     peak_bytes: int
     passed: bool
     notes: str
+    serial_shares: list[float]
     whole: float
     fit: float
     peer: str = ""
@@ -41,9 +43,10 @@ class Result(NamedTuple):
         return text if ratio >= self.goal else f"**{text}**"
 
     def row(self) -> str:
-        ours = [f"`{self.workload}`", f"{self.rows:,}", f"{self.whole:.3g}", f"{self.fit:.3g}"]
+        ours = [f"`{self.workload}`", self.table, f"{self.whole:.3g}", f"{self.fit:.3g}"]
         theirs = [self.peer, f"{self.peer_whole:.3g}", self.ratio(), f"{self.peer_fit / self.fit:.1f}×"]
-        rest = [f"{self.goal:g}×", f"{self.peak_bytes / 1e6:.0f}", self.notes]
+        shares = "; ".join(f"{share:.0%}" for share in self.serial_shares)
+        rest = [f"{self.goal:g}×", shares, f"{self.peak_bytes / 1e6:.0f}", self.notes]
         return table_row(ours + (theirs if self.peer else [""] * 4) + rest)
 
 
@@ -56,9 +59,11 @@ def table_head(columns: Sequence[str]) -> str:
 
 
 def ratios_by_shape(results: Mapping[str, Sequence[Result]]) -> str:
-    """Each shape has the same workloads, in one order."""
+    """A cell is empty where the workload does not run on the shape."""
+    ratios = [{result.workload: result.ratio() for result in own} for own in results.values()]
+    goals = {result.workload: result.goal for own in results.values() for result in own}
     rows = [
-        table_row([f"`{own[0].workload}`", f"{own[0].goal:g}×", *(result.ratio() for result in own)])
-        for own in zip(*results.values(), strict=True)
+        table_row([f"`{name}`", f"{goal:g}×", *(own.get(name, "") for own in ratios)])
+        for name, goal in goals.items()
     ]
     return "\n".join([table_head(["workload", "goal", *results]), *rows])

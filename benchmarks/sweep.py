@@ -3,7 +3,6 @@
 import io
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from numba.core import event
 
 import dbclust
 from benchmarks.sweep_inputs import SUBJECTS, cases, load
+from benchmarks.timing import Action, connect, storing
 from dbclust.cli import main as command_line
 from dbclust.cli.flags import flag_name
 from dbclust.engines.duckdb.statements import call_sql
@@ -22,14 +22,12 @@ from dbclust.functions.registry import all_functions
 
 SLOW_SECONDS = 1.0  # a case that takes longer is run once
 
-Action = Callable[[], object]
-
 
 def through_sql(
     con: duckdb.DuckDBPyConnection, function: Function, options: dict[str, Any], _: Path
 ) -> Action:
     call = call_sql(function, {function.all_options[0].name: "t", **options})
-    return lambda: con.execute(f"CREATE OR REPLACE TABLE labelled AS FROM {call}").fetchall()
+    return storing(con, call, "labelled")
 
 
 def through_python(
@@ -80,8 +78,7 @@ def main(names: list[str], chosen: list[str], through: list[str]) -> None:
     A case's cost is its time over that of the function's plain case, through the first interface; a larger
     table is allowed time in proportion to its rows.
     """
-    con, lines = dbclust.connect(), []
-    con.execute("SET enable_progress_bar = false").fetchall()
+    con, lines = connect(), []
     for name, subject in SUBJECTS.items():
         if names and not name.startswith(tuple(names)):
             continue

@@ -117,7 +117,7 @@ def load(con: duckdb.DuckDBPyConnection, subject: Subject, case: Case, folder: P
     if "eps" in options:
         alike = values[:100] if "partition_by" in options else values
         options["eps"] = radius(alike, options.get("metric", "euclidean"))
-    source = data.embedding_table(values) if case.dimensions > 100 else data.table(values)
+    source = data.table(values)
     named = (case.name, subject.reads, *options.values())
     extras = "".join(f', {sql} AS "{name}"' for name, sql in EXTRAS.items() if name in named)
     con.execute("DROP TABLE IF EXISTS features").fetchall()

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from benchmarks import workloads
+from benchmarks import data, workloads
+
+Options = dict[str, Any]
 
 
 class PeerAbsent(Exception):
@@ -27,23 +30,42 @@ class Peer:
     dtype: str | None = "float64"
 
 
+def by_group(name: str, fit: Callable[[data.Matrix], Any]) -> Peer:
+    """`fit` on each value of the column `part`."""
+
+    def fit_each(frame: Any) -> Any:
+        labels, values = np.empty(len(frame), np.int32), frame.drop(columns="part").to_numpy()
+        for rows in frame.groupby("part").indices.values():
+            labels[rows] = fit(values[rows])
+        return labels
+
+    return Peer(f"{name} in a groupby", fit_each, dtype=None)
+
+
 @dataclass(frozen=True)
 class Workload:
-    """data: from a row count and a shape (see `data.SHAPES`) to the table `t`, all of it features for the peers.
-    arguments: from that table to the function's options, which each peer's maker gets too.
+    """rows, dimensions: of a generated shape. It also runs on the real tables that stand for that width.
+    arguments: from the table to the function's options, which each peer's maker gets too.
     peers: from those options to the peers. The fastest counts.
     check: asserts that our labelled table is right, given the options and the first peer's labels, if any.
         What it returns is printed.
+    table: from the rows to the table `t`, all of it features for the peers.
+    only: the one shape that it is for, if any.
     """
 
     name: str
     function: str
     rows: int
-    data: Callable[[int, str], pa.Table]
-    arguments: Callable[[pa.Table], dict[str, Any]]
-    peers: Callable[[dict[str, Any]], Sequence[Peer]]
-    check: Callable[[pa.Table, dict[str, Any], Any], str | None]
+    dimensions: int
+    arguments: Callable[[pa.Table], Options]
+    peers: Callable[[Options], Sequence[Peer]]
+    check: Callable[[pa.Table, Options, Any], str | None]
     target: float
+    table: Callable[[data.Matrix], pa.Table] = data.table
+    only: str = ""
+
+    def runs_on(self, shape: str) -> bool:
+        return shape == self.only if self.only else data.suits(shape, self.dimensions)
 
 
 def all_workloads() -> dict[str, Workload]:

@@ -1,4 +1,4 @@
-"""The centre-based methods beside scikit-learn, `superkmeans`, `kmedoids` and `betula-cluster`."""
+"""The centre-based methods beside scikit-learn, faiss, `superkmeans`, `kmedoids` and `betula-cluster`."""
 
 import timeit
 from collections.abc import Callable, Sequence
@@ -10,14 +10,11 @@ import pyarrow as pa
 
 from benchmarks import data
 from benchmarks.data import Matrix
-from benchmarks.workload import Peer, Workload
-from benchmarks.workloads.dbscan import GROUP_ROWS, groups
+from benchmarks.workload import Options, Peer, Workload, by_group
 from dbclust.algorithms.centers.lloyd import HeldRows
 from dbclust.algorithms.isodata import method as isodata
 from dbclust.algorithms.kmeans import method as kmeans
 from dbclust.algorithms.primitives.points import Points
-
-Options = dict[str, Any]
 
 ROUNDS = 20
 EMBEDDING = 384
@@ -49,14 +46,21 @@ def super_k_means(options: Options) -> Peer:
     return Peer("superkmeans", fit, "float32")
 
 
-def scikit_learn_by_group(options: Options) -> Peer:
-    def fit(frame: Any) -> Any:
-        labels, values = np.empty(len(frame), np.int32), frame.drop(columns="part").to_numpy()
-        for rows in frame.groupby("part").indices.values():
-            labels[rows] = scikit_learn({"k": min(options["k"], len(rows))}).fit(values[rows])
-        return labels
+def faiss(options: Options) -> Peer:
+    """It trains on 256 rows a centre at most."""
 
-    return Peer("scikit-learn in a groupby", fit, dtype=None)
+    def fit(values: Matrix) -> Any:
+        from faiss import Kmeans
+
+        model = Kmeans(values.shape[1], options["k"], niter=25, min_points_per_centroid=1)
+        model.train(values)
+        return model.assign(values)[1]
+
+    return Peer("faiss", fit, "float32")
+
+
+def scikit_learn_by_group(options: Options) -> Peer:
+    return by_group("scikit-learn", lambda rows: scikit_learn({"k": min(options["k"], len(rows))}).fit(rows))
 
 
 def bisecting(options: Options) -> Peer:
@@ -165,7 +169,7 @@ def check_isodata(ours: pa.Table, options: Options, _peer_labels: Any) -> str:
     return f"{count} clusters; {steps} rounds on the sample, {rounds} on all rows, each {ratio:.2f} of a kmeans round"
 
 
-def on_blobs(
+def workload(
     name: str,
     function: str,
     shape: tuple[int, int],
@@ -173,23 +177,27 @@ def on_blobs(
     peers: Sequence[Callable[[Options], Peer]],
     check: Callable[[pa.Table, Options, Any], str],
     target: float = 2,
+    only: str = "",
 ) -> Workload:
     rows, dimensions = shape
-    to_table = data.embedding_table if dimensions == EMBEDDING else data.table
 
     def arguments(table: pa.Table) -> Options:
         given = {"init": distinct_rows(table, options["k"])} if options.get("tol") == 0 else {}
+        if "threshold" in options:  # standardised rows lie far closer than the blobs
+            spread = np.linalg.norm(data.matrix(table).std(axis=0))
+            given = {"threshold": min(options["threshold"], float(spread) / 5)}
         return options | given | {"columns": table.column_names}
 
     return Workload(
         name=name,
         function=function,
         rows=rows,
-        data=lambda count, kind: to_table(data.points(count, dimensions, kind)),
+        dimensions=dimensions,
         arguments=arguments,
         peers=lambda chosen: [peer(chosen) for peer in peers],
         check=check,
         target=target,
+        only=only,
     )
 
 
@@ -203,9 +211,9 @@ GIVEN = {"max_iter": ROUNDS, "tol": 0}
 NO_WORSE, ALIKE = error_at_most(1 + 1e-4), error_at_most(1.01)
 
 WORKLOADS = [
-    on_blobs("kmeans-given-2d", "kmeans", (2_000_000, 2), {"k": 16, **GIVEN}, [scikit_learn], ALIKE),
-    on_blobs("kmeans-given-16d", "kmeans", (1_000_000, 16), {"k": 64, **GIVEN}, [scikit_learn], ALIKE),
-    on_blobs(
+    workload("kmeans-given-2d", "kmeans", (2_000_000, 2), {"k": 16, **GIVEN}, [scikit_learn], ALIKE),
+    workload("kmeans-given-16d", "kmeans", (1_000_000, 16), {"k": 64, **GIVEN}, [scikit_learn], ALIKE),
+    workload(
         "kmeans-given-384d",
         "kmeans",
         (100_000, EMBEDDING),
@@ -213,25 +221,32 @@ WORKLOADS = [
         [scikit_learn, super_k_means],
         ALIKE,
     ),
-    on_blobs("kmeans-default-2d", "kmeans", (2_000_000, 2), {"k": 16}, [scikit_learn], NO_WORSE),
-    on_blobs("kmeans-default-16d", "kmeans", (1_000_000, 16), {"k": 64}, [scikit_learn], NO_WORSE),
-    on_blobs("kmeans-default-384d", "kmeans", (100_000, EMBEDDING), {"k": 256}, [scikit_learn], NO_WORSE),
+    workload("kmeans-default-2d", "kmeans", (2_000_000, 2), {"k": 16}, [scikit_learn], NO_WORSE),
+    workload("kmeans-default-8d", "kmeans", (500_000, 8), {"k": 8}, [scikit_learn], NO_WORSE),
+    workload("kmeans-default-16d", "kmeans", (1_000_000, 16), {"k": 64}, [scikit_learn], NO_WORSE),
+    workload("kmeans-default-384d", "kmeans", (100_000, EMBEDDING), {"k": 256}, [scikit_learn], NO_WORSE),
+    *(
+        workload(f"kmeans-faiss-k{k:04}", "kmeans", (55_000, EMBEDDING), {"k": k}, [faiss], NO_WORSE)
+        for k in (16, 64, 256, 1024, 4096)
+    ),
+    workload("kmeans-crowded", "kmeans", (6_000, 64), {"k": 4_000}, [scikit_learn], NO_WORSE, only="blobs"),
     Workload(
         name="kmeans-groups",
         function="kmeans",
-        rows=10_000 * GROUP_ROWS,
-        data=groups,
+        rows=10_000 * data.GROUP_ROWS,
+        dimensions=2,
+        table=data.in_groups,
         arguments=lambda _: {"k": 3, "partition_by": "part", "columns": ["x0", "x1"]},
         peers=lambda options: [scikit_learn_by_group(options)],
         check=NO_WORSE,
         target=30,
     ),
-    on_blobs("kmeans-small", "kmeans", (1000, 2), {"k": 5}, [scikit_learn], NO_WORSE, target=1),
-    on_blobs("bisecting-16d", "bisecting_kmeans", (1_000_000, 16), {"k": 64}, [bisecting], ALIKE),
-    on_blobs("kmedoids-16d", "kmedoids", (10_000, 16), {"k": 20}, [faster_pam], check_medoids),
-    on_blobs("birch-2d", "birch", (1_000_000, 2), {"k": 20, "threshold": 1}, [betula], ALIKE),
-    on_blobs("birch-16d", "birch", (200_000, 16), {"k": 20, "threshold": 15}, [betula], ALIKE),
-    on_blobs(
+    workload("kmeans-small", "kmeans", (1000, 2), {"k": 5}, [scikit_learn], NO_WORSE, target=1),
+    workload("bisecting-16d", "bisecting_kmeans", (1_000_000, 16), {"k": 64}, [bisecting], ALIKE),
+    workload("kmedoids-16d", "kmedoids", (10_000, 16), {"k": 20}, [faster_pam], check_medoids),
+    workload("birch-2d", "birch", (1_000_000, 2), {"k": 20, "threshold": 1}, [betula], ALIKE),
+    workload("birch-16d", "birch", (200_000, 16), {"k": 20, "threshold": 15}, [betula], ALIKE),
+    workload(
         "isodata-16d",
         "isodata",
         (1_000_000, 16),

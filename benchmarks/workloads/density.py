@@ -13,7 +13,7 @@ import pyarrow as pa
 from benchmarks import data
 from benchmarks.data import Matrix
 from benchmarks.outside import ABSENT, run_outside, run_r
-from benchmarks.workload import Peer, Workload
+from benchmarks.workload import Options, Peer, Workload
 
 _DADAPY_SCRIPT = """
 import sys, time
@@ -34,13 +34,13 @@ np.append(labels, time.perf_counter() - started).tofile(sys.argv[1])
 """
 
 
-def _optics_peers(options: dict[str, Any]) -> list[Peer]:
+def _optics_peers(options: Options) -> list[Peer]:
     eps = options["eps"]
     labels = f"dbscan::extractDBSCAN(dbscan::optics(x, {eps!r}, {options['min_pts']}), {eps!r})$cluster - 1"
     return [Peer("R dbscan", lambda values: run_r("dbscan", labels, values))]
 
 
-def _hdbscan_peers(options: dict[str, Any]) -> list[Peer]:
+def _hdbscan_peers(options: Options) -> list[Peer]:
     def fit(values: Matrix) -> Any:
         from fast_hdbscan.hdbscan import clusters_from_spanning_tree
         from quitefastmst import mst_euclid
@@ -52,7 +52,17 @@ def _hdbscan_peers(options: dict[str, Any]) -> list[Peer]:
     return [Peer("quitefastmst + fast_hdbscan", fit)]
 
 
-def _mst_peers(options: dict[str, Any]) -> list[Peer]:
+def _tree_alone(options: Options) -> list[Peer]:
+    def fit(values: Matrix) -> Any:
+        from quitefastmst import mst_euclid
+
+        mst_euclid(values, M=options["min_pts"] - 1)
+        return np.zeros(len(values), np.int32)
+
+    return [Peer("quitefastmst, its tree alone", fit)]
+
+
+def _mst_peers(options: Options) -> list[Peer]:
     def lumbermark(values: Matrix) -> Any:
         from lumbermark import Lumbermark
 
@@ -66,7 +76,7 @@ def _mst_peers(options: dict[str, Any]) -> list[Peer]:
     return [Peer("lumbermark", lumbermark), Peer("genieclust", genie)]
 
 
-def _lof_peers(options: dict[str, Any]) -> list[Peer]:
+def _lof_peers(options: Options) -> list[Peer]:
     def fit(values: Matrix) -> Any:
         from sklearn.neighbors import LocalOutlierFactor
 
@@ -75,13 +85,13 @@ def _lof_peers(options: dict[str, Any]) -> list[Peer]:
     return [Peer("scikit-learn", fit)]
 
 
-def _dadapy(options: dict[str, Any]) -> list[Peer]:
+def _dadapy(options: Options) -> list[Peer]:
     script = _DADAPY_SCRIPT.format(absent=ABSENT, k=options["k"])
     command = [os.environ.get("DADAPY_PYTHON", sys.executable), "-c", script]
     return [Peer("dadapy", lambda values: run_outside(command, values))]
 
 
-def _pydpc(options: dict[str, Any]) -> list[Peer]:
+def _pydpc(options: Options) -> list[Peer]:
     def fit(values: Matrix) -> Any:
         from pydpc import Cluster
 
@@ -108,7 +118,7 @@ def _sampled_distances(result: pa.Table) -> list[tuple[int, Matrix]]:
     return [(row, np.linalg.norm(values - values[row], axis=1)) for row in rows]
 
 
-def _check_optics(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
+def _check_optics(result: pa.Table, options: Options, peer_labels: Any) -> str | None:
     order, reachability, core = (
         result[f"cluster_{name}"].fill_null(np.inf if name != "order" else 0).to_numpy()
         for name in ("order", "reachability", "core_distance")
@@ -122,27 +132,27 @@ def _check_optics(result: pa.Table, options: dict[str, Any], peer_labels: Any) -
     return _agreement(result, peer_labels, 0.95)
 
 
-def _check_hdbscan(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
+def _check_hdbscan(result: pa.Table, options: Options, peer_labels: Any) -> str | None:
     labels = result["cluster"].to_numpy()
     assert np.bincount(labels[labels >= 0]).min() >= options["min_cluster_size"]
-    return _agreement(result, peer_labels, 0.9)
+    return _agreement(result, peer_labels, 0.9) if np.any(peer_labels) else None
 
 
-def _check_mst(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
+def _check_mst(result: pa.Table, options: Options, peer_labels: Any) -> str | None:
     """The peers hold clusters to other sizes, so their labels are not compared."""
     sizes = np.bincount(result["cluster"].to_numpy())
     assert len(sizes) == options["k"]
     return f"sizes from {sizes.min():,} to {sizes.max():,}"
 
 
-def _check_lof(result: pa.Table, options: dict[str, Any], peer_scores: Any) -> str | None:
+def _check_lof(result: pa.Table, options: Options, peer_scores: Any) -> str | None:
     """Where rows repeat or distances tie, the peer's neighbours are not ours."""
     scores = result["outlier_score"].to_numpy()
     assert np.isfinite(scores).all()
     return None if peer_scores is None else f"{np.isclose(scores, peer_scores).mean():.1%} equal the peer's"
 
 
-def _check_peaks(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
+def _check_peaks(result: pa.Table, options: Options, peer_labels: Any) -> str | None:
     """The peers choose their centres by δ alone, so their labels are not compared."""
     labels, rho, delta = (result[name].to_numpy() for name in ("cluster", "cluster_rho", "cluster_delta"))
     assert set(labels) == set(range(options["k"]))
@@ -152,16 +162,12 @@ def _check_peaks(result: pa.Table, options: dict[str, Any], peer_labels: Any) ->
     return None
 
 
-def _blobs(dimensions: int) -> Any:
-    return lambda rows, shape: data.table(data.points(rows, dimensions, shape))
-
-
 WORKLOADS = [
     Workload(
         name="optics_2d",
         function="optics",
         rows=100_000,
-        data=_blobs(2),
+        dimensions=2,
         arguments=lambda t: {
             "eps": data.eps_for_neighbors(data.matrix(t), 30),
             "min_pts": 5,
@@ -173,22 +179,27 @@ WORKLOADS = [
     ),
     *(
         Workload(
-            name=f"hdbscan_{dimensions}d",
+            name=f"hdbscan_{name}",
             function="hdbscan",
             rows=rows,
-            data=_blobs(dimensions),
+            dimensions=dimensions,
             arguments=lambda t: {"min_cluster_size": max(5, len(t) // 500), "min_pts": 5, "scale": "none"},
-            peers=_hdbscan_peers,
+            peers=peers,
             check=_check_hdbscan,
-            target=2,
+            target=target,
         )
-        for rows, dimensions in ((200_000, 2), (50_000, 8))
+        for name, rows, dimensions, peers, target in (
+            ("2d", 200_000, 2, _hdbscan_peers, 2),
+            ("8d", 50_000, 8, _hdbscan_peers, 2),
+            ("tree_3d", 200_000, 3, _tree_alone, 1.5),
+            ("tree_8d", 54_000, 8, _tree_alone, 1.5),
+        )
     ),
     Workload(
         name="mst_clusters_2d",
         function="mst_clusters",
         rows=200_000,
-        data=_blobs(2),
+        dimensions=2,
         arguments=lambda t: {"k": 20, "scale": "none"},
         peers=_mst_peers,
         check=_check_mst,
@@ -198,7 +209,7 @@ WORKLOADS = [
         name="outlier_scores_3d",
         function="outlier_scores",
         rows=500_000,
-        data=_blobs(3),
+        dimensions=3,
         arguments=lambda t: {"neighbors": 20, "scale": "none"},
         peers=_lof_peers,
         check=_check_lof,
@@ -209,7 +220,7 @@ WORKLOADS = [
             name=f"density_peaks_{peer}",
             function="density_peaks",
             rows=20_000,
-            data=_blobs(2),
+            dimensions=2,
             arguments=lambda t: {"k": 20, "scale": "none"},
             peers=peers,
             check=_check_peaks,

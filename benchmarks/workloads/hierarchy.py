@@ -8,10 +8,10 @@ import pyarrow as pa
 from benchmarks import data
 from benchmarks.data import Matrix
 from benchmarks.outside import run_r
-from benchmarks.workload import Peer, Workload
+from benchmarks.workload import Options, Peer, Workload
 
 
-def _single_peers(options: dict[str, Any]) -> list[Peer]:
+def _single_peers(options: Options) -> list[Peer]:
     def fit(values: Matrix) -> Any:
         from quitefastmst import mst_euclid
         from scipy.sparse import coo_array
@@ -24,7 +24,7 @@ def _single_peers(options: dict[str, Any]) -> list[Peer]:
     return [Peer("quitefastmst", fit)]
 
 
-def _fastcluster(options: dict[str, Any]) -> list[Peer]:
+def _fastcluster(options: Options) -> list[Peer]:
     def fit(values: Matrix) -> Any:
         import fastcluster
         from scipy.cluster.hierarchy import fcluster
@@ -35,12 +35,12 @@ def _fastcluster(options: dict[str, Any]) -> list[Peer]:
     return [Peer("fastcluster", fit)]
 
 
-def _diana_peers(options: dict[str, Any]) -> list[Peer]:
+def _diana_peers(options: Options) -> list[Peer]:
     labels = f"cutree(as.hclust(cluster::diana(x, keep.diss = FALSE, keep.data = FALSE)), {options['k']})"
     return [Peer("R cluster", lambda values: run_r("cluster", labels, values))]
 
 
-def _ruptures(options: dict[str, Any]) -> list[Peer]:
+def _ruptures(options: Options) -> list[Peer]:
     def fit(values: Matrix) -> Any:
         from ruptures import KernelCPD
 
@@ -53,7 +53,7 @@ def _ruptures(options: dict[str, Any]) -> list[Peer]:
     return [Peer("ruptures", fit)]
 
 
-def _ckmeans(options: dict[str, Any]) -> list[Peer]:
+def _ckmeans(options: Options) -> list[Peer]:
     def fit(values: Matrix) -> Any:
         from ckmeans import breaks
 
@@ -62,7 +62,7 @@ def _ckmeans(options: dict[str, Any]) -> list[Peer]:
     return [Peer("ckmeans", fit)]
 
 
-def _check_tree(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
+def _check_tree(result: pa.Table, options: Options, peer_labels: Any) -> str | None:
     """Tied distances, as on a lattice, allow several trees. In DIANA a cluster often ties with its own part."""
     from sklearn.metrics import adjusted_rand_score
 
@@ -71,12 +71,13 @@ def _check_tree(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> 
     if peer_labels is None:
         return None
     score, values = adjusted_rand_score(peer_labels, labels), data.matrix(result)
+    is_rounded = all(len(np.unique(column)) < len(column) / 2 for column in values.T)
     least = 1 if "linkage" in options else 0.95
-    assert score >= least or np.array_equal(values, np.rint(values)), f"ARI {score:.3f} with the peer"
+    assert score >= least or is_rounded, f"ARI {score:.3f} with the peer"
     return f"ARI {score:.3f} with the peer"
 
 
-def _check_runs(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> str | None:
+def _check_runs(result: pa.Table, options: Options, peer_labels: Any) -> str | None:
     labels, keys = result["cluster"].to_numpy(), result[options["order_by"]].to_numpy()
     assert set(labels) == set(range(options["k"])) and (np.diff(labels[np.argsort(keys)]) >= 0).all()
     if peer_labels is None:
@@ -90,15 +91,11 @@ def _check_runs(result: pa.Table, options: dict[str, Any], peer_labels: Any) -> 
     return f"squared error {ours / theirs:.6f} of the peer's"
 
 
-def _blobs(dimensions: int) -> Any:
-    return lambda rows, shape: data.table(data.points(rows, dimensions, shape))
-
-
-def _regimes(rows: int, shape: str) -> pa.Table:
-    """The blobs' rows as a series whose level shifts nine times, by about half its spread."""
-    random = np.random.default_rng(1)
+def _regimes(values: Matrix) -> pa.Table:
+    """The rows as a series whose level shifts nine times, by about half its spread."""
+    random, rows = np.random.default_rng(1), len(values)
     regime = np.searchsorted(np.sort(random.integers(0, rows, 9)), np.arange(rows))
-    values = data.points(rows, 3, shape) + random.normal(0, 12, (10, 3))[regime]
+    values = values + random.normal(0, np.ptp(np.percentile(values, [25, 75])) / 3, (10, 3))[regime]
     return data.table(values).append_column("moment", pa.array(np.arange(rows)))
 
 
@@ -108,7 +105,7 @@ WORKLOADS = [
             name=f"agnes_{linkage}",
             function="agnes",
             rows=rows,
-            data=_blobs(dimensions),
+            dimensions=dimensions,
             arguments=lambda t, linkage=linkage: {"k": 20, "linkage": linkage, "scale": "none"},
             peers=peers,
             check=_check_tree,
@@ -125,7 +122,7 @@ WORKLOADS = [
         name="diana",
         function="diana",
         rows=1_500,
-        data=_blobs(8),
+        dimensions=8,
         arguments=lambda t: {"k": 20, "scale": "none"},
         peers=_diana_peers,
         check=_check_tree,
@@ -135,7 +132,8 @@ WORKLOADS = [
         name="ordered_clusters",
         function="ordered_clusters",
         rows=20_000,
-        data=_regimes,
+        dimensions=3,
+        table=_regimes,
         arguments=lambda t: {"k": 10, "order_by": "moment", "scale": "none"},
         peers=_ruptures,
         check=_check_runs,
@@ -145,7 +143,7 @@ WORKLOADS = [
         name="natural_breaks",
         function="ordered_clusters",
         rows=1_000_000,
-        data=_blobs(1),
+        dimensions=1,
         arguments=lambda t: {"k": 10, "order_by": "x0"},
         peers=_ckmeans,
         check=_check_runs,

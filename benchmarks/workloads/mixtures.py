@@ -1,22 +1,17 @@
 """`gaussian_mixture` beside scikit-learn, and `kmeans` on numbers and categories beside k-prototypes."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from benchmarks import data, real_tables
+from benchmarks import data
 from benchmarks.data import Matrix
-from benchmarks.workload import Peer, Workload
-from benchmarks.workloads.dbscan import GROUP_ROWS, groups
+from benchmarks.workload import Options, Peer, Workload, by_group
 from dbclust.algorithms.mixture.method import fit_mixtures
 from dbclust.algorithms.mixture.posterior import posterior
 from dbclust.algorithms.primitives.points import Points
-
-Options = dict[str, Any]
-Rows = Callable[[int, str], pa.Table]
 
 DEFAULTS = {"k": 20, "covariance": "full"}
 ROUNDS = {**DEFAULTS, "max_iter": 20, "tol": 0}
@@ -36,7 +31,7 @@ def unrounded(values: Matrix) -> Matrix:
     return values + np.random.default_rng(0).uniform(-0.5, 0.5, values.shape) * steps
 
 
-def beside_scikit_learn(name: str, rows: int, table: Rows, own: Options, target: float) -> Workload:
+def beside_scikit_learn(name: str, own: Options, target: float) -> Workload:
     models = []
 
     def fit(values: Matrix) -> Any:
@@ -62,15 +57,12 @@ def beside_scikit_learn(name: str, rows: int, table: Rows, own: Options, target:
         return own | {"columns": source.column_names}
 
     return Workload(
-        name, "gaussian_mixture", rows, table, arguments, lambda _: [Peer("scikit-learn", fit)], check, target
+        name, "gaussian_mixture", 500_000, 8, arguments, lambda _: [Peer("scikit-learn", fit)], check, target
     )
 
 
-def _by_group(frame: Any) -> Any:
-    labels, values = np.empty(len(frame), np.int32), frame.drop(columns="part").to_numpy()
-    for rows in frame.groupby("part").indices.values():
-        labels[rows] = _fitted(values[rows], 3, "full")[1] if len(rows) > 3 else 0
-    return labels
+def _in_a_group(values: Matrix) -> Any:
+    return _fitted(values, 3, "full")[1] if len(values) > 3 else 0
 
 
 def _check_groups(ours: pa.Table, options: Options, _peer_labels: Any) -> None:
@@ -81,16 +73,16 @@ def _check_groups(ours: pa.Table, options: Options, _peer_labels: Any) -> None:
 NUMBERS, TEXTS, SEGMENTS = 6, 4, 8
 
 
-def customers(count: int, shape: str) -> pa.Table:
-    """Blobs, and four texts of 3 to 9 values that mostly follow the numbers."""
-    values, random = data.points(count, NUMBERS, shape), np.random.default_rng(0)
-    table = data.table(values)
+def customers(values: Matrix) -> pa.Table:
+    """The numbers, and four texts of 3 to 9 values that mostly follow them."""
+    table, count, random = data.table(values), len(values), np.random.default_rng(0)
+    ranks = values.argsort(axis=0).argsort(axis=0)
     for text in range(TEXTS):
         kinds = 3 + 2 * text
         codes = np.where(
-            random.random(count) < 0.7, values[:, text] * kinds // 100, random.integers(kinds, size=count)
+            random.random(count) < 0.7, ranks[:, text] * kinds // count, random.integers(kinds, size=count)
         )
-        table = table.append_column(f"text{text}", pa.array([f"kind {code % kinds:.0f}" for code in codes]))
+        table = table.append_column(f"text{text}", pa.array([f"kind {code}" for code in codes]))
     return table
 
 
@@ -126,24 +118,17 @@ def _check_segments(ours: pa.Table, _options: Options, peer_labels: Any) -> str:
     return f"cost {ratio:.3f} of the peer's"
 
 
-def _blobs(count: int, shape: str) -> pa.Table:
-    return data.table(data.points(count, 8, shape))
-
-
-_TABLES = {"blobs": (500_000, _blobs)} | {
-    name: (rows, real_tables.standardised(name)) for name, rows in real_tables.ROWS.items()
-}
-
 WORKLOADS = [
-    *(beside_scikit_learn(f"mixture-rounds-{name}", *table, ROUNDS, 15) for name, table in _TABLES.items()),
-    *(beside_scikit_learn(f"mixture-default-{name}", *table, DEFAULTS, 5) for name, table in _TABLES.items()),
+    beside_scikit_learn("mixture-rounds", ROUNDS, 15),
+    beside_scikit_learn("mixture-default", DEFAULTS, 5),
     Workload(
         name="mixture-groups",
         function="gaussian_mixture",
-        rows=10_000 * GROUP_ROWS,
-        data=groups,
+        rows=10_000 * data.GROUP_ROWS,
+        dimensions=2,
+        table=data.in_groups,
         arguments=lambda _: {"k": 3, "covariance": "full", "partition_by": "part", "columns": ["x0", "x1"]},
-        peers=lambda _: [Peer("scikit-learn in a groupby", _by_group, dtype=None)],
+        peers=lambda _: [by_group("scikit-learn", _in_a_group)],
         check=_check_groups,
         target=30,
     ),
@@ -151,7 +136,8 @@ WORKLOADS = [
         name="kmeans-categories",
         function="kmeans",
         rows=20_000,
-        data=customers,
+        dimensions=NUMBERS,
+        table=customers,
         arguments=lambda table: {"k": SEGMENTS, "include": table.column_names[NUMBERS:], "scale": "auto"},
         peers=lambda _: [Peer("kmodes' k-prototypes", _k_prototypes, dtype=None)],
         check=_check_segments,
