@@ -9,7 +9,7 @@ import click
 
 from dbclust.engines.common.python_calls import as_keyword, plain
 from dbclust.functions.declarations import Function, Option
-from dbclust.functions.options import Choice, Column, Length, Names, Real, Relation, Whole
+from dbclust.functions.options import Boolean, Choice, Column, Length, Names, Real, Relation, Whole
 from dbclust.functions.spelling import flag, flag_name
 
 _PLACEHOLDERS = {
@@ -46,6 +46,9 @@ def other_flags(function: Function) -> tuple[str, ...]:
 
 
 def _flag(option: Option) -> click.Option:
+    if isinstance(option.kind, Boolean):
+        on_or_off = f"{flag(option.name, True)}/{flag(option.name, False)}"
+        return click.Option([on_or_off], default=None, help=option.help)
     placeholder = next(
         (text for kind, text in _PLACEHOLDERS.items() if isinstance(option.kind, kind)), "VALUE"
     )

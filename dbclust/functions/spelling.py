@@ -86,6 +86,8 @@ def flag_name(option: str) -> str:
 
 
 def flag(option: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return flag_name(option if value else f"no_{option}")
     if isinstance(value, list) and all(isinstance(item, str) and _is_plain_item(item) for item in value):
         value = ",".join(value)
     return f"{flag_name(option)} {shlex.quote(str(value))}"

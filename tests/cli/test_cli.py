@@ -61,6 +61,21 @@ def test_every_function_has_a_command_with_its_options(name):
     assert all((flag_name(option.name) in text) != bool(option.same_as) for option in options)
 
 
+def test_a_true_or_false_option_is_a_flag_without_a_value():
+    Path("uneven.csv").write_text("x\n1\n2\n3\n50\n")
+    assert labels(run("kmeans", "--balanced", "uneven.csv", "--k", "2")) == [0, 0, 1, 1]
+    assert labels(run("kmeans", "--no-balanced", "uneven.csv", "--k", "2")) == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("switch", ["--allow-single-cluster", "--no-allow-single-cluster"])
+def test_the_call_that_ends_a_refusal_keeps_such_a_flag(switch):
+    Path("wide.csv").write_text("x,y\n" + "".join(f"{i * i * 1000.5},{i % 3}\n" for i in range(30)))
+    refusal = run("hdbscan", "wide.csv", switch, code=1).stderr
+    call = shlex.split(refusal.splitlines()[-1])
+    assert switch in call
+    run(*call[1:])
+
+
 def test_a_method_and_its_query_give_the_same():
     query = "FROM dbscan('points.csv', 1)"
     assert labels(run(*DBSCAN)) == LABELS
