@@ -1,4 +1,4 @@
-"""`python examples/gallery.py [FILE]`: draws the methods on generated data, by default to docs/gallery.png."""
+"""`python examples/gallery.py [FOLDER]`: draws the manual's pictures, by default into docs/."""
 
 import sys
 from pathlib import Path
@@ -11,6 +11,7 @@ from PIL import Image
 
 import dbclust
 
+EXAMPLES = Path(__file__).resolve().parent
 CALLS = (
     "dbscan('shapes', 0.3, 8)",
     "hdbscan('uneven', 25)",
@@ -63,7 +64,7 @@ def make_tables() -> dict[str, pa.Table]:
     return tables | {"series": pa.table({"day": np.datetime64("2026-01-01") + np.arange(365), "load": load})}
 
 
-def draw_gallery(path: Path) -> None:
+def draw_gallery() -> Figure:
     figure = Figure((14, 8.4), dpi=90, layout="constrained")
     with dbclust.connect() as con:
         for name, table in make_tables().items():
@@ -77,6 +78,16 @@ def draw_gallery(path: Path) -> None:
             axes.xaxis.get_offset_text().set_visible(False)
             if not call.startswith("choose") and axes.get_legend():
                 axes.get_legend().remove()
+    return figure
+
+
+def draw_profile() -> Figure:
+    with dbclust.connect() as con:
+        con.execute("CREATE TABLE customers AS FROM read_csv(?)", [str(EXAMPLES / "customers.csv")])
+        return dbclust.plot(con.sql("FROM auto_cluster('customers')"), "profile")
+
+
+def save(figure: Figure, path: Path) -> None:
     # A palette keeps the file small.
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
@@ -86,4 +97,6 @@ def draw_gallery(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    draw_gallery(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "gallery.png")
+    folder = Path(sys.argv[1]) if sys.argv[1:] else EXAMPLES.parent / "docs"
+    save(draw_gallery(), folder / "gallery.png")
+    save(draw_profile(), folder / "profile.png")

@@ -4,13 +4,15 @@ from datetime import date
 
 import pytest
 
-from tests.test_docs import ROOT, run_page
+from tests.test_docs import ROOT, check_page
 
 
 @pytest.fixture(scope="module")
 def ask():
     """Runs a query on the tables that the page leaves behind."""
-    with run_page(ROOT / "docs" / "recipes.md", None)["con"] as con:
+    names = {}
+    check_page(ROOT / "docs" / "recipes.md", names)
+    with names["con"] as con:
         yield lambda query: con.sql(query).fetchall()
 
 

@@ -1,6 +1,6 @@
 """The column `state` in format 2: for each group, its settings as JSON and its named arrays end to end.
 
-docs/models.md describes the format, which every later release must open.
+docs/model-format.md describes the format, which every later release must open.
 """
 
 import json
