@@ -30,8 +30,13 @@ def bind(call_json: str) -> str:
     return planner.bind_relations(call_json)
 
 
-def locate(has_rowid: bool) -> str:
-    _located.has_rowid = has_rowid
+def locate(plan_json: str) -> str:
+    """Takes the plan that counts a stored table's rows: see `sql/probe_storage.sql`."""
+    _located.has_rowid = plan_json.startswith('{"error":false')
+    if _located.has_rowid and '"LOGICAL_GET"' not in plan_json:
+        [step] = json.loads(plan_json)["plans"][0]["children"]
+        if step["type"] == "LOGICAL_EXPRESSION_GET":
+            _located.count = step["expressions"][0][0]["value"]["value"]
     return "seen"
 
 
@@ -51,13 +56,13 @@ def describe(option: str, structs: list[str], lists: list[str]) -> str:
 
 
 def plan(call_json: str) -> str:
-    has_rowid = vars(_located).pop("has_rowid", False)
+    has_rowid, count = vars(_located).pop("has_rowid", False), vars(_located).pop("count", None)
     seen: dict[str, Any] = {"has_rowid": has_rowid, "interruptible": interrupts.prepare()}
     function = read_request(call_json).call.function
     if isinstance(function, LabelReport):
         seen["fits"] = vars(_reading).get("fits", [])
         vars(_reading).clear()
-    sql = planner.write_plan(call_json, vars(_described), **seen)
+    sql = planner.write_plan(call_json, vars(_described), count, **seen)
     if vars(_reading):
         _note_call(call_json, isinstance(function, Method))
     return sql

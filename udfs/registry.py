@@ -43,16 +43,12 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_describe": Udf(
             binding.describe, ["VARCHAR", "VARCHAR[]", "VARCHAR[]"], "VARCHAR", arrow=False, folded=True
         ),
-        "_dbclust_locate": Udf(binding.locate, ["BOOLEAN"], "VARCHAR", arrow=False, folded=True),
+        "_dbclust_locate": Udf(binding.locate, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
         "_dbclust_note_comments": Udf(
             binding.note_comments, ["VARCHAR"], "VARCHAR", arrow=False, folded=True
         ),
         "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
-        "_dbclust_open": Udf(
-            streaming.open_inbox,
-            ["VARCHAR", "BIGINT", "BIGINT", "BIGINT[]", "VARCHAR[][]", "UBIGINT", "UBIGINT"],
-            "BIGINT",
-        ),
+        "_dbclust_open": Udf(streaming.open_inbox, None, "BIGINT"),
         "_dbclust_receive": Udf(streaming.receive, None, "BLOB"),
         "_dbclust_summarize": Udf(rounds.summarize, ["BIGINT", "BLOB"], "BOOLEAN"),
         "_dbclust_advance": Udf(rounds.advance, ["BIGINT"], "BOOLEAN"),

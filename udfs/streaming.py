@@ -24,6 +24,7 @@ from .jobs import enter_statement, start_job
 
 _BATCH_ROWS = 2048
 _VALUES_A_COPY = 1 << 16
+_ROWS_A_CHUNK = 1 << 15
 
 
 class _Whole:
@@ -58,10 +59,18 @@ class _Whole:
             batches, self._waiting = self._waiting, []
         if len(batches) > 1:
             columns = [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
-        self._collector.add(as_numpy(columns[0]), columns[1:])
+        self._copy(0, len(columns[0]), columns)
         with self._lock:
             self._uncopied -= len(columns[0])
             return pieces.no_blocks(size) if self._uncopied else pieces.stand_in_block(size)
+
+    def receive_all(self, columns: Sequence[Any]) -> None:
+        runtime.run_chunks(self._copy, len(columns[0]), columns, chunk=_ROWS_A_CHUNK, name="reading")
+        self._uncopied = 0
+
+    def _copy(self, start: int, stop: int, columns: Sequence[Any]) -> None:
+        numbers, *values = (column.slice(start, stop - start) for column in columns)
+        self._collector.add(as_numpy(numbers), values)
 
     def route(self, blocks: Any) -> Any:
         return pieces.empty_piece()
@@ -82,15 +91,9 @@ def return_type(function: Function) -> str:
     return f"STRUCT(answer_no BIGINT, {answer_fields(function)})[]"
 
 
-def open_inbox(
-    requests: Any,
-    counts: Any,
-    first_numbers: Any,
-    widths: Any,
-    text_samples: Any,
-    connections: Any,
-    queries: Any,
-) -> Any:
+def open_inbox(*columns: Any) -> Any:
+    """Takes the arguments in `sql/answer.sql` and, from `sql/gathered.sql`, a list of all the rows too."""
+    requests, counts, first_numbers, widths, text_samples, connections, queries, *lists = columns
     request, count = read_request(requests[0].as_py()), counts[0].as_py()
     statement = enter_statement(request, connections, queries)
     ticket = -1
@@ -104,6 +107,8 @@ def open_inbox(
                 inbox = load("dbclust.udfs.pairs:PairInbox")(request, count)
             else:
                 inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
+            for rows in lists:
+                inbox.receive_all(rows.chunk(0).values.flatten())
         inbox.first_number = first_numbers[0].as_py()
         ticket = inboxes.add(inbox, name, job, statement)
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dbclust.engines.duckdb.planning.inputs import answer_udf
+from dbclust.engines.duckdb.planning.inputs import answer_udf, is_gathered
 from dbclust.engines.duckdb.templates import render
 from dbclust.execution.answers import is_in_parts
 from dbclust.execution.request import Request
@@ -22,7 +22,7 @@ def last_steps(request: Request) -> str:
     """The CTEs from `blocks` to `answer`."""
     function = request.call.function
     udf = answer_udf(function)
-    if not passes_of(request):
+    if is_gathered(request) or not passes_of(request):
         return render("in_parts" if is_in_parts(function) else "whole", udf=udf)
     if (isinstance(function, Method) and function.tiled) or request.selection.partition:
         labels = render("shuffle", udf=udf, tiles=render("tiles"), pieces="worked")

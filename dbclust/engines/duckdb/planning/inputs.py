@@ -25,6 +25,16 @@ from dbclust.functions.declarations import Function, Method, Output
 _MOST_IN_A_STRUCT = 4
 
 
+def is_gathered(request: Request) -> bool:
+    """Whether the planner has chosen `sql/gathered.sql`."""
+    return "gathers" in request.settings
+
+
+def row_struct(values: Sequence[str]) -> str:
+    """A batch's columns as one value, for `list()`."""
+    return "{" + ", ".join(f"input{place}: {value}" for place, value in enumerate(values)) + "}"
+
+
 def udf_inputs(request: Request) -> tuple[list[str], str]:
     """The columns of a `RowCollector`'s batch as expressions over `numbered`, and the joins that they need."""
     selection = request.selection
@@ -95,7 +105,7 @@ def _part(request: Request, part: Sequence[SourceColumn]) -> str:
     values = [feature_sql(request.call.function.name, column, request.call.metric) for column in part]
     if part[0].kind in CATEGORIES + SEQUENCES:
         return values[0]
-    if len(part) > _MOST_IN_A_STRUCT:
+    if len(part) > _MOST_IN_A_STRUCT and not is_gathered(request):
         return f"[{', '.join(values)}]"
     return "{" + ", ".join(f"{alias(c)}: {value}" for c, value in zip(part, values, strict=True)) + "}"
 

@@ -1,7 +1,7 @@
 """The steps from a source and its `pairs` to a method's answer."""
 
 from dbclust.engines.common.pair_columns import number_columns, pair_sql
-from dbclust.engines.duckdb.planning.inputs import answer_udf, group_input
+from dbclust.engines.duckdb.planning.inputs import answer_udf, group_input, row_struct
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.planning.steps import numbered_step
 from dbclust.engines.duckdb.settings import memory_budget
@@ -17,7 +17,7 @@ def answer_steps(request: Request, first_number: str) -> str:
     kept = dict.fromkeys(["row_no", *map(alias, [*selection.partition, *number_columns(request)])])
     ranking = render("ranked_keys", kept=", ".join(kept), key=sql.key, has_bad_value=sql.has_bad_value)
     row = ["row_no", "key_code" if sql.is_ranked else sql.key, *sql.numbers, *groups]
-    row_lists, pair_lists = [f"list({_struct(row)})"], [f"list({_struct(sql.inputs)})"]
+    row_lists, pair_lists = [f"list({row_struct(row)})"], [f"list({row_struct(sql.inputs)})"]
     if sql.is_ranked:
         row_lists.insert(0, _example([*row, "repeated"], "repeated IS NOT NULL"))
         pair_lists.insert(0, _example(sql.inputs + sql.texts, "is_at_fault"))
@@ -41,10 +41,6 @@ def answer_steps(request: Request, first_number: str) -> str:
     )
 
 
-def _struct(values: list[str]) -> str:
-    return "{" + ", ".join(f"input{place}: {value}" for place, value in enumerate(values)) + "}"
-
-
 def _example(values: list[str], condition: str) -> str:
     """A list of the least row that meets the condition, or NULL."""
-    return f"min({_struct(values)}, 1) FILTER ({condition})"
+    return f"min({row_struct(values)}, 1) FILTER ({condition})"

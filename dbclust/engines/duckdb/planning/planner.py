@@ -6,9 +6,11 @@ writes the plan. `sql/bind.sql` shows how the one leads to the other.
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from dbclust.engines.common.source_text import name_parts
+from dbclust.engines.duckdb.planning.gathering import can_gather
 from dbclust.engines.duckdb.planning.sources import (
     file_query,
     may_be_table,
@@ -89,24 +91,34 @@ def _storage_probe(source: str, database: str | None) -> list[str]:
     rowid_types = ", ".join(f"typeof({'.'.join(path)}.rowid)" for path in paths)
     stand_ins = ", ".join(f"(SELECT {{{c}: {{rowid: ''}}}} AS {b}) AS {a}" for a, b, c in paths)
     name = relation_sql(source)
-    trial = literal(f"SELECT TRY(COLUMNS(*)) FROM {name}")
+    trial = literal(f"SELECT system.main.count_star() FROM (SELECT TRY(COLUMNS(*)) FROM {name})")
     return [render("probe_storage", table=name, rowid_types=rowid_types, stand_ins=stand_ins, trial=trial)]
 
 
-def write_plan(call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], **seen: object) -> str:
-    """`seen` are further settings, which only binding has shown."""
+def write_plan(
+    call_json: str, schemas: Mapping[str, Sequence[tuple[str, str]]], count: int | None, **seen: object
+) -> str:
+    """`count` is the source's rows, if that is known. `seen` are further settings, which only binding has shown."""
     fields = json.loads(call_json)
     fields["settings"] |= seen
     if (retyped := retyped_for_a_model(read_request(call_json), schemas)) is None:
-        return _write_plan(json.dumps(fields | {"schemas": schemas}))
+        return _plan_for(json.dumps(fields | {"schemas": schemas}), count)
     query, columns = retyped
-    plan = _write_plan(json.dumps(fields | {"schemas": {**schemas, "source": columns}}))
+    plan = _plan_for(json.dumps(fields | {"schemas": {**schemas, "source": columns}}), count)
     return f"WITH {relation_name('source')} AS NOT MATERIALIZED ({query}) FROM ({plan}\n)"
 
 
-@lru_cache(maxsize=64)
-def _write_plan(request_json: str) -> str:
+def _plan_for(request_json: str, count: int | None) -> str:
+    """DuckDB binds a prepared statement anew for each run, so the count cannot go stale."""
     request = read_request(request_json)
     with speaking_for(request.call.function.name):
-        plan: str = load(_PLANS[request.call.function.kind])(request)
+        return _write_plan(request_json, count is not None and can_gather(request, count))
+
+
+@lru_cache(maxsize=64)
+def _write_plan(request_json: str, gathers: bool) -> str:
+    request = read_request(request_json)
+    if gathers:
+        request = replace(request, settings={**request.settings, "gathers": True})
+    plan: str = load(_PLANS[request.call.function.kind])(request)
     return as_plan(plan)

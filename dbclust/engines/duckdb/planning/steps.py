@@ -1,7 +1,7 @@
 """The steps that every plan starts with: number the rows, and send their features to the function's UDF."""
 
 from dbclust.engines.duckdb.planning import blocks
-from dbclust.engines.duckdb.planning.inputs import udf_inputs
+from dbclust.engines.duckdb.planning.inputs import is_gathered, row_struct, udf_inputs
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.planning.sources import relation_sql
 from dbclust.engines.duckdb.templates import literal, render
@@ -39,7 +39,7 @@ def answer_steps(request: Request, first_number: str = "0") -> str:
     if "index" in request.selection.auxiliaries:
         steps["fed"] = load("dbclust.engines.duckdb.grid.feeding:feeding_steps")(request)
     return render(
-        "answer",
+        "gathered" if is_gathered(request) else "answer",
         numbered=",\n".join(steps.values()),
         rows=list(steps)[-1],
         request=request_text,
@@ -49,6 +49,7 @@ def answer_steps(request: Request, first_number: str = "0") -> str:
         widths=blocks.widths(request, alias),
         answer=blocks.last_steps(request),
         inputs="".join(f", {expression}" for expression in inputs),
+        row=row_struct(["row_no", *inputs]),
         joins=joins,
     )
 

@@ -1,0 +1,48 @@
+"""A small stored table goes to Python in one list, and gets the labels that a stream of its rows gets."""
+
+import pytest
+
+from dbclust.engines.duckdb.planning import gathering
+
+ROWS = """SELECT i AS id, if(i % 97 = 0, NULL, i % 7 * 5 + sin(i)) AS x, cos(1.7 * i)::FLOAT AS y, 1 + i % 3 AS w,
+    'shop ' || i % 4 AS shop, i % 5 AS a, i % 11 AS b, i % 13 AS c FROM range({}) AS r(i)"""
+
+
+def is_streamed(con, call):
+    return "_dbclust_receive" in con.sql(f"SELECT json_serialize_plan($$FROM {call}$$)").fetchall()[0][0]
+
+
+@pytest.mark.parametrize(
+    ("count", "call"),
+    [
+        (300_000, "kmeans('{}', 3, columns := ['x', 'y'], weight := 'w', partition_by := 'shop')"),
+        (300_000, "kmeans('{}', 3, columns := ['x', 'y', 'a', 'b', 'c'], scale := 'standard')"),
+        (500, "dbscan('{}', 0.5, columns := ['x', 'shop', 'y'])"),
+        (500, "choose_eps('{}', columns := ['x', 'y'])"),
+        (500, "cluster_model('{}', 'kmeans', 3, columns := ['x', 'y'], partition_by := 'a')"),
+    ],
+)
+def test_a_list_and_a_stream_give_the_same_answer(con, count, call):
+    con.execute(f"SET threads = 4; CREATE TABLE t AS {ROWS.format(count)}; CREATE VIEW v AS FROM t")
+    assert not is_streamed(con, call.format("t"))
+    assert is_streamed(con, call.format("v"))
+    gathered, streamed = (con.sql(f"FROM {call.format(source)}").to_arrow_table() for source in "tv")
+    assert gathered.equals(streamed)
+
+
+def test_a_table_streams_once_it_is_large_for_a_list_or_for_the_memory(con, monkeypatch):
+    call = "kmeans('t', 3, columns := ['x', 'y'])"
+    con.execute(f"CREATE TABLE t AS {ROWS.format(50_000)}; SET memory_limit = '20MB'")
+    assert is_streamed(con, call)
+    con.execute("SET memory_limit = '1GB'")
+    assert not is_streamed(con, call)
+    monkeypatch.setattr(gathering, "MOST_VALUES", 149_999)
+    assert is_streamed(con, call)
+
+
+def test_a_prepared_statement_follows_a_table_that_outgrows_the_memory(con):
+    con.execute(f"CREATE TABLE t AS {ROWS.format(100)}; SET memory_limit = '40MB'; SET threads = 1")
+    con.execute("PREPARE sizes AS SELECT count(cluster) FROM kmeans('t', 3, columns := 'y')")
+    assert con.execute("EXECUTE sizes").fetchall() == [(100,)]
+    con.execute("INSERT INTO t (y) SELECT sin(range) FROM range(300_000)")
+    assert con.execute("EXECUTE sizes").fetchall() == [(300_100,)]
