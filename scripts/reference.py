@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dbclust.algorithms.distances.table import ALL_METRICS
 from dbclust.functions.declarations import NEXT_NUMBER, PREVIOUS, Function, Method, Option, Report
-from dbclust.functions.registry import all_functions
+from dbclust.functions.registry import FAMILIES, declared_in
 from dbclust.runtime.messages import show
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
@@ -55,20 +55,25 @@ def section(function: Function, shared: Sequence[Option]) -> list[str]:
 
 
 def reference() -> str:
-    functions = sorted(all_functions().values(), key=lambda function: not isinstance(function, Method))
+    families = {heading: declared_in(folder) for folder, heading in FAMILIES.items()}
     shared = Report(name="", summary="", example={}).all_options
     parts = [
         "# Reference",
         "<!-- Written by scripts/reference.py from dbclust/functions/. -->",
-        table(["function", "what it does"], ([f"[`{f.name}`](#{f.name})", f.summary] for f in functions)),
+        *(
+            table([heading, ""], ([f"[`{f.name}`](#{f.name})", f.summary] for f in functions))
+            for heading, functions in families.items()
+        ),
         "## Shared options",
-        "NULL for an option means its default. [Inputs and results](inputs-and-results.md) explains these.",
+        "Every function takes these by name, unless its section says otherwise. NULL for an option means its default. "
+        "[Inputs and results](inputs-and-results.md) and [Preparing a real table](preparing.md) explain them.",
         option_table(shared),
         "Every method that fits clusters can also [keep their numbers](nightly.md).",
         option_table(NUMBERING),
     ]
-    for function in functions:
-        parts += section(function, shared)
+    for functions in families.values():
+        for function in functions:
+            parts += section(function, shared)
     return "\n\n".join(parts) + "\n"
 
 

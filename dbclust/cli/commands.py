@@ -21,7 +21,7 @@ from dbclust.engines.common.python_calls import checked_call, own_errors
 from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.functions.declarations import Function, Method
-from dbclust.functions.registry import all_functions, all_methods
+from dbclust.functions.registry import FAMILIES, all_functions, all_methods, declared_in
 from dbclust.functions.spelling import Caller
 from dbclust.runtime.errors import ArgumentError, DbclustError
 
@@ -47,10 +47,20 @@ def _describe(error: Exception) -> str:
 
 
 class _Commands(click.Group):
-    """Takes `density-peaks` for `density_peaks`."""
+    """Takes `density-peaks` for `density_peaks`, and lists the functions by family."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(ctx, cmd_name.replace("-", "_"))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        family = {own.name: heading for folder, heading in FAMILIES.items() for own in declared_in(folder)}
+        for heading in ("Commands", *FAMILIES.values()):
+            names = [name for name in self.list_commands(ctx) if family.get(name, "Commands") == heading]
+            if names:
+                with formatter.section(heading):
+                    formatter.write_dl(
+                        [(name, self.commands[name].get_short_help_str(100)) for name in names]
+                    )
 
 
 class _Program(_Commands):
@@ -87,7 +97,10 @@ class _Program(_Commands):
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="dbclust")
 def main() -> None:
-    """Cluster the rows of a file or of a DuckDB table."""
+    """Cluster the rows of a file or of a DuckDB table.
+
+    To start, try: dbclust auto_cluster customers.csv -o segments.csv
+    """
 
 
 @main.command(params=[click.Argument(["query"]), *_QUERY_FLAGS])

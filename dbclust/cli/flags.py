@@ -9,7 +9,18 @@ import click
 
 from dbclust.engines.common.python_calls import as_keyword, plain
 from dbclust.functions.declarations import Function, Option
-from dbclust.functions.options import Boolean, Choice, Column, Length, Names, Real, Relation, Whole
+from dbclust.functions.options import (
+    Boolean,
+    Choice,
+    Column,
+    ColumnWeights,
+    Duration,
+    Length,
+    Names,
+    Real,
+    Relation,
+    Whole,
+)
 from dbclust.functions.spelling import flag, flag_name
 
 _PLACEHOLDERS = {
@@ -19,6 +30,8 @@ _PLACEHOLDERS = {
     Names: "A,B,...",
     Column: "COLUMN",
     Relation: "SOURCE",
+    ColumnWeights: "A=2,B=0.5,...",
+    Duration: "DURATION",
 }
 
 

@@ -138,22 +138,24 @@ LABELLED_ROWS = StoredAs("dbclust.algorithms.labelled_rows.model:MODEL")
 LINEAR_SCALES = ("none", "standard", "minmax", "robust")
 
 SOURCE = Option("source", Relation(), "The rows to read.", required=True)
-SEED = Option("seed", Whole(0), "Settles what is drawn at random.", 0)
+SEED = Option("seed", Whole(0), "The seed for the random draws.", 0)
 COLUMNS = Option("columns", Names(may_be_empty=False), "The features. By default, the numeric columns.")
 EXCLUDE = Option("exclude", Names(), "Columns to leave out of the default features.")
 INCLUDE = Option("include", Names(), "Columns to use beside the default features, such as categories.")
-PARTITION_BY = Option("partition_by", Names(), "Treat each group of these columns apart.")
+PARTITION_BY = Option("partition_by", Names(), "Columns to group by. Each group is treated on its own.")
 WEIGHT = Option("weight", Column(), "A column that says how many copies each row stands for.")
 SCALE = Option(
     "scale",
     Choice((*LINEAR_SCALES, "auto")),
-    "How to scale features. By default, not at all. 'auto' tames long tails, and gives each column the same say.",
+    "How to scale the features. By default, not at all. 'auto' tames long tails, and weighs all columns alike.",
 )
 MISSING = Option(
-    "missing", Choice(("skip", "impute")), "By default, a row with a gap gets NULL. 'impute' labels it too."
+    "missing",
+    Choice(("skip", "impute")),
+    "By default, a row with a missing value gets NULL. 'impute' labels it too.",
 )
 COLUMN_WEIGHTS = Option(
-    "column_weights", ColumnWeights(), "How much some columns' differences count, after scaling."
+    "column_weights", ColumnWeights(), "A factor for some columns' differences, applied after scaling."
 )
 INDEX = Option(
     "index", Relation(), "A stored `grid_index` of the source, to take the rows from in cell order."
@@ -168,10 +170,12 @@ NOISE_RULE = Option(
 PAIRS = Option(
     "pairs",
     Relation(),
-    "Two columns of keys, and perhaps their distance (for `leiden`, strength), in place of features.",
+    "Pairs of rows to use instead of features: two keys, and optionally a distance (for `leiden`, a strength).",
     goes_last=True,
 )
-KEY = Option("key", Column(reading="category"), "The column whose values `pairs` holds.", goes_last=True)
+KEY = Option(
+    "key", Column(reading="category"), "The source column that the keys in `pairs` refer to.", goes_last=True
+)
 PREVIOUS = Option(
     "previous",
     Column(),
@@ -181,10 +185,12 @@ PREVIOUS = Option(
 NEXT_NUMBER = Option(
     "next_number",
     Whole(0, 2**31),
-    "With `previous`: no new cluster gets a number below this, so that retired numbers stay unused.",
+    "With `previous`, the least number for a new cluster, so that vanished clusters' numbers stay unused.",
     goes_last=True,
 )
-OUTPUT = Option("output", Text(), "The label column's name, and the other added columns' prefix.", "cluster")
+OUTPUT = Option(
+    "output", Text(), "The name of the label column, and the prefix of the other added columns.", "cluster"
+)
 
 
 @dataclass(frozen=True, kw_only=True)

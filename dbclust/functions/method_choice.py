@@ -82,11 +82,12 @@ class MethodChoice:
 
     def _passed_on(self, name: str) -> Option:
         takers = self._takers(name)
-        kinds = tuple(
-            dict.fromkeys(
-                k for option in takers.values() for k in getattr(option.kind, "kinds", (option.kind,))
-            )
+        listed = dict.fromkeys(
+            k for option in takers.values() for k in getattr(option.kind, "kinds", (option.kind,))
         )
+        # The chosen method checks its own, narrower range.
+        widest = [kind for kind in listed if not any(other.covers(kind) for other in listed if other != kind)]
+        kinds = tuple(dict.fromkeys(next(wide for wide in widest if wide.covers(kind)) for kind in listed))
         names = ", ".join(f"`{method}`" for method in takers)
         goes_last = all(option.goes_last or method not in self.first for method, option in takers.items())
         return Option(name, Either(kinds) if kinds[1:] else kinds[0], f"As in {names}.", goes_last=goes_last)

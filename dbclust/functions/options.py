@@ -25,6 +25,10 @@ class Kind:
         """What else to tell someone who gave this value, which does not fit."""
         return ""
 
+    def covers(self, other: "Kind") -> bool:
+        """Whether it takes every value that `other` takes."""
+        return self == other
+
     def kind_of(self, value: Any) -> "Kind | None":
         """The kind that reads `value`."""
         return None if self.read(value) is None else self
@@ -46,6 +50,9 @@ class Whole(Kind):
     def allowed(self) -> str:
         limit = "up" if self.most == Whole.most else f"to {self.most:,}"
         return f"a whole number from {self.least} {limit}"
+
+    def covers(self, other: Kind) -> bool:
+        return isinstance(other, Whole) and self.least <= other.least and other.most <= self.most
 
     def read(self, value: Any) -> int | None:
         fits = _is_number(value) and self.least <= value <= self.most and value == int(value)
@@ -76,6 +83,10 @@ class Real(Kind):
     def allowed(self) -> str:
         limit = "" if math.isinf(self.below) else f" and below {self.below:g}"
         return f"a finite number {'from 0 up' if self.zero else 'above 0'}{limit}"
+
+    def covers(self, other: Kind) -> bool:
+        is_alike = isinstance(other, type(self)) and isinstance(other, Length) == isinstance(self, Length)
+        return is_alike and isinstance(other, Real) and other.zero <= self.zero and other.below <= self.below
 
     def read(self, value: Any) -> float | None:
         fits = _is_number(value) and (value > 0 or (self.zero and value == 0)) and value < self.below

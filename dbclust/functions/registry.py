@@ -9,6 +9,9 @@ from dbclust.functions.declarations import DRIFT_MEASURES, OUTLIER_SCORE, Functi
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
+# The folders under `functions/`, each with the heading that its functions are listed under.
+FAMILIES = {"methods": "Methods", "reports": "Reports", "stored": "Models and indexes"}
+
 
 def declared_in(package: str) -> list[Function]:
     """Those of one folder under `functions/`. A declaration that is made from the methods asks for "methods"."""
@@ -19,7 +22,7 @@ def declared_in(package: str) -> list[Function]:
 
 @cache
 def all_functions() -> dict[str, Function]:
-    found = (function for package in ("methods", "reports", "stored") for function in declared_in(package))
+    found = (function for package in FAMILIES for function in declared_in(package))
     return {function.name: function for function in sorted(found, key=lambda function: function.name)}
 
 

@@ -61,6 +61,14 @@ def test_every_function_has_a_command_with_its_options(name):
     assert all((flag_name(option.name) in text) != bool(option.same_as) for option in options)
 
 
+def test_the_help_lists_every_command_once_under_its_family():
+    text = run("--help").stdout
+    assert sorted(re.findall(r"^  ([a-z_]+)  ", text, re.MULTILINE)) == sorted(main.commands)
+    assert re.search(
+        "Commands:.*sql.*Methods:.*kmeans.*Reports:.*choose_k.*Models.*cluster_model", text, re.DOTALL
+    )
+
+
 def test_a_true_or_false_option_is_a_flag_without_a_value():
     Path("uneven.csv").write_text("x\n1\n2\n3\n50\n")
     assert labels(run("kmeans", "--balanced", "uneven.csv", "--k", "2")) == [0, 0, 1, 1]

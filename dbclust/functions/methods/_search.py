@@ -6,7 +6,7 @@ from dbclust.functions.options import Choice
 SEARCH = Option(
     "search",
     Choice(("exact", "approximate")),
-    "'approximate' is far quicker on many wide rows, and may miss a few neighbours.",
+    "How to find neighbours. 'approximate' is far quicker on many embeddings, and may miss a few neighbours.",
     "exact",
     goes_last=True,
 )

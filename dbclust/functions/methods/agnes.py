@@ -40,7 +40,7 @@ def _check(options: Mapping[str, Any]) -> None:
 
 FUNCTION = Method(
     name="agnes",
-    summary="Merges the two nearest clusters again and again, until k are left or the height cut is reached.",
+    summary="Repeatedly merges the two nearest clusters, down to k clusters or up to a height.",
     options=(
         Option("k", cluster_count(), "The number of clusters. Give this or cut."),
         Option(

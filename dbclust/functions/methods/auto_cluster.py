@@ -20,7 +20,7 @@ def _check(options: Mapping[str, Any]) -> None:
 
 FUNCTION = Method(
     name="auto_cluster",
-    summary="Chooses the features, their preparation, the method and the number of clusters, and labels every row.",
+    summary="Chooses the features, the method and the number of clusters, and labels every row.",
     options=(
         Option(
             "k",

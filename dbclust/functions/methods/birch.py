@@ -5,7 +5,7 @@ from dbclust.functions.options import Distance, Real, Whole, cluster_count
 
 FUNCTION = Method(
     name="birch",
-    summary="Summarise the rows in a tree of small clusters, and group those into k.",
+    summary="Summarises the rows as many small clusters, and groups those into k.",
     options=(
         Option(
             "k",

@@ -5,8 +5,12 @@ from dbclust.functions.options import Whole
 
 FUNCTION = Method(
     name="bisecting_kmeans",
-    summary="Make k nested clusters, each time by the split in two that lowers the squared error most.",
-    options=(K, Option("max_iter", Whole(), "The most rounds of Lloyd's algorithm for a split.", 300), SEED),
+    summary="Makes k nested clusters, by splitting one in two at a time.",
+    options=(
+        K,
+        Option("max_iter", Whole(), "The most iterations of Lloyd's algorithm for a split.", 300),
+        SEED,
+    ),
     outputs=(DISTANCE,),
     run="dbclust.algorithms.bisecting.method:bisecting_kmeans",
     metrics=METRICS_WITH_MEANS,

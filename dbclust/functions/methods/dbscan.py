@@ -36,7 +36,7 @@ FUNCTION = Method(
         Output(
             "role",
             "VARCHAR",
-            "core; border, for a row that joins its nearest core neighbour; or noise.",
+            "A core row has `min_pts` neighbours, and a border row has a core neighbour.",
             choices=("core", "border", "noise"),
         ),
     ),

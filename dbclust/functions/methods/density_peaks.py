@@ -23,27 +23,32 @@ def _check(options: Mapping[str, Any]) -> None:
 
 FUNCTION = Method(
     name="density_peaks",
-    summary="Clusters around the rows that are dense and far from any denser row.",
+    summary="Makes a cluster around each peak of density.",
     options=(
         Option(
             "k",
             cluster_count(),
-            "How many centres. By default, the peaks that real valleys part, and those that stand out in ρ·δ.",
+            "How many clusters to make. By default, one for each peak that chance does not explain.",
         ),
         Option(
-            "dc", Distance(), "The radius over which density is measured. By default, by `neighbor_share`."
+            "dc",
+            Distance(),
+            "The radius over which density is measured. By default, it follows from `neighbor_share`.",
         ),
         Option(
             "neighbor_share",
             Real(below=1),
-            "The share of the rows within `dc` of an average row. By default, 0.02, up to 500 distinct rows.",
+            "The share of the rows within `dc` of an average row. "
+            "By default 0.02, or less where that is over 500 distinct rows.",
         ),
         Option(
             "kernel", Choice(("gaussian", "cutoff")), "How a neighbour counts toward density.", "gaussian"
         ),
-        Option("min_rho", Real(zero=True), "In place of `k`: a centre's density is over this."),
+        Option("min_rho", Real(zero=True), "Instead of `k`: the density that a centre must exceed."),
         Option(
-            "min_delta", Length(zero=True), "In place of `k`: a centre is over this far from a denser row."
+            "min_delta",
+            Length(zero=True),
+            "Instead of `k`: the distance to a denser row that a centre must exceed.",
         ),
     ),
     outputs=(

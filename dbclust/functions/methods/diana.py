@@ -4,7 +4,7 @@ from dbclust.functions.options import Length, cluster_count
 
 FUNCTION = Method(
     name="diana",
-    summary="Splits the widest cluster again and again, until there are k or none is wider than cut.",
+    summary="Repeatedly splits the widest cluster, up to k clusters or down to a diameter.",
     options=(
         Option("k", cluster_count(), "The number of clusters. Give this or cut."),
         Option("cut", Length(zero=True), "The greatest diameter that a cluster may keep. Give this or k."),

@@ -14,7 +14,7 @@ PROBABILITIES = Output(
 
 FUNCTION = Method(
     name="gaussian_mixture",
-    summary="Overlapping clusters of differing size and spread, with each row's probability of belonging.",
+    summary="Finds overlapping bell-shaped clusters, and each row's probability of belonging.",
     options=(
         Option(
             "k",
@@ -29,8 +29,13 @@ FUNCTION = Method(
             "'auto' goes by BIC.",
             "auto",
         ),
-        Option("max_iter", Whole(), "The most rounds of EM, on the sample and again on all rows.", 100),
-        Option("tol", Real(zero=True), "Stop when a round changes the mean log-likelihood by less.", 0.0001),
+        Option("max_iter", Whole(), "The most iterations of EM, on the sample and again on all rows.", 100),
+        Option(
+            "tol",
+            Real(zero=True),
+            "Stop when an iteration changes the mean log-likelihood by less than this.",
+            0.0001,
+        ),
         Option("n_init", Whole(), "How many starts to try for each count and shape.", 3),
         SEED,
         Option("k_max", Whole(1, MOST_COMPONENTS), "The most clusters that k := 'auto' tries.", 20),

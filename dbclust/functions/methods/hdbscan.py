@@ -12,7 +12,7 @@ from dbclust.functions.options import Boolean, Choice, Length, Whole
 
 FUNCTION = Method(
     name="hdbscan",
-    summary="Clusters of any shape and of differing densities, with noise, and no radius to choose.",
+    summary="Finds clusters of any shape and density, with no radius to choose.",
     options=(
         Option(
             "min_cluster_size",
@@ -22,12 +22,14 @@ FUNCTION = Method(
         Option(
             "min_pts",
             Whole(1),
-            "How many nearest rows, itself included, set a row's density. By default, `min_cluster_size`, or 5 and up.",
+            "How many nearest rows, itself included, measure a row's density. "
+            "By default, `min_cluster_size`, or else 5 to 10.",
         ),
         Option(
             "allow_single_cluster",
             Boolean(),
-            "Whether a whole group may be one cluster. By default, only without `min_cluster_size` or a real split.",
+            "Whether a whole group may be one cluster. "
+            "By default, it may if `min_cluster_size` is left out and no split is real.",
             goes_last=True,
         ),
         Option(

@@ -19,16 +19,19 @@ def _check(options: Mapping[str, Any]) -> None:
 
 FUNCTION = Method(
     name="isodata",
-    summary="Make about k clusters, by k-means that discards small, splits wide and merges close ones.",
+    summary="Makes about k clusters, by k-means that also discards, splits and merges them.",
     options=(
         Option(
             "k",
             cluster_count(MOST_CLUSTERS),
-            "The expected count. The result has from k/2 to 2k.",
+            "The expected number of clusters. The result has from k/2 to 2k.",
             required=True,
         ),
         Option(
-            "min_size", Real(zero=True), "A cluster with fewer rows is discarded, and others take them.", 0.0
+            "min_size",
+            Real(zero=True),
+            "A cluster with fewer rows is discarded, and its rows join others.",
+            0.0,
         ),
         Option(
             "max_std",
@@ -41,8 +44,8 @@ FUNCTION = Method(
             Distance(zero=True),
             "Closer centres merge. By default, three times a typical cluster's standard deviation.",
         ),
-        Option("max_merges", Whole(0), "The most pairs that merge in a round.", 2),
-        Option("max_iter", Whole(), "The most rounds.", 30),
+        Option("max_merges", Whole(0), "The most pairs that merge in one iteration.", 2),
+        Option("max_iter", Whole(), "The most iterations.", 30),
         Option(
             "init", START, "Where the centres start, as in kmeans. A list may have up to 2k.", "k-means++"
         ),

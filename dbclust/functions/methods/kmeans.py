@@ -47,11 +47,11 @@ class _KMeans(Method):
 
 FUNCTION = _KMeans(
     name="kmeans",
-    summary="Make k round clusters with a small total squared distance to their means.",
+    summary="Makes k round, compact clusters around their means.",
     options=(
         replace(
             K,
-            help=f"{K.help} With max_size or max_radius, it may be left out for as few as can be found.",
+            help=f"{K.help} With `max_size` or `max_radius`, leave it out to get as few as can be found.",
             needless_with=_CAPS,
         ),
         Option(
@@ -62,11 +62,11 @@ FUNCTION = _KMeans(
             "k-means++",
         ),
         Option("n_init", Whole(), "How many starts to try; the one with the least error wins.", 1),
-        Option("max_iter", Whole(), "The most rounds of Lloyd's algorithm on all rows.", 300),
+        Option("max_iter", Whole(), "The most iterations of Lloyd's algorithm on all rows.", 300),
         Option(
             "tol",
             Real(zero=True),
-            "Stop when the centres move, on average, under this share of the way to the next centre.",
+            "Stop when the centres move, on average, less than this share of the distance to the next centre.",
             0.001,
         ),
         SEED,

@@ -4,7 +4,7 @@ from dbclust.functions.options import Whole
 
 FUNCTION = Method(
     name="kmedoids",
-    summary="Choose k rows as centres, with a small total distance from every row to its own.",
+    summary="Makes k clusters whose centres are real rows, under any metric.",
     options=(K, Option("max_iter", Whole(), "The most passes over the rows in search of swaps.", 100), SEED),
     outputs=(
         Output("distance", "DOUBLE", "The distance to the cluster's medoid."),

@@ -3,7 +3,7 @@ from dbclust.functions.options import Real, Whole, cluster_count
 
 FUNCTION = Method(
     name="leiden",
-    summary="Connected communities of the nearest-neighbour graph, such as the topics among embeddings.",
+    summary="Finds communities among nearest neighbours, such as the topics in embeddings.",
     options=(
         Option(
             "k", cluster_count(), "The number of clusters. By default, as many as give the best modularity."

@@ -30,7 +30,7 @@ def _check(options: Mapping[str, Any]) -> None:
 
 FUNCTION = Method(
     name="optics",
-    summary="An order of the rows that shows the dense clusters at every radius, and clusters taken from it.",
+    summary="Orders the rows to show the dense clusters at every radius, and labels them.",
     options=(
         Option("eps", Distance(), "The largest radius to look at. By default, no limit."),
         Option("min_pts", Whole(1), "How many nearest rows, itself included, set a row's core distance.", 5),

@@ -4,7 +4,7 @@ from dbclust.functions.options import Column, Real, cluster_count
 
 FUNCTION = Method(
     name="ordered_clusters",
-    summary="Cuts a sequence into the k runs with the least squared error, numbered along it.",
+    summary="Cuts a series into the k runs with the least squared error.",
     options=(
         Option("k", cluster_count(), "The number of runs.", required=True),
         Option(

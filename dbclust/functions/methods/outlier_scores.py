@@ -41,7 +41,7 @@ FUNCTION = Method(
             "By default 'lof': how much sparser a row's place is than its neighbours'. 'distance' is that to the last "
             "of them.",
         ),
-        Option("model", Relation(), "What `cluster_model` returned, to score the rows against."),
+        Option("model", Relation(), "A model from `cluster_model`, to score the rows against."),
         SEARCH,
     ),
     outputs=(OUTLIER_SCORE,),

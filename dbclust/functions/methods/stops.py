@@ -4,7 +4,7 @@ from dbclust.functions.options import Column, Distance, Duration
 
 FUNCTION = Method(
     name="stops",
-    summary="Finds where a track stays in one place, numbered along time. Movement is -1.",
+    summary="Finds where a track stays in one place.",
     options=(
         Option("radius", Distance(), "A stop's rows are at most this far from its centre.", required=True),
         Option("min_duration", Duration(), "A stop lasts at least this long.", required=True),

@@ -22,7 +22,7 @@ MODEL = Option(
 SAMPLE_SIZE = Option(
     "sample_size",
     Whole(2),
-    "Past this many distinct rows in a group, estimate the silhouette from a sample. "
+    "Beyond this many distinct rows in a group, estimate the silhouette from a sample. "
     "By default 10,000, or fewer where that would take long.",
 )
 
@@ -32,9 +32,15 @@ SCORES = (
     Output(
         "silhouette", "DOUBLE", "From -1 to 1: how much nearer rows are to their own cluster than the next."
     ),
-    Output("davies_bouldin", "DOUBLE", "The clusters' spread over the gaps between them. Lower is better."),
     Output(
-        "calinski_harabasz", "DOUBLE", "The variance between clusters over that within. Higher is better."
+        "davies_bouldin",
+        "DOUBLE",
+        "The clusters' spread, divided by the distances between them. Lower is better.",
+    ),
+    Output(
+        "calinski_harabasz",
+        "DOUBLE",
+        "The variance between clusters, divided by that within them. Higher is better.",
     ),
 )
 SAMPLING = (

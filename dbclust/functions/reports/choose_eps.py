@@ -3,7 +3,7 @@ from dbclust.functions.options import Whole
 
 FUNCTION = Report(
     name="choose_eps",
-    summary="Lists the radius at which each row becomes a core row, sorted, and suggests the knee as dbscan's eps.",
+    summary="Suggests a radius for `dbscan`, from the distance at which each row becomes a core row.",
     options=(Option("min_pts", Whole(), "As in `dbscan`: a row's neighbours, itself included.", 5),),
     outputs=(
         Output("rank", "BIGINT", "The place on the curve, from 1 at the least distance."),

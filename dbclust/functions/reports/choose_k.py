@@ -73,14 +73,14 @@ def _check(options: Mapping[str, Any]) -> None:
 
 FUNCTION = Report(
     name="choose_k",
-    summary="Runs a method with each k in a range or a list, scores each result, and suggests one.",
+    summary="Suggests a number of clusters, by running a method with each k and scoring it.",
     options=(
         Option("k_min", Whole(1), "The least k to try. By default, 2."),
         Option("k_max", Whole(1), "The greatest k to try. By default, 10."),
-        Option("method", _CHOICE.kind, "The method to run. It takes its own options here.", "kmeans"),
+        Option("method", _CHOICE.kind, "The method to run. Give its options in the same call.", "kmeans"),
         *map(_words_only, _CHOICE.options()),
         SAMPLE_SIZE,
-        replace(SEED, help="Settles what the method and the silhouette draw at random."),
+        replace(SEED, help="The seed for the method's and the silhouette's random draws."),
         Option("k", WholeList(_MOST_TRIED), "The values to try, in place of a range.", goes_last=True),
     ),
     outputs=(
@@ -93,7 +93,7 @@ FUNCTION = Report(
         Output(
             "clear",
             "BOOLEAN",
-            "The same for a whole group: false where the evidence for its suggestion is weak.",
+            "False, in all of a group's rows, if the evidence for its suggestion is weak.",
         ),
     ),
     run="dbclust.reports.choose_k:list_trials",

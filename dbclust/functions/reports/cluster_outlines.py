@@ -15,12 +15,12 @@ def require_shapely(options: Mapping[str, Any]) -> None:
 
 FUNCTION = LabelReport(
     name="cluster_outlines",
-    summary="A shape around each cluster of labelled places, after its label, for a map.",
+    summary="Draws a shape around each cluster of places, for a map.",
     options=(
         Option(
             "shape",
             Choice(("concave", "convex")),
-            "'concave' follows the rows into bays; 'convex' is a band stretched around them.",
+            "'concave' follows the rows into bays; 'convex' is their convex hull.",
             "concave",
         ),
         MODEL,
@@ -34,7 +34,9 @@ FUNCTION = LabelReport(
         ),
         Output("center", "MAP(VARCHAR, DOUBLE)", "Its mean, in the source's units."),
         Output(
-            "area", "DOUBLE", "The outline's: in square metres under haversine, else in the source's units."
+            "area",
+            "DOUBLE",
+            "The outline's area: in square metres under haversine, and otherwise in the source's units.",
         ),
         Output("size", "DOUBLE", "Its rows, or their weight."),
     ),

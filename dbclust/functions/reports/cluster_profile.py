@@ -4,7 +4,7 @@ from dbclust.functions.reports._labelled import MODEL, Explanation
 
 FUNCTION = Explanation(
     name="cluster_profile",
-    summary="Compares each cluster of labelled rows with the whole, column by column, in the source's units.",
+    summary="Compares each cluster with the whole table, column by column.",
     options=(
         Option("max_categories", Whole(1), "The most categories to list for a cluster and column.", 50),
         MODEL,
@@ -14,13 +14,15 @@ FUNCTION = Explanation(
         Output("category", "VARCHAR", "One of its values, if it holds categories."),
         Output("value", "DOUBLE", "The cluster's mean, or its share in the category. A time is in seconds."),
         Output("overall", "DOUBLE", "The same over all labelled rows of the group."),
-        Output("lift", "DOUBLE", "`value` over `overall`."),
+        Output("lift", "DOUBLE", "`value` divided by `overall`."),
         Output("missing_rows", "BIGINT", "The cluster's rows with NULL, NaN or infinity in the column."),
-        Output("rank", "BIGINT", "From 1 in each cluster, by how much the row sets it apart."),
-        Output("contrast", "DOUBLE", "`value` less that of the other rows, in standard deviations."),
+        Output("rank", "BIGINT", "1 for what sets the cluster apart most, and so on."),
+        Output(
+            "contrast", "DOUBLE", "How far `value` is from that of the other rows, in standard deviations."
+        ),
         Output("size", "DOUBLE", "The cluster's rows, or their weight."),
         Output("value_text", "VARCHAR", "`value` for reading: a rounded number, a percentage or a date."),
-        Output("overall_text", "VARCHAR", "`overall` likewise."),
+        Output("overall_text", "VARCHAR", "`overall`, formatted in the same way."),
     ),
     run="dbclust.reports.cluster_profile:list_facts",
     example={},

@@ -4,16 +4,14 @@ from dbclust.functions.reports._labelled import MODEL, Explanation
 
 FUNCTION = Explanation(
     name="cluster_rules",
-    summary="Finds for each cluster of labelled rows a short SQL predicate that picks out its rows.",
+    summary="Finds a short WHERE clause that picks out each cluster.",
     options=(
         Option("max_conditions", Whole(1), "The most columns that a rule may test.", 3),
         MODEL,
     ),
     outputs=(
         Output("rule", "VARCHAR", "A predicate over the source's columns, to follow `WHERE`."),
-        Output(
-            "precision", "DOUBLE", "The share of the labelled rows that it matches that are in the cluster."
-        ),
+        Output("precision", "DOUBLE", "The share of the matching rows that are in the cluster."),
         Output("recall", "DOUBLE", "The share of the cluster that it matches."),
         Output("f1", "DOUBLE", "The harmonic mean of the two."),
         Output("size", "DOUBLE", "The cluster's rows, or their weight."),

@@ -4,7 +4,7 @@ from dbclust.functions.reports._labelled import MODEL, PROVENANCE, SAMPLE_SIZE, 
 
 FUNCTION = LabelReport(
     name="cluster_scores",
-    summary="Scores labelled rows: how compact and separate the clusters are, and how true to known classes.",
+    summary="Scores how compact and separate the clusters are, and how well they match known classes.",
     options=(
         Option("truth", Column(reading="category"), "A column of known classes to compare the labels with."),
         SAMPLE_SIZE,
@@ -21,7 +21,7 @@ FUNCTION = LabelReport(
         ),
         Output("nmi", "DOUBLE", "With `truth`, their normalised mutual information, from 0 to 1."),
         Output("ari_with_noise", "DOUBLE", "`ari` over all rows, with noise as one more label."),
-        Output("nmi_with_noise", "DOUBLE", "`nmi` likewise."),
+        Output("nmi_with_noise", "DOUBLE", "`nmi` over all rows, in the same way."),
         *SAMPLING,
         *PROVENANCE,
     ),

@@ -5,7 +5,7 @@ _BY_FEATURE = "MAP(VARCHAR, DOUBLE)"
 
 FUNCTION = LabelReport(
     name="cluster_summary",
-    summary="Describes each cluster of labelled rows, after its label: size, centre, reach and what sets it apart.",
+    summary="Gives each cluster's size, centre and radius, and the features that set it apart.",
     options=(MODEL,),
     outputs=(
         Output("size", "DOUBLE", "Its rows, or their weight."),

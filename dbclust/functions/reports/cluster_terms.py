@@ -14,7 +14,7 @@ class _OfOneColumn(LabelReport):
 
 FUNCTION = _OfOneColumn(
     name="cluster_terms",
-    summary="Names each cluster of labelled rows by the words and phrases that mark its text.",
+    summary="Names each cluster by the words and phrases that mark its text.",
     kind=FunctionKind.TERMS,
     options=(
         Option("text", Column(reading="category"), "The column of text.", required=True),

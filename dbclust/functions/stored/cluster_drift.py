@@ -12,14 +12,14 @@ class _Drift(Report):
 FUNCTION = _Drift(
     name="cluster_drift",
     summary="Tells whether rows have moved away from those that a stored model was fitted on.",
-    options=(Option("model", Relation(), "What `cluster_model` returned.", required=True),),
+    options=(Option("model", Relation(), "A model from `cluster_model`.", required=True),),
     outputs=(
         Output("cluster", "INTEGER", "The cluster; -1 for rows that fit none; NULL for the whole group."),
         Output("size", "DOUBLE", "How many of the rows it has, or their weight."),
         Output("share_before", "DOUBLE", "Its share of the model's training rows."),
         Output("share_now", "DOUBLE", "Its share of these rows."),
         Output("distance_before", "DOUBLE", "The mean `cluster_distance` of its training rows."),
-        Output("distance_now", "DOUBLE", "That of these rows."),
+        Output("distance_now", "DOUBLE", "The mean `cluster_distance` of these rows."),
         Output("psi", "DOUBLE", "The population stability index of the shares, or a cluster's part of it."),
         Output("drifted", "BOOLEAN", "Whether the change is large, and more than chance explains."),
         Output("reason", "VARCHAR", "What changed, or what could not be checked."),

@@ -35,7 +35,9 @@ FUNCTION = _Model(
     name="cluster_model",
     summary="Fits a method and returns the model as a plain table, with a row for each cluster.",
     options=(
-        Option("method", METHODS.kind, "The method to fit. It takes its own options here.", required=True),
+        Option(
+            "method", METHODS.kind, "The method to fit. Give its options in the same call.", required=True
+        ),
         *METHODS.options(),
     ),
     outputs=(
@@ -44,14 +46,17 @@ FUNCTION = _Model(
         Output(
             "center",
             "STRUCT",
-            "Its centre in the source's units, with a field for each feature column.",
+            "Its centre, in the source's units, with a field for each feature column.",
             sent_as="STRUCT(numbers DOUBLE[][], words VARCHAR[])",
         ),
         Output("method", "VARCHAR", "The method that was fitted."),
         Output("format_version", "INTEGER", "The version of this table's layout."),
-        Output("checksum", "VARCHAR", "Tells this model from any other, and shows whether it is whole."),
+        Output("checksum", "VARCHAR", "Identifies the model, and shows whether it is intact."),
         Output(
-            "signature", "STRUCT", "What a query must know to be planned, as field names.", sent_as="BOOLEAN"
+            "signature",
+            "STRUCT",
+            "What planning a query needs to know of the model, as field names.",
+            sent_as="BOOLEAN",
         ),
         Output(
             "state", "STRUCT", "In each group's first row: all that predicting needs.", sent_as=STATE_TYPE

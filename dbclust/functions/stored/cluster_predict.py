@@ -18,9 +18,9 @@ class _Prediction(Method):
 
 FUNCTION = _Prediction(
     name="cluster_predict",
-    summary="Labels rows with the clusters of a stored model, a batch at a time.",
+    summary="Labels rows with the clusters of a stored model.",
     options=(
-        Option("model", Relation(), "What `cluster_model` returned.", required=True),
+        Option("model", Relation(), "A model from `cluster_model`.", required=True),
         *(output.option() for output in ON_REQUEST),
     ),
     outputs=(MODEL_DISTANCE,),
