@@ -17,7 +17,7 @@ from dbclust.features.encoding import Decisions, Encoding, Form, encoding_for, w
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.features.transforms.pipeline import Pipeline
 from dbclust.functions.calls import Call, check_call
-from dbclust.functions.declarations import Method
+from dbclust.functions.declarations import Function
 
 # How far apart the spreads of columns in one unit are taken to lie: surely, and at most.
 _LIKE_SPREADS, _UNLIKE_SPREADS = 5.0, 30.0
@@ -60,7 +60,7 @@ class Preparation:
     def has_categories(self) -> bool:
         return any(column.kind in CATEGORIES for column in self.columns)
 
-    def for_method(self, method: Method, options: Mapping[str, Any]) -> "NamedCall":
+    def for_method(self, method: Function, options: Mapping[str, Any]) -> "NamedCall":
         table = self.table
         declared = {option.name for option in method.all_options}
         arguments = {name: table.call.arguments.get(name) for name in _PASSED_ON if name in declared}
@@ -110,11 +110,16 @@ class NamedCall:
             return np.broadcast_to(is_gap.any(axis=1, keepdims=True), dataset.points.values.shape)
         return is_gap
 
+    def features_of(self, columns: Sequence[SourceColumn]) -> Ints:
+        """Where those columns lie in the table's rows, in the order in which this call takes them."""
+        table = self.preparation.table
+        features = table.encoding.features_of(columns)
+        turns_a_point = self.call.metric.on_globe and not table.call.metric.on_globe and len(columns) == 1
+        return features[::-1] if turns_a_point else features  # It has its longitude first.
+
     def _values(self, values: Floats) -> Floats:
         table, encoding = self.preparation.table, self.encoding
-        features = table.encoding.features_of(list(encoding.spans))
-        if self.call.metric.on_globe and not table.call.metric.on_globe and len(encoding.spans) == 1:
-            features = features[::-1]  # a point has its longitude first
+        features = self.features_of(list(encoding.spans))
         if all(form is Form.CODES for form in encoding.forms.values()):
             return (
                 values if np.array_equal(features, range(values.shape[1])) else values.take(features, axis=1)

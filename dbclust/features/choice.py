@@ -69,6 +69,8 @@ def choose_features(call: Call, schema: Schema) -> Selection:
         excluded, included = excluded + unweighted, tuple(c for c in included if c not in unweighted)
         auxiliaries = _find_auxiliaries(call, schema)
         spoken_for = {auxiliary.column: f"named by {option}" for option, auxiliary in auxiliaries.items()}
+        if call.function.prepares and "truth" in auxiliaries:  # The fit that is scored may have used it.
+            del spoken_for[auxiliaries["truth"].column]
         spoken_for |= dict.fromkeys(partition, "named by partition_by")
         spoken_for |= dict.fromkeys(excluded, "named by exclude") | dict.fromkeys(unweighted, "has weight 0")
 

@@ -17,7 +17,7 @@ from dbclust.features.checks import weight_step
 from dbclust.features.dataset import Dataset, gather
 from dbclust.features.encoding import Encoding, Form, encode
 from dbclust.features.rows import SourceRows
-from dbclust.reports.fit_check import prepare_as_fitted
+from dbclust.reports.fit_check import by_preparation, prepare_as_fitted
 from dbclust.reports.provenance import provenance
 
 _MOST_DISTINCTIVE = 3
@@ -27,11 +27,14 @@ _ENTRIES_A_PART = 1 << 14
 
 
 def list_clusters(request: Request, rows: SourceRows) -> Iterator[dict[str, Any]]:
+    for prepared in by_preparation(request, rows):
+        yield from _clusters(*prepared)
+
+
+def _clusters(request: Request, rows: SourceRows) -> Iterator[dict[str, Any]]:
     """Distances need whole rows, or filled ones. All else comes from the values that the labelled rows have."""
     call = request.call
-    request = replace(
-        request, call=replace(call, options={**call.options, "missing": call["missing"] or "skip"})
-    )
+    request = replace(request, call=call.with_options(missing=call["missing"] or "skip"))
     measured = prepare_as_fitted(request, rows)
     labelled = _labelled_rows(request, rows, measured)
     if not labelled.group_count:

@@ -1,6 +1,6 @@
 """Refusing to measure labelled rows in another space than the one that their `cluster_distance` comes from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -27,6 +27,15 @@ _MOST_CLUSTERS = 5
 _MOST_ROWS = 2_000
 _MOST_FITTED_FEATURES = 256
 _SCALES = ("none", "standard", "minmax", "robust", "auto")
+
+
+def by_preparation(request: Request, rows: SourceRows) -> Iterable[tuple[Request, SourceRows]]:
+    """A method prepares all groups alike, but for `auto_cluster`."""
+    if not request.call.function.prepares or not rows.count:
+        return [(request, rows)]
+    from dbclust.reports.auto_choices import as_chosen  # It imports every method.
+
+    return as_chosen(request, rows)
 
 
 def prepare_as_fitted(request: Request, rows: SourceRows) -> Dataset:

@@ -1,7 +1,8 @@
 """The options with which labels were made, so that a report on them measures as the fit did.
 
 A fit is a mapping of those options, with `output` for its column of labels. An engine lists the ones that it can
-tell in a request's settings, under `fits`. A model is one too.
+tell in a request's settings, under `fits`. A model is one too. That of `auto_cluster` has only the options that it
+was given, and `offered`: the columns among which it chose.
 """
 
 from collections.abc import Iterable, Mapping
@@ -12,6 +13,7 @@ from dbclust.execution.request import Request
 from dbclust.features.schema import NUMBERS, Schema
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import Option
+from dbclust.functions.methods.auto_cluster import FUNCTION as AUTO_CLUSTER
 from dbclust.functions.options import Column
 from dbclust.functions.registry import all_metrics
 from dbclust.models.signature import Signature, check_source, signature_in
@@ -22,6 +24,7 @@ DISTANCE = Option("distance", Column(), "Each row's distance to its centre, as t
 
 _ROWS = ("partition_by", "weight")
 _FEATURES = ("columns", "include", "exclude")
+_CHOOSING = ("k", "method", "seed")
 _PREPARATION = ("metric", "scale", "missing", "column_weights")
 
 
@@ -31,9 +34,10 @@ def fit_of(request: Request) -> Fit:
     if "model" in request.schemas:
         return {**_fit_of_model(signature_in(request.schemas["model"])), "output": call["output"]}
     options = {name: call.options.get(name) for name in (*_ROWS, *_PREPARATION, "output")}
-    if call.function.prepares:  # what the call leaves out is settled only as it runs
-        return options | {name: call[name] for name in _FEATURES}
-    return options | {"columns": [column.name for column in request.selection.features]}
+    features = [column.name for column in request.selection.features]
+    if call.function.prepares:
+        return options | {name: call[name] for name in (*_FEATURES, *_CHOOSING)} | {"offered": features}
+    return options | {"columns": features}
 
 
 def _fit_of_model(signature: Signature) -> Fit:
@@ -46,6 +50,8 @@ def _fit_of_model(signature: Signature) -> Fit:
         "missing": next(iter(signature.missing), None),
         "column_weights": signature.weights_by_column,
     }
+    if signature.decided:
+        fit |= {"offered": fit["columns"], "include": list(signature.include)}
     return {name: value for name, value in fit.items() if name not in signature.decided}
 
 
@@ -66,10 +72,26 @@ def complete(request: Request) -> Request:
     call = replace(call, options={**call.options, **inherited(call, source, fit)})
     distances = source.get(f"{call['output']}_{DISTANCE.name}")
     is_open = "scale" in call.options and not (call["columns"] and call["scale"])
-    if is_open and distances and distances.kind in NUMBERS:
+    has_method = source.get(f"{call['output']}_{AUTO_CLUSTER.outputs[0].name}") is not None
+    if is_open and ("offered" in fit or (has_method and not fit and not distances)):
+        call = _deciding_again(call, source, fit)
+    elif is_open and distances and distances.kind in NUMBERS:
         function = replace(call.function, options=(*call.function.options, DISTANCE))
         call = replace(call, function=function, options={**call.options, DISTANCE.name: distances.name})
     return replace(request, call=call)
+
+
+def _deciding_again(call: Call, source: Schema, fit: Fit) -> Call:
+    """The report is sent the columns that `auto_cluster` was. See `auto_choices`."""
+    function = replace(call.function, prepares=AUTO_CLUSTER.prepares, refuses_guesses=False)
+    known = _lower([*(fit.get("offered") or ()), *(call["columns"] or ()), *(call["include"] or ())])
+    later = [
+        column.name for column in source.columns if fit.get("offered") and column.name.lower() not in known
+    ]
+    return replace(call, function=function).with_options(
+        exclude=[*(call["exclude"] or ()), *later] or None,
+        chosen_with={name: fit.get(name) for name in _CHOOSING},
+    )
 
 
 def inherited(call: Call, source: Schema, fit: Fit) -> dict[str, Any]:
@@ -96,7 +118,8 @@ def inherited(call: Call, source: Schema, fit: Fit) -> dict[str, Any]:
         return {name: value for name, value in found.items() if name not in ("scale", "column_weights")}
     if call["scale"] not in (None, "none") and "metric" in found and all_metrics()[found["metric"]].on_globe:
         del found["metric"]
-    return {"scale": call.scale} | found if "columns" in found or call["columns"] else found
+    is_settled = ("columns" in found or call["columns"]) and "offered" not in fit
+    return {"scale": call.scale} | found if is_settled else found
 
 
 def _listed(names: str | list[str] | None) -> list[str]:

@@ -125,3 +125,54 @@ def test_a_dbscan_models_distances_are_no_ground_for_a_refusal(con):
     con.execute("CREATE TABLE m AS FROM cluster_model('t', 'dbscan', eps := 2)")
     con.execute("CREATE TABLE stored AS FROM cluster_predict('t', 'm')")
     assert call(con, "cluster_scores", "stored")["clusters"][0] >= 1
+
+
+def suggested(con, options=""):
+    return [
+        text
+        for (text,) in con.sql(f"SELECT call FROM choose_method('t'{options}) WHERE suggested").fetchall()
+    ]
+
+
+@pytest.mark.parametrize("report", REPORTS)
+def test_auto_clusters_labels_are_measured_as_it_chose(con, report):
+    values = blobs(150, 3) * [1, 1000, 50]
+    values[::29, 0] = np.nan
+    prices, notes = [f"${value:,.2f}" for value in values[:, 1] + 90_000], [f"note {i}" for i in range(150)]
+    make_table(con, values[:, [0, 2]], price=prices, note=notes, kind=np.resize(["a", "b"], 150))
+    [named] = suggested(con, ", 3")
+    expected = con.sql(f"FROM {report}({show(named)})").fetchall()
+    assert expected[0][-3:] == (["x0", "x1", "price"], "auto", "euclidean")
+    con.execute("CREATE TABLE stored AS FROM auto_cluster('t', 3)")
+    con.execute("CREATE TABLE m AS FROM cluster_model('t', 'auto_cluster', k := 3)")
+    for source in (
+        "'SELECT *, random() AS later FROM auto_cluster(''t'', 3)'",
+        "'stored'",
+        "'stored', model := 'm'",
+    ):
+        assert con.sql(f"FROM {report}({source})").fetchall() == expected, source
+    labelled = dbclust.cluster(con.table("t").to_arrow_table(), k=3, connection=con)
+    assert dbclust.cluster(labelled, report, connection=con).fetchall() == expected
+    dbclust.label(con, "t", "auto_cluster", k=3)
+    assert con.sql(f"FROM {report}('t')").fetchall() == expected
+    assert rows_of(con, report, scale="minmax")[0]["scale"] == "minmax"
+    assert con.sql(f"FROM {report}('FROM t WHERE false')").fetchall() == []
+
+
+def test_each_group_is_measured_as_auto_cluster_chose_for_it(con):
+    values = np.vstack([blobs(100), blobs(100) * [1, 1000]])
+    make_table(con, values, g=np.repeat(["a", "b"], 100))
+    rows = rows_of(con, "cluster_scores", "auto_cluster('t', partition_by := 'g')", truth="g")
+    assert [row["scale"] for row in rows] == ["none", "auto"]
+    for place, named in enumerate(suggested(con, ", partition_by := 'g'")):
+        assert rows[place] == rows_of(con, "cluster_scores", named, truth="g")[place]
+
+
+def test_places_that_auto_cluster_found_are_measured_in_metres(con):
+    make_table(con, blobs(100))
+    points = "SELECT ('POINT(' || 100 + x0 || ' ' || x1 || ')')::GEOMETRY('OGC:CRS84') AS place FROM t"
+    for places in ("SELECT 100 + x0 AS lon, x1 AS lat FROM t", points):
+        con.execute(f"CREATE OR REPLACE TABLE stored AS FROM auto_cluster({show(places)})")
+        rows = rows_of(con, "cluster_summary", "stored")
+        assert rows == rows_of(con, "cluster_summary", "stored", metric="haversine", scale="none")
+        assert rows[0]["metric"] == "haversine" and rows[0]["radius"] > 1000

@@ -16,6 +16,7 @@ from dbclust.engines.duckdb.rewriting import with_builtins
 from dbclust.engines.duckdb.templates import identifier, literal
 from dbclust.features.schema import PLAIN_NUMBER, Schema
 from dbclust.functions.declarations import Function
+from dbclust.functions.methods.auto_cluster import FUNCTION as AUTO_CLUSTER
 from dbclust.functions.options import Relation
 from dbclust.functions.registry import all_functions, all_methods
 from dbclust.reports.fits import Fit, fit_for, inherited
@@ -41,9 +42,11 @@ def fits_in_comments(plan_json: str) -> list[Fit]:
     for column in table.get("columns", {}).get("columns", ()):
         mark = read_mark(column["comment"].get("value"))
         if mark and mark["column"] == mark["output"] and isinstance(options := mark.get("options"), dict):
-            named = (
-                {"columns": mark["features"], "include": None, "exclude": None} if "features" in mark else {}
-            )
+            named = {}
+            if mark.get("method") == AUTO_CLUSTER.name:
+                named = {"offered": mark.get("features")}
+            elif "features" in mark:
+                named = {"columns": mark["features"], "include": None, "exclude": None}
             if named or not _takes_them_from_a_model(options):
                 fits.append(options | named | {"output": column["name"]})
     return fits
@@ -89,6 +92,8 @@ def fit_in_text(query: str) -> Fit:
     if previous := given.pop("previous", None):
         excluded = given.get("exclude", [])
         given["exclude"] = [*([excluded] if isinstance(excluded, str) else excluded), previous]
+    if method.prepares:
+        return {"output": "cluster", "offered": None} | given
     return {"output": "cluster"} | ({} if _takes_them_from_a_model(given) else {"scale": "none"}) | given
 
 
