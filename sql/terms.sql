@@ -25,19 +25,33 @@ counts AS MATERIALIZED (
     FROM mentions WHERE term IS NOT NULL GROUP BY cluster_no, group_no, term
 ),
 totals AS (SELECT group_no, term, sum(own_count) AS total FROM counts GROUP BY group_no, term),
+-- Longer texts have more of every word. `stretch` is how many times more tokens a cluster's texts have than the
+-- others, if more. Whole numbers add up alike in any order.
+lengths AS (
+    SELECT counts.cluster_no, counts.group_no, own_texts, other_texts,
+        sum(ceil(own_count / (own_texts + other_texts) * 1e10)) AS own_tokens
+    FROM counts JOIN sizes ON sizes.cluster_no = counts.cluster_no
+    WHERE NOT contains(term, ' ') GROUP BY counts.cluster_no, counts.group_no, own_texts, other_texts
+),
+stretches AS (
+    SELECT cluster_no, greatest(1, own_tokens / own_texts * other_texts
+        / greatest(1, sum(own_tokens) OVER (PARTITION BY group_no) - own_tokens)) AS stretch
+    FROM lengths
+),
 
--- A term marks a cluster if a clearly larger share of its texts have it than of the others. Those others include a
--- twentieth of the cluster, so that their share is never 0. The score is the Poisson deviance of the two shares:
--- near 0 for a word that is common everywhere, in whatever language.
+-- A term marks a cluster if a clearly larger share of its texts have it than of the others. Those are stretched
+-- to its texts' length, and include a twentieth of the cluster, so that their share is never 0. The score is the
+-- Poisson deviance of the two shares: near 0 for a word that is common everywhere, in whatever language.
 marking AS MATERIALIZED (
     SELECT cluster_no, term, own_share, own_share / other_share AS lift,
         own_share * ln(own_share / other_share) - own_share + other_share AS score
     FROM (
         SELECT counts.cluster_no, counts.term, own_count / own_texts AS own_share,
-            (total - own_count + own_count / 20) / (other_texts + own_texts / 20) AS other_share
+            (stretch * (total - own_count) + own_count / 20) / (other_texts + own_texts / 20) AS other_share
         FROM counts
         JOIN totals ON totals.group_no = counts.group_no AND totals.term = counts.term
         JOIN sizes ON sizes.cluster_no = counts.cluster_no
+        JOIN stretches ON stretches.cluster_no = counts.cluster_no
         WHERE is_noise = 0
     ) AS shares
     WHERE own_share >= 1.5 * other_share AND $term_is_wording

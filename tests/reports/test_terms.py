@@ -41,11 +41,12 @@ def test_terms_rank_as_the_definition_says(con):
     found = terms_of(con, weight="w", max_terms=6)
     assert found["cluster"] == [0, 1, 2, 3]
     for cluster, terms, size in zip(found["cluster"], found["terms"], found["size"], strict=True):
-        say, own, others = np.where(labels == cluster, 1 / 20, 1) * weights, Counter(), Counter()
+        own, others, rest = Counter(), Counter(), weights.sum() - size
         for row, text in enumerate(words):
-            own.update(dict.fromkeys(text, weights[row] * (labels[row] == cluster) / size))
-            others.update(dict.fromkeys(text, say[row] / say.sum()))
-        marking = [(p, others[word], word) for word, p in own.items() if p and p >= 1.5 * others[word]]
+            (own if labels[row] == cluster else others).update(dict.fromkeys([*text, ";"], weights[row]))
+        stretch = max(1, (own.total() / size) / (others.total() / rest))
+        shares = [(n / size, (stretch * others[w] + n / 20) / (rest + size / 20), w) for w, n in own.items()]
+        marking = [(p, q, word) for p, q, word in shares if p and p >= 1.5 * q]
         scores = {word: p * math.log(p / q) - p + q for p, q, word in marking}
         assert size == weights[labels == cluster].sum()
         assert terms == sorted(scores, key=scores.get, reverse=True)[:6]
@@ -79,6 +80,15 @@ def test_text_stays_text_and_gaps_are_harmless(con):
     assert found["name"][1:] == ["plain", None, None] and found["terms"][2:] == [[], []]
     assert found["examples"][1:] == [["plain"], [], ["?!"]] and found["size"] == [2, 2, 1, 1]
     assert terms_of(con, "SELECT 0 AS cluster, 'a' AS text LIMIT 0")["name"] == []
+
+
+def test_links_and_the_small_words_of_longer_texts_are_no_terms(con):
+    links = ["https://t.co/Ab1", "bit.ly/x", "www.shop.com", "&amp;"]
+    long = [f"tax to {'a b c d'.replace(' ', f'{i} ')} {links[i % 4]}" for i in range(40)]
+    short = [f"golf {'to' if i % 2 else i}" for i in range(400)]
+    con.register("t", pa.table({"cluster": [0] * 40 + [1] * 400, "text": long + short}))
+    terms = terms_of(con, max_terms=100)["terms"][0]
+    assert terms[0] == "tax" and not {"to", "https", "co", "ly", "www", "com", "amp"} & set(terms)
 
 
 def test_it_takes_the_fits_groups_and_a_frame(con):

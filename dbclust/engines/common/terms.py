@@ -29,6 +29,8 @@ _TOKEN = "|".join(
         r"[^\s\p{Zs}-]",
     ]
 )
+# A link, or an HTML entity such as &amp;. The empty group is the one that `Dialect.replaced` keeps.
+_MARKUP = r"()(?:https?://|\bwww\.|\b[a-z0-9-]+\.[a-z]{2,3}/)[!-~]*|&#?[a-z0-9]{2,6};"
 _MOST_WORDS, _MOST_CHARACTERS, _MOST_LETTERS = 3, 5, 10  # in a term: of spaced text, of Chinese, of Thai
 
 
@@ -101,8 +103,9 @@ def term_steps(request: Request, dialect: Dialect) -> str:
     """The CTEs from `labelled` to `answer`."""
     literal, matches = partial(_literal, dialect), partial(_matches, dialect)
     lowered = f"replace(lower({dialect.normalized.format('body')}), '’', {literal(chr(39))})"
+    wording = dialect.replaced.format(lowered, literal(_MARKUP), 1, ".")
     # Where words have no spaces, a space ends a phrase.
-    text = dialect.replaced.format(lowered, literal(rf"([{_UNSPACED}])\s"), 1, ".")
+    text = dialect.replaced.format(wording, literal(rf"([{_UNSPACED}])\s"), 1, ".")
     written = dialect.replaced.format("trim(term)", literal(f"([{_UNSPACED}]) "), 1, "")
     too_many_words = f"(?:^| )(?:[^ {_UNSPACED}]+ ){{{_MOST_WORDS}}}"
     return render(
