@@ -24,6 +24,7 @@ _MOST_CLUSTERS = 12
 _MOST_FACTS = 16
 _MOST_OF_A_COLUMN = 4
 _FEWEST_FACTS, _LEAST_CONTRAST = 6, 0.2
+_LONGEST_LINE = 36
 _FULL_COLOUR = 2.0  # standard deviations
 
 
@@ -89,9 +90,16 @@ def heatmap_size(rows: Rows) -> tuple[float, float]:
     profile = _Profile(rows)
     cells = np.array([row for fact in profile.facts for row in profile.cells[fact].values()], np.int64)
     longest = max((len(text or "") for text in _texts(rows, "value_text", cells)), default=0)
-    return 3.2 + max(1.1, 0.095 * longest) * (len(profile.clusters) + 1), 1.7 + 0.36 * max(
-        len(profile.facts), 3
-    )
+    captions = [line for fact in profile.facts for line in _caption(fact).split("\n")]
+    margin = 0.6 + 0.09 * max(map(len, captions), default=0)
+    width = max(3.2, margin) + max(1.1, 0.095 * longest) * (len(profile.clusters) + 1)
+    return width, 1.7 + 0.38 * max(len(profile.facts), 3)
+
+
+def _caption(fact: Fact) -> str:
+    """On one line, or else with the category on a second."""
+    parts = [shorten(part) for part in fact if part is not None]
+    return (": " if sum(map(len, parts)) <= _LONGEST_LINE else ":\n").join(parts)
 
 
 def draw_profile(axes: Axes, rows: Rows) -> None:
@@ -130,8 +138,7 @@ def _name_cells(axes: Axes, rows: Rows, profile: _Profile) -> None:
         for name, size in zip([*names, "all"], [*sizes[profile.clusters], total], strict=True)
     ]
     axes.set_xticks(np.arange(len(heads)) + 0.5, heads, fontsize="small", **AS_TEXT)
-    facts = [shorten(name, 22) + ("" if of is None else f": {shorten(of, 18)}") for name, of in profile.facts]
-    axes.set_yticks(np.arange(len(facts)) + 0.5, facts, **AS_TEXT)
+    axes.set_yticks(np.arange(len(profile.facts)) + 0.5, list(map(_caption, profile.facts)), **AS_TEXT)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     if len(names) < profile.cluster_count:
         add_note(axes, f"the {len(names)} largest of {profile.cluster_count:,}")

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from dbclust.algorithms.primitives.points import NOISE, Flags, Floats
 from dbclust.features.schema import SourceColumn, alias
@@ -43,6 +43,10 @@ def fit_axes(axes: Axes, plane: Plane) -> None:
     ratio = axes.get_data_ratio() * (plane.aspect or 1)
     if (0.1 < ratio < 10) if plane.is_map else (0.4 < ratio < 2.5):  # shapes stay true if there is room
         axes.set_aspect(plane.aspect or 1)
+    if plane.is_map:  # Longitudes are long numbers, and a true shape may leave them little width.
+        axes.xaxis.set_major_locator(MaxNLocator(int(np.clip(5 / ratio, 3, 6)), steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(ScalarFormatter(useOffset=False))
+        axes.tick_params("x", labelrotation=90 if 2 < ratio < 10 else 0)
     if plane.is_map and axes.get_xlim()[1] > 180:
         axes.xaxis.set_major_formatter(
             lambda degrees, _: f"{degrees - 360 * (degrees > 180):.8g}".replace("-", "−")

@@ -73,3 +73,12 @@ def test_the_command_line_draws_a_profile(tmp_path):
     ]
     assert CliRunner().invoke(main, arguments).exit_code == 0
     assert "far higher" in (tmp_path / "p.svg").read_text()
+
+
+def test_long_names_and_categories_are_shown_whole(con):
+    name, category = "preferred_method_of_payment_last_year", "Bank transfer (automatic)"
+    con.execute(
+        f"CREATE TABLE t AS FROM (VALUES ('{category}', 0), ('Cash', 1), ('Cash', 1)) AS r({name}, cluster)"
+    )
+    [tick] = rendered(con.table("t"), "profile").axes[0].get_yticklabels()
+    assert tick.get_text() == f"{name}:\n{category}" and tick.get_window_extent().x0 >= 0

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -231,3 +232,12 @@ assert shown["image/png"] and "matplotlib.pyplot" not in sys.modules
 """
     pytest.importorskip("IPython")
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("width", [0.1, 0.4, 0.7])
+def test_a_narrow_maps_longitudes_do_not_overlap(con, width):
+    rows = con.sql(
+        f"SELECT 38 + i * 0.06 AS lat, i % 2 * {width} - 121.53 AS lon, 0 AS cluster FROM range(11) r(i)"
+    )
+    boxes = [tick.get_window_extent() for tick in rendered(rows).axes[0].get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
