@@ -27,6 +27,8 @@ def complete(request: Request) -> Request:
     """Unless the call or the fit names two coordinates, a source's one latitude and longitude are those."""
     given, columns = request.call, request.schemas["source"].columns
     request = fits.complete(request)
+    if request.call.function.prepares:  # An outline is in the source's units, whatever `auto_cluster` chose.
+        request = replace(request, call=replace(request.call, function=given.function))
     fitted, pair = request.call["columns"], named_pair(columns)
     if given["columns"] or given["exclude"] or (fitted and len(fitted) <= 2):
         return request

@@ -176,3 +176,5 @@ def test_places_that_auto_cluster_found_are_measured_in_metres(con):
         rows = rows_of(con, "cluster_summary", "stored")
         assert rows == rows_of(con, "cluster_summary", "stored", metric="haversine", scale="none")
         assert rows[0]["metric"] == "haversine" and rows[0]["radius"] > 1000
+        noted = "SELECT *, 'ab'[1 + cluster % 2] AS kind FROM stored"
+        assert len(rows_of(con, "cluster_outlines", noted)) == len(rows)
