@@ -13,7 +13,7 @@ from dbclust.algorithms.primitives.points import NOISE, Floats
 from dbclust.algorithms.primitives.sorting import value_order
 from dbclust.algorithms.scores.members import means, membership, totals
 from dbclust.execution.request import Request
-from dbclust.features.coordinates import has_one_place, named_pair
+from dbclust.features.coordinates import has_one_place, is_geographic, named_pair
 from dbclust.features.rows import SourceRows
 from dbclust.reports import fits
 from dbclust.reports.fit_check import prepare_as_fitted
@@ -24,18 +24,18 @@ _ROWS_A_TASK = 1 << 13
 
 
 def complete(request: Request) -> Request:
-    """Unless the call or the fit names two coordinates, a source's one latitude and longitude are those."""
+    """Unless the call or the fit names two coordinates, a source's one place on the Earth has them."""
     given, columns = request.call, request.schemas["source"].columns
     request = fits.complete(request)
     if request.call.function.prepares:  # An outline is in the source's units, whatever `auto_cluster` chose.
         request = replace(request, call=replace(request.call, function=given.function))
-    fitted, pair = request.call["columns"], named_pair(columns)
+    fitted, place = request.call["columns"], named_pair(columns) or list(filter(is_geographic, columns))
     if given["columns"] or given["exclude"] or (fitted and len(fitted) <= 2):
         return request
-    if not (pair and has_one_place(columns)):
+    if not (place and has_one_place(columns)):
         return request
     unprepared = {"include": None, "exclude": None, "column_weights": None, "scale": "none"}
-    names, metric = [column.name for column in pair], given["metric"] or "haversine"
+    names, metric = [column.name for column in place], given["metric"] or "haversine"
     return replace(request, call=request.call.with_options(**unprepared, columns=names, metric=metric))
 
 
