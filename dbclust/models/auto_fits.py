@@ -73,7 +73,7 @@ def _of_the_sample(best: Trial, sample: TrialSample) -> Passes[tuple[Call, Pipel
     counted = yield from through(partial(_embedded, run, dataset.pipeline), count_clusters(placer.predict))
     numbers = np.full(best.labels.max() + 2, NOISE, np.int32)
     numbers[counted.labels] = counted.numbers()
-    state, clusters = fit(block, labels=numbers[best.labels])
+    state, clusters, _ = fit(block, labels=numbers[best.labels])
     sizes = np.zeros(len(numbers))
     sizes[counted.numbers()] = counted.sizes
     fitted = FittedModel(state, clusters._replace(sizes=sizes[clusters.numbers]))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dbclust import runtime
 from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.metrics import EUCLIDEAN
 from dbclust.algorithms.matching.overlaps import Overlaps, merge_overlaps
@@ -24,6 +25,7 @@ BASELINE = "baseline"
 QUANTILES = (0.5, 0.95)
 FARTHEST = np.inf  # where a row without a distance is taken to lie
 
+_CHUNK = 1 << 17
 _DROPPED_BITS = np.uint64(45)  # of a distance, which leaves bins under 1% wide
 _SIGN = np.uint64(1 << 63)
 
@@ -76,8 +78,8 @@ class ClusterFinder:
 
 def distances_in(found: Clustering) -> Floats:
     """A model that measures no distance has its outlier score stand in."""
-    none = np.full(len(found.labels), np.nan)
-    return found.columns.get(MODEL_DISTANCE.name, found.columns.get(OUTLIER_SCORE.name, none))
+    distances = found.columns.get(MODEL_DISTANCE.name, found.columns.get(OUTLIER_SCORE.name))
+    return np.full(len(found.labels), np.nan) if distances is None else distances
 
 
 def with_baseline(placer: Placer) -> Passes[FittedModel]:
@@ -104,11 +106,22 @@ def in_number_order(table: NDArray[Any], numbers: Labels, bounds: Ints) -> ByGro
 
 def _tally(placer: Placer, finder: ClusterFinder, count: int, block: Block) -> tuple[Overlaps, Sums]:
     found, weights = placer.held_out(block), block.points.weights
-    places = finder(owners(block.points.bounds), found.labels).astype(np.int32)
-    distances = _or_farthest(distances_in(found))
-    has_distance = distances < FARTHEST
-    columns: Floats = np.column_stack((weights, np.where(has_distance, distances, 0), 1.0 * has_distance))
-    return Overlaps.of(places, _bins(distances), weights), sum_by_label(columns, weights, places, count)
+    groups, distances = owners(block.points.bounds), distances_in(found)
+    places, columns = np.empty(len(weights), np.int32), np.empty((len(weights), 3))
+
+    def bin_rows(start: int, stop: int) -> Overlaps:
+        rows = slice(start, stop)
+        places[rows], own = finder(groups[rows], found.labels[rows]), _or_farthest(distances[rows])
+        has_distance = own < FARTHEST
+        columns[rows, 0], columns[rows, 1], columns[rows, 2] = (
+            weights[rows],
+            np.where(has_distance, own, 0),
+            has_distance,
+        )
+        return Overlaps.of(places[rows], _bins(own), weights[rows])
+
+    bins = runtime.run_chunks(bin_rows, len(weights), chunk=_CHUNK, name="measuring")
+    return merge_overlaps(bins), sum_by_label(columns, weights, places, count)
 
 
 def _merge(parts: list[tuple[Overlaps, Sums]]) -> tuple[Overlaps, Sums]:

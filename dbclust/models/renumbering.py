@@ -29,7 +29,7 @@ from dbclust.runtime.passes import Pass, Passes
 
 def with_kept_numbers(starts: Starts, read_as: Encoding, codes: Ints, placer: Placer) -> Passes[FittedModel]:
     """Passes over the `Block`s that were fitted, whose `raw` values are in the encoding `read_as`."""
-    (state, clusters), first_free = placer.fitted, starts.first_free_of(codes)
+    (state, clusters, _), first_free = placer.fitted, starts.first_free_of(codes)
     if starts.model is not None:
         firsts = bounds_of(np.maximum.reduceat(clusters.numbers, clusters.bounds[:-1]).astype(np.int64) + 1)
         count = partial(_overlaps, starts.model, starts.groups_of(codes), read_as, placer, firsts)

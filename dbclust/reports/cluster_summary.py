@@ -43,8 +43,7 @@ def _clusters(request: Request, rows: SourceRows) -> Iterator[dict[str, Any]]:
     clustered = membership(labels, points.bounds, points.weights > 0)
     groups, group_sizes = owners(clustered.bounds), totals(points.weights, points.bounds)
     overall = [overall_moments(points, features) for features in _by_gaps(labelled)]
-    places = np.full(rows.count, -1)
-    places[measured.source_rows(np.arange(len(measured.raw)))] = np.arange(len(measured.raw))
+    places = _places_among(measured, labelled)
     maps = _Maps(measured.encoding)
 
     step = max(1, _ENTRIES_A_PART // measured.encoding.width)
@@ -52,7 +51,12 @@ def _clusters(request: Request, rows: SourceRows) -> Iterator[dict[str, Any]]:
         part = _some(clustered, first, first + step)
         members, own_groups = part.gather(points), groups[first : first + step]
         found, sizes = profile_clusters(members, own_groups, overall), totals(members.weights, part.starts)
-        reach = reach_of(_among(part, places[labelled.source_rows(part.rows)]).gather(measured.points))
+        if places is None and measured.points.values is points.values:
+            reach = reach_of(members)
+        else:
+            reach = reach_of(
+                (part if places is None else _among(part, places[part.rows])).gather(measured.points)
+            )
         first_members = part.rows[part.starts[:-1]]
         is_noise = labels[first_members] == NOISE
         yield {
@@ -82,6 +86,15 @@ def _labelled_rows(request: Request, rows: SourceRows, measured: Dataset) -> Dat
     step = weight_step(int(np.count_nonzero(weights)), weights.max(initial=0))
     values = encode(request.selection, rows, encoding)
     return gather(request.call, replace(rows, auxiliaries=auxiliaries), values, encoding, counts, step)
+
+
+def _places_among(measured: Dataset, labelled: Dataset) -> Ints | None:
+    """Each labelled row's place among the measured ones, or -1. None where they are the same rows."""
+    if labelled.positions is measured.positions:
+        return None
+    places = np.full(measured.source_count, -1)
+    places[measured.source_rows(np.arange(len(measured.raw)))] = np.arange(len(measured.raw))
+    return places if labelled.positions is None else places[labelled.positions]
 
 
 def _by_gaps(labelled: Dataset) -> list[Ints]:

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from dbclust import runtime
 from dbclust.algorithms.distances.metrics import EUCLIDEAN
 from dbclust.algorithms.primitives.points import NOISE, Floats, Ints, Points
-from dbclust.algorithms.scores.members import distances_to, means
+from dbclust.algorithms.scores.members import distances_to, means, membership
 from dbclust.execution.request import Request
 from dbclust.features.choice import Selection
 from dbclust.features.dataset import Dataset, prepare
@@ -81,31 +84,38 @@ def _some_clusters(dataset: Dataset, distances: Floats) -> Iterator[tuple[Ints, 
     bounds = dataset.points.bounds
     group = np.diff(bounds).argmax()
     labels = dataset.auxiliaries["output"][bounds[group] : bounds[group + 1]]
-    firsts = np.flatnonzero(labels < labels.min() + _MOST_CLUSTERS)
-    for label in np.unique(labels[firsts]):
-        members = bounds[group] + firsts[labels[firsts] == label]
-        stored = distances[dataset.source_rows(members)]
-        if (known := np.isfinite(stored) & (dataset.points.weights[members] > 0)).any():
-            yield members[known], stored[known]
+    stored = distances[dataset.source_rows(np.arange(bounds[group], bounds[group + 1]))]
+    is_known = np.isfinite(stored) & (dataset.points.weights[bounds[group] : bounds[group + 1]] > 0)
+    firsts = membership(
+        labels, np.array([0, len(labels)]), is_known & (labels < labels.min() + _MOST_CLUSTERS)
+    )
+    for start, stop in pairwise(firsts.starts):
+        yield bounds[group] + firsts.rows[start:stop], stored[firsts.rows[start:stop]]
 
 
 def _mismatch(dataset: Dataset, distances: Floats) -> float:
     """NaN where they are not distances to centres: a DBSCAN model gives noise, and 0 for every core row."""
     if not dataset.group_count or (dataset.auxiliaries["output"] == NOISE).any():
         return np.nan
-    points, errors, squares, zeros, count = dataset.points, 0.0, 0.0, 0, 0
+    points = dataset.points
     clusters = list(_some_clusters(dataset, distances))
     # Too few rows cannot tell where their centre is, if others are filtered out or lie in other groups.
     telling = [(members, stored) for members, stored in clusters if len(members) > points.values.shape[1] + 1]
+    found = runtime.run_each(
+        partial(_errors, points), telling or (clusters if dataset.group_count == 1 else [])
+    )
+    errors, squares, zeros, count = np.reshape(found, (-1, 4)).sum(axis=0)
     with np.errstate(all="ignore"):
-        for members, stored in telling or (clusters if dataset.group_count == 1 else []):
-            own = Points.of(points.values[members], points.weights[members], points.metric)
-            errors += min(
-                np.square(distances_to(center, own) - stored).sum() for center in _centers(own, stored)
-            )
-            squares += np.square(stored).sum()
-            zeros, count = zeros + int((stored == 0).sum()), count + len(stored)
         return float(np.sqrt(errors / squares)) if squares > 0 and 2 * zeros < count else np.nan
+
+
+def _errors(points: Points, cluster: tuple[Ints, Floats]) -> tuple[float, float, int, int]:
+    """The least sum of squared errors that a centre gives; and the stored distances' squares, zeros and count."""
+    members, stored = cluster
+    own = Points.of(points.values.take(members, axis=0), points.weights.take(members), points.metric)
+    with np.errstate(all="ignore"):
+        least = min(np.square(distances_to(center, own) - stored).sum() for center in _centers(own, stored))
+        return least, np.square(stored).sum(), int((stored == 0).sum()), len(stored)
 
 
 def _centers(members: Points, stored: Floats) -> Iterator[Floats]:

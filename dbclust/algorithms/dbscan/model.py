@@ -8,7 +8,12 @@ import numpy as np
 
 from dbclust.algorithms.centers.nearest_point import nearest_point_search, stored_points
 from dbclust.algorithms.dbscan.method import BORDER_ROLE, CORE_ROLE, run
-from dbclust.algorithms.labelled_rows.storing import clusters_with_means, distinct_rows, nearest_other
+from dbclust.algorithms.labelled_rows.storing import (
+    clusters_with_means,
+    counted_copies,
+    distinct_rows,
+    nearest_other,
+)
 from dbclust.algorithms.neighbors.noise import join_nearest
 from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import (
@@ -22,7 +27,7 @@ from dbclust.algorithms.primitives.model_protocol import (
 )
 from dbclust.algorithms.primitives.numbering import number_by_size
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Labels, Points
-from dbclust.algorithms.primitives.segments import Centers, per_row, select_groups
+from dbclust.algorithms.primitives.segments import Centers, per_row, select_groups, subset
 from dbclust.algorithms.primitives.sorting import value_order
 from dbclust.algorithms.scores.members import owners
 
@@ -38,7 +43,7 @@ def _fit(block: Block, noise: str | None = None, **options: Any) -> FittedModel:
         is_border = (roles == BORDER_ROLE) & (points.weights > 0)
         state["border_points"], state["border_clusters"] = distinct_rows(timed, labels, is_border)
         labels = join_nearest(points, labels)
-    return FittedModel(state, clusters_with_means(points, labels, with_noise=True))
+    return FittedModel(state, clusters_with_means(points, labels, with_noise=True), labels)
 
 
 def _radii(points: Points, eps: float | str, min_pts: int) -> Floats:
@@ -85,16 +90,17 @@ def _with_noise_joined(within_eps: Predict, nearest: Predict, rows: NewRows) -> 
 def _held_out(fitted: FittedModel, block: Block, options: Mapping[str, Any]) -> Clustering:
     """A row would reach only those core rows that are core without it. A model in time keeps no distances."""
     points, groups, radii = block.points, owners(block.points.bounds), fitted.state["eps"].values
-    predict = _predictor(fitted.state, points.metric, points.values.shape[1], options)
+    labels = fitted.labels
+    assert labels is not None
     if "max_gap" in options:
-        return Clustering(predict(NewRows(points.values, groups, block.auxiliaries)).labels)
+        return Clustering(labels)
     is_core = np.empty(len(groups), np.bool_)
     for radius in np.unique(radii).tolist():
         own = run(select_groups(points, radii == radius), radius, options["min_pts"] + 1)
         is_core[per_row(radii == radius, points.bounds)] = own.columns["role"] == CORE_ROLE
-    labels = predict(NewRows(points.values, groups, {})).labels
-    cores, clusters = distinct_rows(points, labels, is_core)
-    found = nearest_other(cores, clusters.values, points)
+    rows = counted_copies(points)
+    cores, kept = subset(rows.points, np.bincount(rows.of_row, is_core) > 0)
+    found = nearest_other(ByGroup(cores.values, cores.bounds), labels[rows.first_row[kept]], rows)
     is_noise = ~(found.columns["distance"] <= radii[groups])
     found.columns["distance"][is_noise] = np.nan
     found.labels[is_noise] = labels[is_noise] if options.get("noise") == "nearest" else NOISE

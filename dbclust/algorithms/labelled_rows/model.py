@@ -11,7 +11,12 @@ import numpy as np
 
 from dbclust.algorithms.centers.model import within_range
 from dbclust.algorithms.centers.nearest_point import nearest_point_search, stored_points
-from dbclust.algorithms.labelled_rows.storing import clusters_with_means, distinct_rows, nearest_other
+from dbclust.algorithms.labelled_rows.storing import (
+    clusters_with_means,
+    counted_copies,
+    distinct_rows,
+    nearest_other,
+)
 from dbclust.algorithms.neighbors.queries import k_nearest_others
 from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import (
@@ -115,7 +120,7 @@ def _unless_kept(nearest: Predict, equal: Predict, rows: NewRows) -> Clustering:
 def _held_out(fitted: FittedModel, block: Block, options: Mapping[str, Any]) -> Clustering:
     state, groups = fitted.state, owners(block.points.bounds)
     clusters, bounds = state["clusters"]
-    found = nearest_other(state["points"], clusters, block.points)
+    found = nearest_other(state["points"], clusters, counted_copies(block.points))
     if "reaches" in state:
         return _within_reach(found, state["reaches"], groups)
     is_alone = np.isnan(found.columns["distance"])

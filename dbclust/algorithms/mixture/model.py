@@ -120,7 +120,7 @@ def _predict(mixtures: Mixtures, clusters: Labels, listed: int, scores: bool, ne
 
 def _held_out(fitted: FittedModel, block: Block, options: Mapping[str, Any]) -> Clustering:
     """A new row scores higher than one that its component was fitted to, by the mean of an inverse Wishart."""
-    (state, (bounds, numbers, sizes, _, _)), (values, _, metric, rows) = fitted, block.points
+    (state, (bounds, numbers, sizes, _, _), _), (values, _, metric, rows) = fitted, block.points
     groups, categories = owners(rows), state["categories"].values[0]
     found = _predictor(state, metric, values.shape[1], {**options, "outlier_score": True})(
         NewRows(values, groups, {})

@@ -46,8 +46,11 @@ class ModelClusters(NamedTuple):
 
 
 class FittedModel(NamedTuple):
+    """labels: those of the fit's own rows, where its `held_out` needs them."""
+
     state: State
     clusters: ModelClusters
+    labels: Labels | None = None
 
 
 class KeptCenters(NamedTuple):

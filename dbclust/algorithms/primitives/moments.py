@@ -3,16 +3,20 @@
 They are the same to the last bit in any row order, and for any cut into blocks.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dbclust import runtime
+from dbclust.algorithms.primitives.columns import rows_per_chunk
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.runtime.passes import Pass, Passes, over_one
+
+Result = TypeVar("Result")
 
 # A term is cut into whole-number digits, whose sums are exact for total weights up to 2^42.
 _DIGITS = 4
@@ -59,8 +63,27 @@ def group_ranges(points: Points) -> tuple[Floats, Floats]:
     """The least and greatest values of the rows that have weight."""
     shape = (len(points.bounds) - 1, points.values.shape[1])
     low, high = np.full(shape, np.inf), np.full(shape, -np.inf)
-    _widen_ranges(points.values, points.weights, points.bounds, low, high)
+
+    def measure(piece: Points, groups: slice) -> tuple[Floats, Floats]:
+        own = np.full_like(low[groups], np.inf), np.full_like(high[groups], -np.inf)
+        _widen_ranges(piece.values, piece.weights, piece.bounds, *own)
+        return own
+
+    for groups, (own_low, own_high) in _in_pieces(points, measure):
+        low[groups], high[groups] = np.minimum(low[groups], own_low), np.maximum(high[groups], own_high)
     return low, high
+
+
+def _in_pieces(points: Points, task: Callable[[Points, slice], Result]) -> list[tuple[slice, Result]]:
+    """`task` on all threads, for runs of rows and the groups that they lie in. Two runs may share a group."""
+
+    def run(start: int, stop: int) -> tuple[slice, Result]:
+        first, last = np.searchsorted(points.bounds, start, "right") - 1, np.searchsorted(points.bounds, stop)
+        bounds = np.minimum(np.maximum(points.bounds[first : last + 1], start), stop) - start
+        piece = Points(points.values[start:stop], points.weights[start:stop], points.metric, bounds)
+        return slice(first, last), task(piece, slice(first, last))
+
+    return runtime.run_chunks(run, len(points.values), chunk=rows_per_chunk(points.values), name="scaling")
 
 
 @kernel
@@ -85,26 +108,27 @@ def _weight_boost(totals: Floats) -> Floats:
 
 def _digit_sums(origin: Floats, unit: Floats, boost: Floats, power: int, points: Points) -> NDArray[np.int64]:
     """The weighted sums of `((value - origin) / unit) ** power`, as digits. Those of several blocks add up."""
+
+    def add_up(piece: Points, groups: slice) -> NDArray[np.int64]:
+        own = np.zeros((*origin[groups].shape, _DIGITS), np.int64)
+        _add_digits(piece, origin[groups], unit[groups], boost[groups], power, own)
+        return own
+
     sums = np.zeros((*origin.shape, _DIGITS), np.int64)
-    features = points.values.shape[1]
-    step = max(1, (1 << 23) // len(points.values))
-    runtime.run_chunks(
-        _add_digits, features, points, origin, unit, boost, power, sums, chunk=step, name="scaling"
-    )
+    for groups, own in _in_pieces(points, add_up):
+        sums[groups] += own
     return sums
 
 
 @kernel
-def _add_digits(
-    start: int, stop: int, points: Points, origin: Floats, unit: Floats, boost: Floats, power: int, sums: Ints
-) -> None:
+def _add_digits(points: Points, origin: Floats, unit: Floats, boost: Floats, power: int, sums: Ints) -> None:
     values, weights, bounds = points.values, points.weights, points.bounds
     for group in range(len(bounds) - 1):
         for row in range(bounds[group], bounds[group + 1]):
             weight = np.int64(np.rint(weights[row] * boost[group]))
             if weight == 0:
                 continue
-            for feature in range(start, stop):
+            for feature in range(values.shape[1]):
                 rest = (values[row, feature] - origin[group, feature]) / unit[group, feature]
                 if power == 2:
                     rest *= rest

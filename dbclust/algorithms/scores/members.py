@@ -7,6 +7,8 @@ import numpy as np
 from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.metrics import EUCLIDEAN
+from dbclust.algorithms.primitives.gathering import order_by_group, take_rows
+from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import Centers, per_row
 from dbclust.algorithms.primitives.sorting import value_order
@@ -22,20 +24,31 @@ class Membership(NamedTuple):
 
     def gather(self, points: Points) -> Points:
         """The members, with each cluster as a group."""
-        values, weights = points.values.take(self.rows, axis=0), points.weights.take(self.rows)
+        values, weights = take_rows(points.values, self.rows), take_rows(points.weights, self.rows)
         return Points(values, weights, points.metric, self.starts)
 
 
 def membership(labels: Floats, bounds: Ints, counted: Flags) -> Membership:
     """Of the counted rows, in order of label. A group may be left with no cluster."""
     rows = np.flatnonzero(counted)
-    bounds = np.searchsorted(rows, bounds)
-    rows = rows[value_order(labels[rows, None], bounds)]
-    is_first = np.ones(len(rows) + 1, np.bool_)
-    is_first[1:-1] = np.diff(labels[rows]) != 0
+    bounds, is_all = np.searchsorted(rows, bounds), len(rows) == len(labels)
+    order, starts = _by_label(labels if is_all else labels[rows], bounds)
+    return Membership(order if is_all else rows[order], starts, np.searchsorted(starts, bounds))
+
+
+def _by_label(labels: Floats, bounds: Ints) -> tuple[Ints, Ints]:
+    """The order, and where in it each cluster begins. Small whole numbers are sooner counted than sorted."""
+    low, high = float(labels.min(initial=0)), float(labels.max(initial=0))
+    if (high - low + 1) * (len(bounds) - 1) <= len(labels):
+        codes, span = labels.astype(np.int64), int(high - low) + 1
+        if (codes == labels).all():
+            codes += per_row(span * np.arange(len(bounds) - 1) - int(low), bounds)
+            return order_by_group(codes, span * (len(bounds) - 1))
+    order = value_order(labels[:, None].copy(), bounds)
+    is_first = np.ones(len(order) + 1, np.bool_)
+    is_first[1:-1] = np.diff(labels[order]) != 0
     is_first[bounds] = True
-    starts = np.flatnonzero(is_first)
-    return Membership(rows, starts, np.searchsorted(starts, bounds))
+    return order, np.flatnonzero(is_first)
 
 
 def owners(bounds: Ints) -> Ints:
@@ -46,12 +59,24 @@ def owners(bounds: Ints) -> Ints:
 
 def totals(values: Floats, bounds: Ints) -> Floats:
     """Each group's sum, added from its first row to its last; 0 for an empty group."""
-    return np.bincount(owners(bounds), values, len(bounds) - 1).astype(np.float64)
+    sums = np.zeros(len(bounds) - 1)
+    _add_up(np.require(values, np.float64, ["C", "W"]), np.require(bounds, np.int64, "C"), sums)
+    return sums
+
+
+@kernel(_nrt=False)
+def _add_up(values: Floats, bounds: Ints, sums: Floats) -> None:
+    for group in range(len(sums)):
+        total = 0.0
+        for row in range(np.uint64(bounds[group]), np.uint64(bounds[group + 1])):
+            total += values[row]
+        sums[group] = total
 
 
 def means(values: Floats, weights: Floats, bounds: Ints, metric: int = EUCLIDEAN) -> Floats:
     """(groups, d), the same in any row order. Under cosine and haversine they lie on the sphere."""
-    return means_of(sum_by_label(values, weights, owners(bounds).astype(np.int32), len(bounds) - 1), metric)
+    labels = per_row(np.arange(len(bounds) - 1, dtype=np.int32), bounds)
+    return means_of(sum_by_label(values, weights, labels, len(bounds) - 1), metric)
 
 
 def distances_to(centers: Floats, points: Points) -> Floats:

@@ -18,6 +18,7 @@ from dbclust.algorithms.neighbors.nearest.least_edges import NodeComponents, lab
 from dbclust.algorithms.neighbors.nearest.packets import least_in_nodes
 from dbclust.algorithms.neighbors.nearest.shells import shell_core_distances
 from dbclust.algorithms.neighbors.tree import KdTree, build_tree
+from dbclust.algorithms.primitives.gathering import take_rows
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.simd.lanes import WIDTH
 
@@ -116,7 +117,6 @@ class NearestByTree:
         """Answers for the search's own points stay by position. Those for other queries are put in row order."""
         if asking is self._tree:
             return list(answers)
-        by_row = [np.empty_like(answer) for answer in answers]
-        for ordered, answer in zip(by_row, answers, strict=True):
-            ordered[asking.rows] = answer
-        return by_row
+        positions = np.empty_like(asking.rows)
+        positions[asking.rows] = np.arange(len(positions))
+        return [take_rows(answer, positions) for answer in answers]
