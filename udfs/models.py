@@ -12,12 +12,14 @@ import pyarrow as pa
 from dbclust import runtime
 from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.request import read_request
+from dbclust.features.rows import as_numpy
 from dbclust.functions.stored import cluster_drift
 from dbclust.functions.stored.cluster_model import STATE_TYPE
 from dbclust.runtime.messages import speaking_for
 
 from . import inboxes, pieces
 from .jobs import enter_statement, start_job
+from .streaming import numbered_list
 
 KEPT_TYPE = f"STRUCT(place BIGINT, old_group BIGINT, is_kept BOOLEAN, state {STATE_TYPE})[]"
 DRIFT_TYPE = (
@@ -29,6 +31,8 @@ DRIFT_TYPE = (
 MOST_HELD = 256
 MOST_BYTES_HELD = 32_000_000
 IDLE_SECONDS = 30.0
+
+_ROWS_A_CHUNK = 1 << 15
 
 
 @dataclass
@@ -123,6 +127,23 @@ def predict(*batch: Any) -> Any:
         fields = to_arrow(loaded.predictor.predict(columns), loaded.types)
         loaded.last_used = time.monotonic()
     return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
+def predict_all(tickets: Any, first_numbers: Any, lists: Any) -> Any:
+    """Takes one list of all the rows, each with its number. DuckDB's threads may have added them in any order."""
+    numbers, *columns = _rows(lists).columns
+    with inboxes.working_on(tickets) as loaded:
+
+        def predict_some(start: int, stop: int) -> dict[str, Any]:
+            return to_arrow(loaded.predictor.predict([own[start:stop] for own in columns]), loaded.types)
+
+        parts = runtime.run_chunks(predict_some, len(numbers), chunk=_ROWS_A_CHUNK, name="labelling")
+        loaded.last_used = time.monotonic()
+    fields = {name: pa.concat_arrays([part[name] for part in parts]) for name in loaded.types}
+    if (np.diff(places := as_numpy(numbers)) < 0).any():
+        order = to_arrow({"order": places.argsort(kind="stable")}, {"order": "BIGINT"})["order"]
+        fields = {name: column.take(order) for name, column in fields.items()}
+    return numbered_list(fields, first_numbers[0].as_py(), 1)
 
 
 def report_drift(tickets: Any, lists: Any) -> Any:

@@ -37,6 +37,12 @@ def no_blocks(count: int) -> Any:
 
 
 @lru_cache(maxsize=16)
+def no_blocks_result(count: int) -> Any:
+    """As the table that DuckDB would make of them for each batch."""
+    return pa.Table.from_arrays([no_blocks(count)], ["block"])
+
+
+@lru_cache(maxsize=16)
 def stand_in_block(count: int) -> Any:
     """For rows that stay in Python. It has one byte, and so is shorter than any record."""
     return blobs(np.zeros(1, np.uint8), np.ones(1), count)

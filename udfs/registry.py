@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from dbclust.engines.duckdb.planning.inputs import answer_udf, prediction_udf
-from dbclust.functions.declarations import Output
+from dbclust.functions.declarations import Function, Output
 from dbclust.functions.registry import all_functions, prediction_outputs
 
 from . import binding, boundary, models, pieces, rounds, streaming
@@ -60,7 +60,15 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_keep_groups": Udf(models.keep_groups, None, models.KEPT_TYPE),
         "_dbclust_drift": Udf(models.report_drift, None, models.DRIFT_TYPE),
         **{
-            prediction_udf(outputs): Udf(models.predict, None, _prediction_type(outputs))
+            prediction_udf(outputs): Udf(
+                models.predict, None, f"STRUCT({streaming.answer_fields(_prediction(outputs))})"
+            )
+            for outputs in prediction_outputs().values()
+        },
+        **{
+            prediction_udf(outputs, is_gathered=True): Udf(
+                models.predict_all, None, streaming.return_type(_prediction(outputs))
+            )
             for outputs in prediction_outputs().values()
         },
         **{
@@ -74,5 +82,5 @@ def _declared() -> dict[str, Udf]:
     }
 
 
-def _prediction_type(outputs: tuple[Output, ...]) -> str:
-    return f"STRUCT({streaming.answer_fields(replace(all_functions()['cluster_predict'], outputs=outputs))})"
+def _prediction(outputs: tuple[Output, ...]) -> Function:
+    return replace(all_functions()["cluster_predict"], outputs=outputs)

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from . import inboxes, pieces
 from .jobs import enter_statement, start_job
 
 _BATCH_ROWS = 2048
-_VALUES_A_COPY = 1 << 16
+_VALUES_A_COPY = 1 << 19
 _ROWS_A_CHUNK = 1 << 15
 
 
@@ -36,37 +38,47 @@ class _Whole:
         self._request = request
         self._collector = RowCollector(request.selection, count)
         self._text_samples = text_samples
-        self._unseen = self._uncopied = count
+        self._unseen = count
         self._waiting: list[Sequence[Any]] = []
         self._batches_a_copy = max(1, _VALUES_A_COPY // (_BATCH_ROWS * (width + 1)))
         self._lock = threading.Lock()
+        self._copier = ThreadPoolExecutor(1, thread_name_prefix="dbclust-copier")
+        self._copying: Future[None] | None = None
         self._parts: Any = None
         self.is_done = False
         self.first_number = 0  # of the answers: see sql/labels.sql
 
     @property
     def is_filling(self) -> bool:
-        return self._uncopied > 0
+        return self._unseen > 0
 
     def receive(self, columns: Sequence[Any]) -> Any:
-        """Narrow batches wait for more, since each step of a copy costs more than its few values do."""
+        """Batches are copied several at a time, since each step of a copy costs more than its few values do.
+
+        DuckDB hands them over on one thread, so another does the copying meanwhile.
+        """
         size = len(columns[0])
         with self._lock:
             self._waiting.append(columns)
             self._unseen -= size
             if self._unseen and len(self._waiting) < self._batches_a_copy:
-                return pieces.no_blocks(size)
+                return pieces.no_blocks_result(size)
             batches, self._waiting = self._waiting, []
-        if len(batches) > 1:
-            columns = [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
-        self._copy(0, len(columns[0]), columns)
-        with self._lock:
-            self._uncopied -= len(columns[0])
-            return pieces.no_blocks(size) if self._uncopied else pieces.stand_in_block(size)
+            if self._copying is not None:
+                self._copying.result()
+            if self._unseen and runtime.current_job().threads > 1:
+                self._copying = self._copier.submit(copy_context().run, self._copy_batches, batches)
+            else:
+                self._copy_batches(batches)
+            return pieces.no_blocks_result(size) if self._unseen else pieces.stand_in_block(size)
+
+    def _copy_batches(self, batches: Sequence[Sequence[Any]]) -> None:
+        columns = [pa.concat_arrays(parts) if parts[1:] else parts[0] for parts in zip(*batches, strict=True)]
+        self._collector.add(as_numpy(columns[0]), columns[1:])
 
     def receive_all(self, columns: Sequence[Any]) -> None:
         runtime.run_chunks(self._copy, len(columns[0]), columns, chunk=_ROWS_A_CHUNK, name="reading")
-        self._uncopied = 0
+        self._unseen = 0
 
     def _copy(self, start: int, stop: int, columns: Sequence[Any]) -> None:
         numbers, *values = (column.slice(start, stop - start) for column in columns)
@@ -141,7 +153,11 @@ def run_function(tickets: Any, arrived: Any) -> Any:
         first, columns = inbox.answer(arrived.chunk(0))
     if inbox.is_done:
         inboxes.remove(tickets[0].as_py())
-    first += inbox.first_number
+    return numbered_list(columns, first + inbox.first_number, len(tickets))
+
+
+def numbered_list(columns: dict[str, Any], first: int, count: int) -> Any:
+    """Answers as the `return_type`, for a UDF's `count` rows."""
     numbers = np.arange(first, first + len(next(iter(columns.values()))))
     columns = to_arrow({"answer_no": numbers}, {"answer_no": "BIGINT"}) | columns
-    return pieces.in_one_list(pa.StructArray.from_arrays(list(columns.values()), list(columns)), len(tickets))
+    return pieces.in_one_list(pa.StructArray.from_arrays(list(columns.values()), list(columns)), count)

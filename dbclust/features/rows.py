@@ -76,7 +76,7 @@ def can_overwrite(call: Call, width: int) -> bool:
 def held_width(call: Call, width: int) -> int:
     """The width of rows that take as much memory as these do while the call works on them."""
     function, copies = call.function, COPIES
-    if isinstance(function, Method) and can_overwrite(call, width) and not call["partition_by"]:
+    if isinstance(function, Method) and can_overwrite(call, width) and not call.options.get("partition_by"):
         copies = function.wide_copies
     return math.ceil((8 * copies * width + function.row_bytes - ROW_BYTES) / (8 * COPIES))
 

@@ -4,7 +4,6 @@ DuckDB builds Arrow by the session's export settings, so the same values may com
 as narrow decimals or as extension types.
 """
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,9 @@ _PLAIN = {
     pa.binary_view(): pa.binary(),
     pa.large_binary(): pa.binary(),
 }
+_NUMBERS = {pa.int64().id, pa.float64().id}
+
+_seen_plain: list[Any] = []
 
 
 def plain_column(column: Any) -> Any:
@@ -25,9 +27,14 @@ def plain_column(column: Any) -> Any:
     return pa.chunked_array([_plain_array(chunk) for chunk in column.chunks], _plain_type(column.type))
 
 
-@lru_cache(maxsize=256)
 def _is_plain(type_: Any) -> bool:
-    return bool(_plain_type(type_) == type_)
+    """Asked for every column of every batch. Types are sooner compared than hashed."""
+    if type_.id in _NUMBERS or type_ in _seen_plain[:]:
+        return True
+    if _plain_type(type_) != type_:
+        return False
+    _seen_plain[:] = [type_, *_seen_plain[:15]]
+    return True
 
 
 def _plain_type(type_: Any) -> Any:

@@ -9,7 +9,8 @@ ROWS = """SELECT i AS id, if(i % 97 = 0, NULL, i % 7 * 5 + sin(i)) AS x, cos(1.7
 
 
 def is_streamed(con, call):
-    return "_dbclust_receive" in con.sql(f"SELECT json_serialize_plan($$FROM {call}$$)").fetchall()[0][0]
+    plan = con.sql(f"SELECT json_serialize_plan($$FROM {call}$$)").fetchall()[0][0]
+    return "_dbclust_receive" in plan or "_dbclust_predict_distance" in plan
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,7 @@ def is_streamed(con, call):
     [
         (300_000, "kmeans('{}', 3, columns := ['x', 'y'], weight := 'w', partition_by := 'shop')"),
         (300_000, "kmeans('{}', 3, columns := ['x', 'y', 'a', 'b', 'c'], scale := 'standard')"),
+        (300_000, "cluster_predict('{}', 'm')"),
         (500, "dbscan('{}', 0.5, columns := ['x', 'shop', 'y'])"),
         (500, "choose_eps('{}', columns := ['x', 'y'])"),
         (500, "cluster_model('{}', 'kmeans', 3, columns := ['x', 'y'], partition_by := 'a')"),
@@ -24,6 +26,9 @@ def is_streamed(con, call):
 )
 def test_a_list_and_a_stream_give_the_same_answer(con, count, call):
     con.execute(f"SET threads = 4; CREATE TABLE t AS {ROWS.format(count)}; CREATE VIEW v AS FROM t")
+    con.execute(
+        "CREATE TABLE m AS FROM cluster_model('FROM t LIMIT 3', 'kmeans', 1, columns := 'x', partition_by := 'shop')"
+    )
     assert not is_streamed(con, call.format("t"))
     assert is_streamed(con, call.format("v"))
     gathered, streamed = (con.sql(f"FROM {call.format(source)}").to_arrow_table() for source in "tv")

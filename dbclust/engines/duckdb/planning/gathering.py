@@ -10,13 +10,16 @@ from dbclust.functions.declarations import FunctionKind
 
 # A list is copied three times on its way, which for so many values takes under 200 MB.
 MOST_VALUES = 1 << 23
-_KINDS = (FunctionKind.LABELS, FunctionKind.REPORT, FunctionKind.MODEL)
+_KINDS = (FunctionKind.LABELS, FunctionKind.REPORT, FunctionKind.MODEL, FunctionKind.PREDICTION)
 
 
 def can_gather(request: Request, count: int) -> bool:
     """Whether so many rows are few, and fit the memory budget with room to spare whatever their values."""
-    if request.call.function.kind not in _KINDS or "pairs" in request.schemas:
+    function = request.call.function
+    if function.kind not in _KINDS or "pairs" in request.schemas:
         return False
+    if function.kind is FunctionKind.PREDICTION and any(output.longest for output in function.outputs):
+        return False  # a list for each row may take far more room than the features
     selection = request.selection
     if any(column.kind == "vector" for column in selection.features):
         return False

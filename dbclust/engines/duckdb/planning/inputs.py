@@ -76,9 +76,11 @@ def answer_udf(function: Function) -> str:
     )
 
 
-def prediction_udf(outputs: Sequence[Output]) -> str:
+def prediction_udf(outputs: Sequence[Output], is_gathered: bool = False) -> str:
     """Likewise, one for each set of columns that a model may add."""
-    return "_".join(["_dbclust_predict", *(output.name for output in outputs)])
+    return "_".join(
+        ["_dbclust_predict_all" if is_gathered else "_dbclust_predict", *(output.name for output in outputs)]
+    )
 
 
 def output_value(output: Output, value: str) -> str:

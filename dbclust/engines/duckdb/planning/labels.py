@@ -1,5 +1,7 @@
 """The plan of a method: every source row, then its labels."""
 
+from collections.abc import Callable
+
 from dbclust.engines.duckdb.planning.inputs import output_value
 from dbclust.engines.duckdb.planning.steps import answer_steps, is_stored_table
 from dbclust.engines.duckdb.templates import identifier, render
@@ -10,13 +12,15 @@ from dbclust.functions.declarations import Method, load
 
 
 def plan(request: Request) -> str:
+    if "pairs" in request.schemas:
+        return labelled_rows(request, load("dbclust.engines.duckdb.planning.pairs:answer_steps"))
+    return labelled_rows(request, answer_steps)
+
+
+def labelled_rows(request: Request, steps: Callable[[Request, str], str]) -> str:
+    """`steps` is such as `answer_steps`."""
     is_stored = is_stored_table(request)
     keeps_order = is_stored or request.settings["preserve_insertion_order"]
-    steps = (
-        load("dbclust.engines.duckdb.planning.pairs:answer_steps")
-        if "pairs" in request.schemas
-        else answer_steps
-    )
     return render(
         "labels",
         steps=steps(request, "max(row_id) + 1 - count(*)" if is_stored else "0"),

@@ -1,9 +1,9 @@
 """The plans of `cluster_model` and `cluster_predict`."""
 
-from dbclust.engines.duckdb.planning.inputs import prediction_udf, udf_inputs
-from dbclust.engines.duckdb.planning.labels import result_columns
+from dbclust.engines.duckdb.planning.inputs import is_gathered, prediction_udf, row_struct, udf_inputs
+from dbclust.engines.duckdb.planning.labels import labelled_rows, result_columns
 from dbclust.engines.duckdb.planning.planner import relation_name
-from dbclust.engines.duckdb.planning.steps import answer_steps
+from dbclust.engines.duckdb.planning.steps import answer_steps, numbered_step
 from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import Schema, SourceColumn, alias
@@ -62,22 +62,41 @@ def _refit(request: Request, signature: Signature, signature_sql: str) -> dict[s
 
 
 def plan_prediction(request: Request) -> str:
+    if is_gathered(request):
+        return labelled_rows(request, _gathered_prediction)
     return prediction_sql(request, result_columns(request))
 
 
 def prediction_sql(request: Request, columns: str) -> str:
-    model, source = request.schemas["model"], request.schemas["source"]
     return render(
         "predict",
         udf=prediction_udf(request.call.function.outputs),
-        request=literal(request.text),
-        model=relation_name("model"),
-        row=model_row(model),
+        loaded=_loaded(request),
         source=relation_name("source"),
-        aliases=", ".join(map(alias, source.columns)),
-        inputs=", ".join([*udf_inputs(request)[0], *source_keys(source, model)]),
+        aliases=", ".join(map(alias, request.schemas["source"].columns)),
+        inputs=", ".join(_predictor_inputs(request)),
         columns=columns,
     )
+
+
+def _gathered_prediction(request: Request, first_number: str) -> str:
+    return render(
+        "predict_gathered",
+        numbered=numbered_step(request),
+        loaded=_loaded(request),
+        udf=prediction_udf(request.call.function.outputs, is_gathered=True),
+        first_number=first_number,
+        row=row_struct(["row_no", *_predictor_inputs(request)]),
+    )
+
+
+def _loaded(request: Request) -> str:
+    row = model_row(request.schemas["model"])
+    return render("loaded", request=literal(request.text), model=relation_name("model"), row=row)
+
+
+def _predictor_inputs(request: Request) -> list[str]:
+    return [*udf_inputs(request)[0], *source_keys(request.schemas["source"], request.schemas["model"])]
 
 
 def request_with_starts(request: Request) -> str:
