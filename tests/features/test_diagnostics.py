@@ -37,6 +37,10 @@ def pasted(con, sql):
         (f"{PLAIN}, i || ',5' AS price", "'price' is text, but holds numbers such as '99,5'"),
         (f"{PLAIN}, if(i < 3, 'unknown', '$1,' || (200 + i)) AS price", "'price' is text"),
         (f"{PLAIN}, if(i = 3, 'n/a', i || '.5') AS price", "'price' is text, .* makes 'n/a' NULL"),
+        (
+            ", ".join(f"if(i % 5 < 2, NULL, i * {n} % 7 || ',5') AS v{n}" for n in (1, 2, 3)),
+            "some rows would get no cluster: 'v1' has no value in 40% of the rows",
+        ),
         ("[sin(i), cos(i)] AS v, i / 7 AS x", "'v' is an embedding beside other numeric columns"),
         ("'POINT(1 2)'::GEOMETRY AS g, i / 7 AS x", "'g' is a geometry beside"),
         (

@@ -115,7 +115,9 @@ def gaps(evidence: Evidence) -> Passes[list[Finding]]:
     columns = sorted(shares, key=lambda column: -shares[column])
     found = f"{show(columns[0].name)} has no value in {shares[columns[0]]:.0%} of the rows"
     if columns[1:]:
-        found = f"{share:.0%} of the rows would get no cluster: {found}, and there are gaps in {in_words(columns[1:])}."
+        # Of a column that a remedy casts, only a sample is known, and its gaps may be in the same rows as others'.
+        lost = f"{share:.0%} of the" if len(read) == len(columns) else "some"
+        found = f"{lost} rows would get no cluster: {found}, and there are gaps in {in_words(columns[1:])}."
     else:
         found += ", which would get no cluster."
     if not evidence.offers("missing", "skip"):
