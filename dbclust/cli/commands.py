@@ -15,7 +15,7 @@ import duckdb
 from dbclust.cli.csv_files import CSV_FLAGS, csv_options
 from dbclust.cli.databases import MEMORY_FLAG, THREADS_FLAG, opened
 from dbclust.cli.flags import as_flag, flags_of, other_flags
-from dbclust.cli.results import RESULT_FLAGS, Destination
+from dbclust.cli.results import RESULT_FLAGS, Destination, check_not_a_file
 from dbclust.cli.sources import readable
 from dbclust.engines.common.python_calls import checked_call, own_errors
 from dbclust.engines.duckdb.in_place.writing import label_table
@@ -165,6 +165,7 @@ def _label(method: Method, memory_limit: str | None, threads: int | None, **opti
 
 
 def _run_function(function: Function, source: str, db: Path | None, **flags: Any) -> None:
+    check_not_a_file(flags.get("output"))
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
     first = function.all_options[0].name
     options = {option.name: flags[option.name] for option in function.all_options[1:] if not option.same_as}

@@ -1,6 +1,7 @@
 """Where a command's result goes. A file is replaced only by a finished one."""
 
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -87,6 +88,14 @@ class Destination:
             else:
                 options = _COPY_OPTIONS[self.layout]
                 connection.execute(f"COPY ({query}) TO {literal(str(draft))} ({options})").fetchall()
+
+
+def check_not_a_file(output: str | None) -> None:
+    """Most programs' `--output` is a file, and ours is a column."""
+    if output and Path(output).suffix[1:].lower() in (*_COPY_OPTIONS, "gz", "zst"):
+        raise ArgumentError(
+            f"--output names the label column. To write a file, use -o {shlex.quote(output)}."
+        )
 
 
 def _check_in_degrees(rows: duckdb.DuckDBPyRelation) -> None:

@@ -69,6 +69,11 @@ def test_the_help_lists_every_command_once_under_its_family():
     )
 
 
+def test_a_file_given_as_the_label_column_is_refused():
+    assert "use -o 'my out.csv'" in run(*DBSCAN, "--output", "my out.csv", code=2).stderr
+    assert labels(run(*DBSCAN, "--output", "run.2"), "run.2") == LABELS
+
+
 def test_a_true_or_false_option_is_a_flag_without_a_value():
     Path("uneven.csv").write_text("x\n1\n2\n3\n50\n")
     assert labels(run("kmeans", "--balanced", "uneven.csv", "--k", "2")) == [0, 0, 1, 1]
