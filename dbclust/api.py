@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from dbclust.engines.common.python_calls import as_keyword, own_errors
 from dbclust.engines.duckdb.connection import register
-from dbclust.engines.duckdb.in_place.writing import Labelled, label_table
+from dbclust.engines.duckdb.in_place.runs import Labelled
+from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.duckdb.templates import identifier
 from dbclust.functions.declarations import Function, load

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 from sqlglot import exp
 
 from dbclust.functions.declarations import Function
-from dbclust.functions.options import Column, Names, Relation
+from dbclust.functions.options import Column, ColumnWeights, Names, Relation
 
-Dialect = Literal["duckdb", "spark"]
+Dialect = Literal["duckdb", "spark", "postgres"]
 
 # All that follows this in a message is spelt for the caller already.
 BEFORE_THE_CALL = "\nThis call runs:\n"
@@ -23,7 +23,7 @@ class Caller(NamedTuple):
     source: the text that the user gave for the rows. None where they gave an object.
     holder: the kind of that object. The spelt call names it `data`.
     relation: SQL for the rows, to follow FROM.
-    database: the file that a command labels.
+    database: the file that a command labels, or a URL without its password.
     extras: arguments that are not the function's, already spelt, such as `replace=True`.
     """
 
@@ -70,6 +70,11 @@ def sql_name(name: str, dialect: Dialect) -> str:
     return exp.to_identifier(name, quoted=True).sql(dialect)
 
 
+def sql_type(type_: str, dialect: Dialect) -> str:
+    """One of DuckDB's types that we write ourselves."""
+    return type_.replace("DOUBLE", "float8").replace("VARCHAR", "text") if dialect == "postgres" else type_
+
+
 def sql_value(value: Any, dialect: Dialect) -> str:
     if isinstance(value, list):
         return f"[{', '.join(sql_value(item, dialect) for item in value)}]"
@@ -105,6 +110,8 @@ def cast_query(relation: str, casts: Mapping[str, Cast], dialect: Dialect = "duc
 
 def _select_list(casts: Mapping[str, Cast], dialect: Dialect) -> list[str]:
     items = [f"{cast.sql[dialect]} AS {sql_name(name, dialect)}" for name, cast in casts.items()]
+    if dialect == "postgres":
+        return ["*", *items]
     if dialect == "spark":
         return [f"* EXCEPT ({', '.join(sql_name(name, dialect) for name in casts)})", *items]
     return [f"* REPLACE ({', '.join(items)})"]
@@ -121,6 +128,8 @@ def spell_call(
     }
     if caller.in_place:
         return _labelling(function, options, caller, casts)
+    if caller.dialect == "postgres":  # it has no way to select all columns but some
+        options, casts = _with_new_columns(function, options, casts)
     source = cast_query(caller.relation, casts, caller.dialect) if casts else caller.source
     if caller.language == "sql":
         return _sql_call(function, source, options, caller.dialect)
@@ -179,18 +188,19 @@ def _labelling(
     """`label` takes a table and no query, so cast values go into new columns. The text stays as it is."""
     if is_internal(options.get("previous", "")):  # `label` added these itself
         options = {name: value for name, value in options.items() if name not in ("previous", "next_number")}
-    parsed = {name: f"parsed_{name}" for name in casts}
+    options, casts = _with_new_columns(function, options, casts)
     statements = "; ".join(
-        f"ALTER TABLE {caller.relation} ADD COLUMN {sql_name(parsed[name], 'duckdb')} {cast.type}; "
-        f"UPDATE {caller.relation} SET {sql_name(parsed[name], 'duckdb')} = {cast.sql['duckdb']}"
+        f"ALTER TABLE {caller.relation} ADD COLUMN {sql_name(name, caller.dialect)} "
+        f"{sql_type(cast.type, caller.dialect)}; "
+        f"UPDATE {caller.relation} SET {sql_name(name, caller.dialect)} = {cast.sql[caller.dialect]}"
         for name, cast in casts.items()
     )
-    if casts:
-        options = _renamed(function, options, parsed)
-        options["exclude"] = [*options.get("exclude", ()), *casts]
     if caller.language == "python":
-        first = f"con.execute({statements!r}); " if casts else ""
-        return f"{first}dbclust.label(con, {caller.source!r}, {_python_arguments(function, options, caller)})"
+        database, run = (
+            ("url", "dbclust.postgres.sql(url, ") if caller.dialect == "postgres" else ("con", "con.execute(")
+        )
+        first = f"{run}{statements!r}); " if casts else ""
+        return f"{first}dbclust.label({database}, {caller.source!r}, {_python_arguments(function, options, caller)})"
     first = (
         f"{shlex.join(['dbclust', 'sql', '--db', caller.database])} {_shell_word(statements)} && "
         if casts
@@ -200,14 +210,26 @@ def _labelling(
     return f"{first}{command} {_flags(options, caller)}"
 
 
-def _renamed(function: Function, options: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
-    by_lower = {old.lower(): new for old, new in new_names.items()}
+def _with_new_columns(
+    function: Function, options: Mapping[str, Any], casts: Mapping[str, Cast]
+) -> tuple[dict[str, Any], dict[str, Cast]]:
+    """The options and the casts, where each cast makes a column beside its text."""
+    new_names = {name.lower(): f"parsed_{name}" for name in casts}
+
+    def new_name(name: str) -> str:
+        return new_names.get(name.lower(), name)
+
     renamed = dict(options)
+    if not casts:
+        return renamed, {}
     for option in function.all_options:
-        if option.name in options and isinstance(option.kind, Column | Names):
-            named = option.kind.read(options[option.name])
-            if isinstance(named, list):
-                renamed[option.name] = [by_lower.get(name.lower(), name) for name in named]
+        if option.name in options and isinstance(option.kind, Column | Names | ColumnWeights):
+            named: Any = option.kind.read(options[option.name])
+            if isinstance(named, dict):
+                renamed[option.name] = {new_name(name): weight for name, weight in named.items()}
             else:
-                renamed[option.name] = by_lower.get(str(named).lower(), named)
-    return renamed
+                renamed[option.name] = (
+                    new_name(named) if isinstance(named, str) else list(map(new_name, named))
+                )
+    renamed["exclude"] = [*(Names().read(renamed.get("exclude")) or ()), *casts]
+    return renamed, {new_name(name): cast for name, cast in casts.items()}

@@ -27,7 +27,7 @@ def _list_rules(request: Request, collated: Collection[int]) -> Passes[dict[str,
     rules = _find_rules(survey, (yield from draw_sample(survey)), request.call["max_conditions"])
     clusters = np.array(list(rules), np.int64)
     sizes, matched, found = (yield from count_matches(survey, rules))[:, clusters]
-    dialect = request.settings.get("dialect", "duckdb")
+    dialect = request.call.caller.dialect
     return {
         "group_row": clusters,
         "rule": [predicate(rule, survey, dialect, collated) for rule in rules.values()],

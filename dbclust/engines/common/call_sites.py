@@ -18,7 +18,8 @@ from dbclust.functions.registry import all_functions
 from dbclust.runtime.errors import ArgumentError
 
 _T = TokenType
-_OPENING, _CLOSING = (_T.L_PAREN, _T.L_BRACKET), (_T.R_PAREN, _T.R_BRACKET)
+WRITES = (_T.INSERT, _T.UPDATE, _T.DELETE, _T.MERGE)
+_OPENING, _CLOSING = (_T.L_PAREN, _T.L_BRACKET, _T.L_BRACE), (_T.R_PAREN, _T.R_BRACKET, _T.R_BRACE)
 _BEFORE_A_TABLE = (_T.FROM, _T.JOIN, _T.USING, _T.LATERAL)
 _AFTER_THE_TABLES = (_T.SELECT, _T.WHERE, _T.GROUP_BY, _T.HAVING, _T.ORDER_BY, _T.SORT_BY, _T.PIPE_GT, _T.SET)
 _BEFORE_A_LIST = (_T.L_PAREN, _T.L_BRACKET, _T.COMMA)
@@ -26,10 +27,11 @@ _EXPLAIN = re.compile(r"\s*explain\b", re.IGNORECASE)
 
 
 class Dialect(NamedTuple):
-    """name: sqlglot's. array: what stands before and after the items of a list, for DuckDB's `[1, 2]`."""
+    """name: sqlglot's. array, struct: what stands before and after the items of DuckDB's `[1, 2]` and `{'a': 1}`."""
 
     name: str
     array: tuple[str, str]
+    struct: tuple[str, str] = ("map(", ")")
 
 
 class Argument(NamedTuple):
@@ -41,11 +43,12 @@ class Argument(NamedTuple):
 
 
 class CallSite(NamedTuple):
-    """ctes: the `WITH` clauses in scope, outermost first."""
+    """ctes: the `WITH` clauses in scope, outermost first. next_word: the token after the call, in upper case."""
 
     function: Function
     arguments: list[Argument]
     ctes: tuple[str, ...]
+    next_word: str
 
 
 @dataclass
@@ -75,9 +78,9 @@ def replace_calls(text: str, dialect: Dialect, name_for: Callable[[CallSite], st
             at = _closing(tokens, opening)
             done += text[copied : token.start]
             ctes = tuple(filter(None, (done[level.ctes] for level in levels)))
-            done += (
-                name_for(CallSite(function, _arguments(text, tokens[opening + 1 : at], dialect), ctes)) + " "
-            )
+            arguments = _arguments(text, tokens[opening + 1 : at], dialect)
+            next_word = "".join(text[t.start : t.end + 1].upper() for t in tokens[at + 1 : at + 2])
+            done += name_for(CallSite(function, arguments, ctes, next_word)) + " "
             copied = tokens[at].end + 1
         elif kind in _OPENING:
             is_cte = level.with_at is not None and before in (_T.ALIAS, _T.VAR, _T.IDENTIFIER, _T.R_PAREN)
@@ -123,7 +126,7 @@ def _kind_at(tokens: Sequence[Token], at: int) -> TokenType | None:
 
 def _is_query(tokens: Sequence[Token], at: int) -> bool:
     """Rather than a CTE's list of columns."""
-    return _kind_at(tokens, at) in (_T.SELECT, _T.FROM, _T.WITH, _T.VALUES, _T.TABLE, _T.L_PAREN)
+    return _kind_at(tokens, at) in (_T.SELECT, _T.FROM, _T.WITH, _T.VALUES, _T.TABLE, _T.L_PAREN, *WRITES)
 
 
 def _call_at(tokens: Sequence[Token], at: int) -> tuple[Function, int] | None:
@@ -165,13 +168,17 @@ def _argument(text: str, tokens: Sequence[Token], dialect: Dialect) -> Argument:
         raise ArgumentError(f"{name or 'an argument'} has no value. Give one, or leave it out.")
     if tokens[0].token_type == _T.TABLE and _kind_at(tokens, 1) == _T.L_PAREN:
         return Argument(name, text[tokens[1].end + 1 : tokens[-1].start].strip(), is_table=True)
-    return Argument(name, _with_arrays(text, tokens, dialect), is_table=False)
+    return Argument(name, _in_dialect(text, tokens, dialect), is_table=False)
 
 
-def _with_arrays(text: str, tokens: Sequence[Token], dialect: Dialect) -> str:
-    """With each `[1, 2]` as the dialect writes it. A bracket after a value is a subscript, and stays."""
+def _in_dialect(text: str, tokens: Sequence[Token], dialect: Dialect) -> str:
+    """With each `[1, 2]` and `{'a': 1}` as the dialect writes it. A bracket after a value is a subscript, and stays."""
     edits: dict[int, str] = {}
     for at, token in enumerate(tokens):
-        if token.token_type == _T.L_BRACKET and (at == 0 or tokens[at - 1].token_type in _BEFORE_A_LIST):
-            edits |= dict(zip((token.start, tokens[_closing(tokens, at)].start), dialect.array, strict=True))
+        kind, before = token.token_type, tokens[at - 1].token_type if at else _T.COMMA
+        if kind == _T.L_BRACE or (kind == _T.L_BRACKET and before in _BEFORE_A_LIST):
+            ends = (token.start, tokens[_closing(tokens, at)].start)
+            edits |= dict(zip(ends, dialect.struct if kind == _T.L_BRACE else dialect.array, strict=True))
+        elif kind == _T.COLON and before == _T.STRING and tokens[0].token_type == _T.L_BRACE:
+            edits[token.start] = ","
     return "".join(edits.get(place, text[place]) for place in range(tokens[0].start, tokens[-1].end + 1))

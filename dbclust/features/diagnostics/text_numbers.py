@@ -57,6 +57,8 @@ class NumberFormat(NamedTuple):
             )
         if self.marks:
             text = f"translate({text}, {sql_value(self.marks, dialect)}, '{self.replacements}')"
+        if dialect == "postgres":
+            return f"CASE WHEN trim({text}) ~ '^{PLAIN_NUMBER.pattern}$' THEN ({text})::float8 END"
         return f"TRY_CAST({text} AS DOUBLE)"
 
 
@@ -67,6 +69,7 @@ def list_cast(name: str) -> Cast:
         {
             "duckdb": f"TRY_CAST({sql_name(name, 'duckdb')} AS DOUBLE[])",
             "spark": f"from_json({sql_name(name, 'spark')}, 'array<double>')",
+            "postgres": f"translate({sql_name(name, 'postgres')}, '[]', '{{}}')::float8[]",
         },
     )
 

@@ -24,6 +24,9 @@ _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M
 _TIMES = ("", *(mark + clock for mark, clock in product((" ", ", ", ":"), _CLOCKS)))
 _SPARK_FIELDS = {"Y": "yyyy", "y": "yy", "m": "M", "b": "MMM", "B": "MMMM", "d": "d", "H": "H", "I": "h"}
 _SPARK_FIELDS |= {"M": "mm", "S": "ss", "f": "SSSSSS", "p": "a", "z": "Z"}
+_POSTGRES_FIELDS = {"Y": "YYYY", "y": "YY", "m": "MM", "b": "Mon", "B": "Month", "d": "DD", "a": "Dy"}
+_POSTGRES_FIELDS |= {"H": "HH24", "I": "HH12", "M": "MI", "S": "SS", "f": "US", "p": "AM", "z": "TZHTZM"}
+_FIELD_SHAPES = {"Y": r"\d{4}", "f": r"\d+", "z": r"[-+]\d{4}"} | dict.fromkeys("abBp", "[A-Za-z]+")
 _WEEKDAY = "%a, "
 
 
@@ -49,6 +52,12 @@ class TimeFormat(NamedTuple):
             return (
                 f"try_strptime({text}, {patterns})" if self.patterns else f"TRY_CAST({text} AS {self.type})"
             )
+        if dialect == "postgres":
+            plain = _TIME_OF_DAY if self.type == "TIME" else _ISO
+            cases = [_postgres_reading(text, pattern) for pattern in self.patterns] or [
+                f"WHEN {text} ~ '^{plain.pattern.replace('?P<zone>', '')}$' THEN {text}::{self.type}"
+            ]
+            return f"CASE {' '.join(cases)} END"
         readings = [_spark_reading(text, pattern) for pattern in self.patterns] or [
             f"try_to_timestamp({text})"
         ]
@@ -59,6 +68,13 @@ def _spark_reading(text: str, pattern: str) -> str:
     if pattern.startswith(_WEEKDAY):  # which Spark writes, but cannot read
         text, pattern = f"substr({text}, 6)", pattern.removeprefix(_WEEKDAY)
     return f"try_to_timestamp({text}, '{re.sub('%(.)', lambda field: _SPARK_FIELDS[field[1]], pattern)}')"
+
+
+def _postgres_reading(text: str, pattern: str) -> str:
+    """PostgreSQL has no cast that gives NULL, so the text's shape is tested first."""
+    template = re.sub("%(.)", lambda field: _POSTGRES_FIELDS[field[1]], pattern)
+    shape = re.sub("%(.)", lambda field: _FIELD_SHAPES.get(field[1], r"\d\d?"), pattern.replace(".", "[.]"))
+    return f"WHEN {text} ~ '^{shape}$' THEN to_timestamp({text}, '{template}')"
 
 
 def time_format(texts: Sequence[str]) -> TimeFormat | None:

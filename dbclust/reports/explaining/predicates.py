@@ -1,4 +1,4 @@
-"""A rule as SQL, in DuckDB's dialect or Spark's, and the round numbers that suit each type of column."""
+"""A rule as SQL, in the caller's dialect, and the round numbers that suit each type of column."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -102,7 +102,10 @@ def _number(column: SourceColumn, dialect: str, number: Decimal) -> str:
     digits = f"{number:f}" if is_plain else f"{number.normalize():e}"
     if column.type != "FLOAT" or (is_plain and dialect == "duckdb"):
         return digits
-    return f"{digits}F" if dialect == "spark" else f"'{digits}'::FLOAT"  # or it would be compared as a DOUBLE
+    # Or it would be compared as a DOUBLE.
+    return (
+        f"{digits}F" if dialect == "spark" else f"'{digits}'::{'real' if dialect == 'postgres' else 'FLOAT'}"
+    )
 
 
 def _time(column: SourceColumn, dialect: str, microseconds: Decimal) -> str:

@@ -259,7 +259,7 @@ def test_an_error_leaves_the_table_as_it_was(con):
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_ctrl_c_between_batches_leaves_nothing_to_commit(con, monkeypatch, in_transaction):
     def interrupted(connection, row_count):
-        yield f"{writing._KEY} < 100"
+        yield f"{writing.KEY} < 100"
         signal.raise_signal(signal.SIGINT)
 
     create(con)
@@ -280,7 +280,7 @@ import dbclust
 from dbclust.engines.duckdb.in_place import catalog, writing
 
 def half(connection, row_count):
-    yield f"{writing._KEY} < 100"
+    yield f"{writing.KEY} < 100"
     os.kill(os.getpid(), signal.SIGKILL)
 
 if sys.argv[2] == "midway":

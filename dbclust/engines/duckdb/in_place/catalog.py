@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import duckdb
@@ -39,12 +40,15 @@ class TableColumn(NamedTuple):
 
 
 class Table(NamedTuple):
-    """is_native: in DuckDB's own storage. Another, such as DuckLake, has no enums and cannot retype at will."""
+    """is_native: in DuckDB's own storage. Another, such as DuckLake, has no enums and cannot retype at will.
+    type_sql: how its database spells one of DuckDB's types.
+    """
 
     sql: str
     name: str
     columns: list[TableColumn]
     is_native: bool
+    type_sql: Callable[[str], str] = str
 
     def get(self, name: str) -> TableColumn | None:
         return next((column for column in self.columns if _folded([column.name]) == _folded([name])), None)

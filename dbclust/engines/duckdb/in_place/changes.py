@@ -56,13 +56,14 @@ def plan_changes(table: Table, call: Call, replace: bool, is_partial: bool) -> C
     statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if c.name not in emptied]
     types = {name: _stored_type(output, table) for name, output in zip(written, method.added, strict=True)}
     for name, type_ in types.items():
-        adding = f"{alter} ADD COLUMN {identifier(name)} {type_}"
+        adding = f"{alter} ADD COLUMN {identifier(name)} {table.type_sql(type_)}"
         if (column := table.get(name)) is None:
             statements.append(adding)
-        elif column.type != type_ and not (table.is_native or is_partial):
-            statements += [f"{alter} DROP COLUMN {identifier(name)}", adding]
         elif column.type != type_ and not (column.is_fixed or is_partial):
-            statements.append(f"{alter} ALTER COLUMN {identifier(name)} TYPE {type_} USING NULL")
+            retyping = f"{alter} ALTER COLUMN {identifier(name)} TYPE {type_} USING NULL"
+            statements += (
+                [retyping] if table.is_native else [f"{alter} DROP COLUMN {identifier(column.name)}", adding]
+            )
         elif column.type in (type_, "VARCHAR", *_WIDER.get(type_, ())):
             types[name] = column.type
         else:

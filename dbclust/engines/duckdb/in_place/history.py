@@ -28,6 +28,10 @@ class History(NamedTuple):
     next_number: int = 0
     fitted: Mapping[str, Any] | None = None
 
+    def above(self, label: int | None) -> "History":
+        """With a next number that is above this one too."""
+        return self if label is None else self._replace(next_number=max(self.next_number, label + 1))
+
 
 def wants_own_labels(call: Call) -> bool:
     """Whether `previous` names the column that the run will replace."""

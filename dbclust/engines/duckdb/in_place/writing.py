@@ -3,58 +3,31 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import duckdb
 
 from dbclust.engines.common.python_calls import checked_call
 from dbclust.engines.duckdb.connection import in_transaction
-from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn, find_table, mark
+from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn, find_table
 from dbclust.engines.duckdb.in_place.changes import Changes, plan_changes
 from dbclust.engines.duckdb.in_place.conditions import check_condition, rows_where
-from dbclust.engines.duckdb.in_place.history import History, read_history
+from dbclust.engines.duckdb.in_place.history import read_history
+from dbclust.engines.duckdb.in_place.runs import KEY, LABELS, Labelled, LabelRun, highest_label
 from dbclust.engines.duckdb.rewriting import with_builtins
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.duckdb.templates import identifier, literal, render
-from dbclust.features.choice import choose_features
-from dbclust.features.schema import Schema
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import FunctionKind, Method
-from dbclust.functions.options import Relation
 from dbclust.functions.registry import prediction_outputs
 from dbclust.functions.spelling import Caller
 from dbclust.runtime.messages import speaking_for
 from dbclust.runtime.progress import Progress
 
-_LABELS = "temp.main.__dbclust_labels"
-_KEY = "__dbclust_row_id"  # named like a key, so never a default feature
-_PREVIOUS = "__dbclust_previous"
 _SET_ASIDE = "__dbclust_rowid"
 
 # An UPDATE remembers its rows in memory that cannot spill, so it takes four row groups at a time.
 ROWS_A_BATCH = 4 * 122_880
-
-
-class _RowsAndColumns(NamedTuple):
-    rows: int
-    columns: list[str]
-
-
-class Labelled(_RowsAndColumns):
-    """How many `rows` were selected, the `columns` that hold their labels, and how many rows `changed` there.
-
-    It unpacks as `rows, columns`.
-    """
-
-    changed: int = 0
-
-    def __new__(cls, rows: int, columns: list[str], changed: int = 0) -> Self:
-        labelled = super().__new__(cls, rows, columns)
-        labelled.changed = changed
-        return labelled
-
-    def __repr__(self) -> str:
-        return f"Labelled(rows={self.rows}, columns={self.columns}, changed={self.changed})"
 
 
 def label_table(
@@ -76,17 +49,17 @@ def label_table(
         if method.kind is FunctionKind.PREDICTION:
             call = _with_model_columns(connection, table, call, options)
         changes = plan_changes(table, call, replace, is_partial)
-        history = _with_highest_label(connection, table, read_history(table, call, keep_numbers, is_partial))
-        caller = caller._replace(in_place=True, source=call["source"], relation=table.sql)
+        history = read_history(table, call, keep_numbers, is_partial)
+        if history.labels:
+            history = history.above(highest_label(connection, table.sql, history.labels.name))
+        run = LabelRun(table, call, options, changes, history)
         keyed_by = table.columns if is_partial else changes.read
-        source = _source(connection, table, changes, history, keyed_by, where)
-        arguments = _arguments(table, changes, call, options, history) | {"source": source}
-        row_count = _find_labels(connection, changes, call_sql(call.function, arguments, caller))
+        row_count = run.find_labels(connection, _rows(connection, table, changes, keyed_by, where), caller)
         with _aborting_on_failure(connection):
-            for statement in changes.statements + _comments(connection, table, changes, call, history):
+            for statement in changes.statements + run.comment_statements(connection, literal):
                 connection.execute(statement).fetchall()
             changed = _copy_labels(connection, table, changes, keyed_by, row_count)
-            connection.execute(f"DROP TABLE {_LABELS}").fetchall()
+            connection.execute(f"DROP TABLE {LABELS}").fetchall()
     return Labelled(row_count, list(changes.written), changed)
 
 
@@ -129,81 +102,24 @@ def _aborting_on_failure(connection: duckdb.DuckDBPyConnection) -> Iterator[None
         raise
 
 
-def _with_highest_label(connection: duckdb.DuckDBPyConnection, table: Table, history: History) -> History:
-    if history.labels is None:
-        return history
-    above = _number_above(connection, table.sql, history.labels.name)
-    return history._replace(next_number=max(history.next_number, above))
-
-
-def _number_above(connection: duckdb.DuckDBPyConnection, table: str, column: str) -> int:
-    query = f"SELECT system.main.max(TRY_CAST({identifier(column)} AS INTEGER)) FROM {table}"
-    [(highest,)] = connection.execute(query).fetchall()
-    return 0 if highest is None else max(0, int(highest) + 1)
-
-
-def _arguments(
-    table: Table, changes: Changes, call: Call, options: Mapping[str, Any], history: History
-) -> dict[str, Any]:
-    """The user's, for the rows of `_source`."""
-    arguments = dict(options) | ({"previous": None, "next_number": None} if history.keeps_numbers else {})
-    if "exclude" in call.options:
-        unread = {column.name.lower() for column in table.columns if column not in changes.read}
-        excluded = [name for name in call["exclude"] or () if name.lower() not in unread]
-        included = {name.lower() for name in call["include"] or ()}
-        ignored = [name for name in changes.ignored if name.lower() not in included]
-        arguments["exclude"] = excluded + ([] if call["columns"] else ignored) or None
-        # Here a wrong column costs the caller's transaction nothing, and the message shows no column of ours.
-        schema = Schema.of((column.name, column.type) for column in changes.read)
-        if not call.given_as(Relation).keys() & {"init", "model"}:  # a model names the features itself
-            choose_features(checked_call(call.function, arguments | {"source": call["source"]}), schema)
-    if history.keeps_numbers:
-        arguments |= {"previous": _PREVIOUS, "next_number": history.next_number}
-    return arguments
-
-
-def _source(
+def _rows(
     connection: duckdb.DuckDBPyConnection,
     table: Table,
     changes: Changes,
-    history: History,
     keyed_by: list[TableColumn],
     where: str | None,
 ) -> str:
-    """The query for the rows to label, with their keys and any old numbers."""
+    """The rows to label, with their keys, to follow FROM."""
     # Under other names, a column of the user's cannot hide DuckDB's rowid.
     aliases = {column: f"c{position}" for position, column in enumerate(table.columns)}
     key = _whole_row([aliases[c] for c in keyed_by]) if _rowid_is_hidden_for_good(table) else "rowid"
     named = [f"{alias} AS {identifier(column.name)}" for column, alias in aliases.items()]
     named += [f"NULL::{type_} AS {identifier(n)}" for n, type_ in changes.written.items() if not table.get(n)]
-    rows = f"SELECT {', '.join(named)}, {key} AS {_KEY} FROM {table.sql} AS source({', '.join(aliases.values())})"
-    rows = f"({rows}) AS {identifier(table.name)}"
-    selected = [*(identifier(column.name) for column in changes.read), _KEY]
-    if history.keeps_numbers:
-        number = f"TRY_CAST({identifier(next(iter(changes.written)))} AS INTEGER)"
-        selected.append(f"CASE WHEN {number} >= 0 THEN {number} ELSE -1 END AS {_PREVIOUS}")
-    return (
-        f"SELECT {', '.join(selected)} FROM {rows if where is None else rows_where(connection, rows, where)}"
+    rows = (
+        f"SELECT {', '.join(named)}, {key} AS {KEY} FROM {table.sql} AS source({', '.join(aliases.values())})"
     )
-
-
-def _find_labels(connection: duckdb.DuckDBPyConnection, changes: Changes, call: str) -> int:
-    """Run the method into a temporary table, which can spill. Returns its number of rows."""
-    labels = with_builtins(f"SELECT {_KEY}, {', '.join(changes.values)} FROM {call}")
-    [(row_count,)] = connection.execute(f"CREATE OR REPLACE TEMP TABLE {_LABELS} AS {labels}").fetchall()
-    return int(row_count)
-
-
-def _comments(
-    connection: duckdb.DuckDBPyConnection, table: Table, changes: Changes, call: Call, history: History
-) -> list[str]:
-    notes: dict[str, Any] = {"features": changes.features, "fitted": history.fitted}
-    if isinstance(call.function, Method) and call.function.makes_clusters:
-        notes["next_number"] = max(history.next_number, _number_above(connection, _LABELS, call["output"]))
-    return [
-        f"COMMENT ON COLUMN {table.sql}.{identifier(name)} IS {literal(mark(call, name, **notes))}"
-        for name in changes.written
-    ]
+    rows = f"({rows}) AS {identifier(table.name)}"
+    return rows if where is None else rows_where(connection, rows, where)
 
 
 def _rowid_is_hidden_for_good(table: Table) -> bool:
@@ -232,8 +148,8 @@ def _copy_labels(
     values |= {identifier(name): "NULL" for name in changes.emptied}
     pieces = {
         "table": table.sql,
-        "labels": _LABELS,
-        "key": _KEY,
+        "labels": LABELS,
+        "key": KEY,
         "assignments": ", ".join(f"{name} = {value}" for name, value in values.items()),
         "differs": " OR ".join(
             f"__dbclust_target.{name} IS DISTINCT FROM {value}" for name, value in values.items()
@@ -241,7 +157,7 @@ def _copy_labels(
     }
     if _rowid_is_hidden_for_good(table):
         row = _whole_row([f"__dbclust_target.{identifier(column.name)}" for column in keyed_by])
-        once = f"true QUALIFY system.main.row_number() OVER (PARTITION BY {_KEY}) = 1"
+        once = f"true QUALIFY system.main.row_number() OVER (PARTITION BY {KEY}) = 1"
         return int(
             connection.execute(render("label_update", **pieces, row_key=row, in_batch=once)).fetchall()[0][0]
         )
@@ -266,9 +182,9 @@ def _batches(connection: duckdb.DuckDBPyConnection, row_count: int) -> list[str]
     """Conditions on the key."""
     if row_count <= ROWS_A_BATCH:
         return ["true"]
-    [(last,)] = connection.execute(f"SELECT system.main.max({_KEY}) FROM {_LABELS}").fetchall()
+    [(last,)] = connection.execute(f"SELECT system.main.max({KEY}) FROM {LABELS}").fetchall()
     starts: Sequence[int] = range(0, last + 1, ROWS_A_BATCH)
     if last > 4 * row_count:  # uncommitted rows are numbered from 2^55, and deleted ones leave gaps
-        used = f"SELECT DISTINCT {_KEY} - {_KEY} % {ROWS_A_BATCH} FROM {_LABELS} ORDER BY 1 ASC"
+        used = f"SELECT DISTINCT {KEY} - {KEY} % {ROWS_A_BATCH} FROM {LABELS} ORDER BY 1 ASC"
         starts = [start for (start,) in connection.execute(with_builtins(used)).fetchall()]
-    return [f"{_KEY} BETWEEN {start} AND {start + ROWS_A_BATCH - 1}" for start in starts]
+    return [f"{KEY} BETWEEN {start} AND {start + ROWS_A_BATCH - 1}" for start in starts]
