@@ -1,11 +1,13 @@
 """What Python holds of a statement on a table over the memory budget. DuckDB holds the rows."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from dbclust import runtime
 from dbclust.algorithms.primitives.blocks import Records
@@ -14,7 +16,9 @@ from dbclust.engines.duckdb.planning.blocks import passes_of
 from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.out_of_core import sizes
 from dbclust.execution.out_of_core.final_stage import FinalStage
-from dbclust.execution.out_of_core.records import joined, opaque, split
+from dbclust.execution.out_of_core.frames import as_frame, read_frames
+from dbclust.execution.out_of_core.records import joined, split
+from dbclust.execution.out_of_core.sweep import Sweep
 from dbclust.execution.request import Request
 from dbclust.features.rows import SourceBlock, as_numpy
 from dbclust.functions.declarations import Method, load
@@ -23,6 +27,7 @@ from dbclust.runtime.passes import Merger, Pass
 
 from . import pieces
 from .packing import Packer
+from .pieces import Parcel
 
 # DuckDB hands a UDF this many values at a time, and its sort holds this many in memory, whatever their size.
 _VECTOR = 2048
@@ -44,9 +49,12 @@ class OutOfCoreInbox:
         self._types = answer_types(request.call.function)
         block_bytes = np.clip(job.memory_budget // (16 * job.threads * _VECTOR), 256, 16_384)
         self._packer = Packer(request, count, widths, int(block_bytes))
-        self._shuffle = pieces.Shuffle(int(np.clip(job.memory_budget // (4 * _SORT_PARTITION), 256, 4096)))
+        self._piece_bytes = int(np.clip(job.memory_budget // (4 * _SORT_PARTITION), 256, 4096))
+        self._shuffle = pieces.Shuffle()
         self._stretch = sizes.for_width(1).block_rows
         self._enough_rows = sizes.for_width(sum(widths)).block_rows // job.threads
+        self._batches_at_once = min(16, int(block_bytes) // (8 * (sum(widths) + 2)))
+        self._unpacked: list[Sequence[Any]] = []
         self._waiting: list[Records] = []
         self._passes = load(passes_of(request))(request, count, text_samples)
         self._lock = threading.Lock()
@@ -54,11 +62,12 @@ class OutOfCoreInbox:
         self._step: Pass = next(self._passes)
         self._merger = Merger(self._step.merge)
         self._result: Any = None
+        self._sweep: Sweep[list[Parcel]] | None = None
         self._summaries: dict[int, Any] = {}
         self._onward: dict[int, list[Records]] = {}
         self._numbers: dict[int, Labels] | None = None
         self._rows_seen = self._answered = self._round = self._held = 0
-        self.is_done = self._is_packed = False
+        self.is_done = self._is_packed = self._is_clustering = False
         self.first_number = 0
         self._begin("packing")
 
@@ -89,12 +98,20 @@ class OutOfCoreInbox:
         return self._packer.unpack(joined(parts))
 
     def receive(self, batch: Sequence[Any]) -> Any:
-        row_numbers, columns = as_numpy(batch[0]), batch[1:]
+        """Full batches of narrow rows wait for more, since each step of packing costs more than their values do."""
+        size = len(batch[0])
         with self._lock:
-            if self._count_rows(len(row_numbers)):
+            self._unpacked.append(batch)
+            if self._count_rows(size):
                 self._is_packed = True
                 self._begin(self._step.name)
-            return self._packer.pack(row_numbers, columns)
+            elif size == _VECTOR and len(self._unpacked) < self._batches_at_once:
+                return pieces.no_blocks_result(size)
+            batches, self._unpacked = self._unpacked, []
+            numbers, *columns = (
+                pa.concat_arrays(own) if own[1:] else own[0] for own in zip(*batches, strict=True)
+            )
+            return self._packer.pack(as_numpy(numbers), columns, size)
 
     def summarize(self, blocks: Any) -> None:
         if (block := self._fill_block(blocks)) is not None:
@@ -110,6 +127,8 @@ class OutOfCoreInbox:
             self._step = self._passes.send(self._merger.total())
         except StopIteration as stop:
             self._result = stop.value
+            if isinstance(self._result, FinalStage) and self._result.tiles_at_once:
+                self._sweep = Sweep(self._result, self._work_on)
         self._merger = Merger(self._step.merge)
         self._begin(f"{self._step.name}, round {self._round}" if self._result is None else "labelling")
         return self._result is None
@@ -123,36 +142,47 @@ class OutOfCoreInbox:
         if (block := self._fill_block(blocks)) is None:
             return call_for_report
         answers, tiles = self._result.route(block)
-        sent = self._shuffle.send(
-            [*self._homeward(answers), *((_FIRST_TILE + key, own) for key, own in tiles)]
-        )
-        return pieces.joined(call_for_report, sent)
+        parcels = self._homeward(answers)
+        if self._sweep:
+            worked, tiles = self._sweep.add(block.numbers, tiles)
+            parcels += chain(*worked)
+        parcels += [Parcel(_FIRST_TILE + key, own, self._piece_bytes) for key, own in tiles]
+        return pieces.joined(call_for_report, self._shuffle.send(parcels))
 
-    def _homeward(self, answers: Records) -> Iterator[tuple[int, Records]]:
-        return split(answers["row"] // self._stretch, answers)
+    def _homeward(self, answers: Records) -> list[Parcel]:
+        """However small the frames are, a vector of their pieces must not unpack to much more than a stretch."""
+        parcels = []
+        for key, own in split(answers["row"] // self._stretch, answers):
+            frame = as_frame(own)
+            piece_bytes = len(frame) * self._stretch // (len(own) * _VECTOR)
+            parcels.append(Parcel(key, frame, min(max(piece_bytes, 1), self._piece_bytes)))
+        return parcels
 
     def work(self, arrived: Any) -> Any:
         """Pieces that hold answers already sort first, and go on as they are."""
         answered = int(np.count_nonzero(as_numpy(arrived.field(0)) < _FIRST_TILE))
-        parcels: list[tuple[int, Records]] = []
+        parcels: list[Parcel] = []
         for key, records in self._shuffle.receive(arrived[answered:]) if answered < len(arrived) else ():
+            if not self._is_clustering:
+                self._is_clustering = True
+                self._begin("clustering")
             parcels += self._work_on(key - _FIRST_TILE, [records])
             if not self._shuffle.awaits_any(_FIRST_TILE):
                 for tile in sorted(self._onward):
                     parcels += self._work_on(tile, [])
         return pieces.joined(arrived[:answered], self._shuffle.send(parcels))
 
-    def _work_on(self, tile: int, parts: list[Records]) -> Iterator[tuple[int, Records]]:
-        if not self._summaries:
-            self._begin("clustering")
+    def _work_on(self, tile: int, parts: list[Records]) -> list[Parcel]:
         records = joined(parts + self._onward.pop(tile, []))
         answers, self._summaries[tile], onward = self._result.work(tile, records)
         for later, own in onward:
             self._onward.setdefault(later, []).append(own)
-        self._held += bytes_in((self._summaries[tile], onward))
+        with self._lock:
+            self._held += bytes_in((self._summaries[tile], onward))
         work = "holding the result" if self._is_report else "joining the tiles' clusters"
         runtime.require_memory(self._held, work, "ask for fewer, larger clusters")
-        self._report(len(answers))
+        if self._is_clustering:
+            self._report(len(answers))
         return self._homeward(answers)
 
     def answer(self, arrived: Any) -> tuple[int, dict[str, Any]]:
@@ -167,7 +197,7 @@ class OutOfCoreInbox:
         runtime.checkpoint()
         is_blocks = arrived.field(0).null_count > 0
         first, answers = self._answered, self._label(arrived.field(2)) if is_blocks else self._gather(arrived)
-        self._answered += len(answers)
+        self._answered += len(answers["cluster"])
         if self._answered == self._count:
             self._finish()
         return first, to_arrow(self._result.columns(answers, self._numbers), self._types)
@@ -180,11 +210,15 @@ class OutOfCoreInbox:
             answers = self._result.route(block)[0]
         return answers
 
-    def _gather(self, arrived: Any) -> Records:
-        stretches = [records for _, records in self._shuffle.receive(arrived)]
-        answers: Records = self._result.no_answers(sum(map(len, stretches)))
-        for records in stretches:
-            opaque(answers)[records["row"] - self._answered] = opaque(records)
+    def _gather(self, arrived: Any) -> dict[str, Any]:
+        layout = self._result.no_answers(0).dtype
+        parts = [part for _, own in self._shuffle.receive(arrived) for part in read_frames(own, layout)]
+        count = sum(len(part["row"]) for part in parts)
+        answers = {name: np.empty(count, layout[name]) for name in layout.names if name != "row"}
+        for part in parts:
+            rows = part["row"] - self._answered
+            for name, field in answers.items():
+                field[rows] = part[name]
         return answers
 
     def _finish(self) -> None:

@@ -32,8 +32,8 @@ class Packer:
         self._is_single = [all(c.type.startswith("FLOAT") for c in part) for part in selection.parts]
         self._codes: list[dict[str, int]] = [{} for _ in selection.parts]
 
-    def pack(self, row_numbers: Ints, columns: Sequence[Any]) -> Any:
-        """Takes what a `RowCollector` takes. The first rows get a block each, and the others an empty BLOB."""
+    def pack(self, row_numbers: Ints, columns: Sequence[Any], size: int) -> Any:
+        """Takes what a `RowCollector` takes. Gives `size` BLOBs: the blocks, and then empty ones."""
         selection, count = self._selection, len(row_numbers)
         fields: dict[str, Any] = {"row": row_numbers.astype(self._number_type)}
         for place in range(len(self._widths)):
@@ -48,9 +48,9 @@ class Packer:
             fields["group"] = as_numpy(columns[-1])
         records = pack(fields)
         self._layout = records.dtype
-        blocks = min(count, -(-records.nbytes // self._block_bytes))
+        blocks = min(size, -(-records.nbytes // self._block_bytes))
         ends = np.arange(1, blocks + 1) * count // blocks * records.itemsize
-        return pieces.blobs(records.view(np.uint8), ends, count)
+        return pieces.blobs(records.view(np.uint8), ends, size)
 
     def _part(self, place: int, batch: Any) -> Any:
         column, width = self._selection.parts[place][0], self._widths[place]

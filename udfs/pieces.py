@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -71,14 +71,21 @@ def in_one_list(entries: Any, count: int) -> Any:
     )
 
 
+class Parcel(NamedTuple):
+    """Records for a key, to be cut into pieces of at most so many bytes."""
+
+    key: int
+    records: NDArray[Any]
+    piece_bytes: int
+
+
 class Shuffle:
     """Cuts records into pieces on their way into a sort, and joins each key's as they come out.
 
     It counts what it sends, so it knows when a key is whole. After a sort, it holds one key at a time.
     """
 
-    def __init__(self, piece_bytes: int) -> None:
-        self._piece_bytes = piece_bytes
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._layouts: dict[int, np.dtype[Any]] = {}
         self._sent = Counter[int]()
@@ -93,18 +100,18 @@ class Shuffle:
         """Whether anything sent to a key from that one up has yet to arrive."""
         return any(key >= first_key for key in self._sent)
 
-    def send(self, parcels: Iterable[tuple[int, NDArray[Any]]]) -> Any:
+    def send(self, parcels: Iterable[Parcel]) -> Any:
         none = np.empty(0, np.int64)
         keys, places, sizes, data = [none], [none], [none], [np.empty(0, np.uint8)]
-        for key, records in parcels:
+        for key, records, piece_bytes in parcels:
             with self._lock:
                 self._layouts[key] = records.dtype
                 first = self._sent[key]
                 self._sent[key] += records.nbytes
-            starts = np.arange(0, records.nbytes, self._piece_bytes)
+            starts = np.arange(0, records.nbytes, piece_bytes)
             keys.append(np.full(len(starts), key))
             places.append(first + starts)
-            sizes.append(np.minimum(records.nbytes - starts, self._piece_bytes))
+            sizes.append(np.minimum(records.nbytes - starts, piece_bytes))
             data.append(np.ascontiguousarray(records).view(np.uint8))
         ends = np.concatenate(sizes).cumsum()
         return _pieces(

@@ -61,12 +61,16 @@ class ByTile(NamedTuple):
         and None, or from an early tile, a few records for tiles that are not early, as from `route`.
     merge: from each tile's summary, the final number for each of its labels.
     early: the tiles below this number are worked first.
+    spans: (tiles, 2), if each tile's rows lie close together in the table: the first and last that it may need.
+    at_once: how many of those tiles may be worked at the same time.
     """
 
     route: Callable[[Block], tuple[Ints, Records]]
     work: Callable[[int, Records], tuple[Ints, Clustering, Any, tuple[Ints, Records] | None]]
     merge: Callable[[dict[int, Any]], Mapping[int, Labels]]
     early: int = 0
+    spans: Ints | None = None
+    at_once: int = 1
 
 
 def on_points(step: Callable[..., Any], *arguments: Any) -> Callable[[Block], Any]:

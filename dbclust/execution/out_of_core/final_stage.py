@@ -157,6 +157,18 @@ class FinalStage:
         place, tile = divmod(key, 1 << _TILE_BITS)
         return place > 0 and tile < self.outcomes[self._codes[place - 1]].result.early
 
+    def span_of(self, key: int) -> Ints | None:
+        """The first and last row that a tile may need, if they are so close that a `Sweep` can save the shuffle."""
+        place, tile = divmod(key, 1 << _TILE_BITS)
+        spans = self.outcomes[self._codes[place - 1]].result.spans if place else None
+        return None if spans is None else spans[tile]
+
+    @cached_property
+    def tiles_at_once(self) -> int:
+        """How many such tiles fit in memory together. It is 0 if there are none."""
+        results = (outcome.result for outcome in self.outcomes.values())
+        return min((r.at_once for r in results if isinstance(r, ByTile) and r.spans is not None), default=0)
+
     def dataset(self, records: Records) -> Dataset:
         """Of a batch of small groups."""
         reader, call = self.reader, self.reader.call
@@ -182,7 +194,9 @@ class FinalStage:
                 numbers |= {first + tile: final for tile, final in result.merge(own).items()}
         return numbers
 
-    def columns(self, answers: Records, numbers: Mapping[int, Labels]) -> dict[str, NDArray[Any]]:
+    def columns(
+        self, answers: Records | Mapping[str, NDArray[Any]], numbers: Mapping[int, Labels]
+    ) -> dict[str, NDArray[Any]]:
         """`cluster` and the method's columns. NULL is masked, or NaN."""
         types = answer_types(self.reader.call.function)
         columns = {name: answers[name].copy() for name in types}

@@ -7,6 +7,7 @@ import pytest
 
 from dbclust import runtime
 from dbclust.algorithms.dbscan import method
+from dbclust.algorithms.dbscan.tiling import slabs
 from dbclust.algorithms.dbscan.tiling.cut import is_drawn, plan_cut, route
 from dbclust.algorithms.dbscan.tiling.form import RowFormat
 from dbclust.algorithms.dbscan.tiling.tiles import cluster_tile, merge_tiles
@@ -33,17 +34,37 @@ def in_tiles(form, rows, capacity, share):
             found[tile] = cluster_tile(cut, tile, np.vstack(sent[tile]))
             if found[tile].onward:
                 send(*found[tile].onward)
-    numbers = merge_tiles({tile: one.parts for tile, one in found.items()})
+    return merged(found), cut, max(sum(map(len, pieces)) for pieces in sent.values())
 
-    answers = sorted(
+
+def in_slabs(form, rows, capacity, share):
+    """As `in_tiles`, with the rows renumbered in a rough order along the first axis, or in time."""
+    random, axis = np.random.default_rng(0), form.width if form.timed else 0
+    order = np.argsort(
+        form.places(rows)[:, axis] + form.reach()[axis] * random.random(len(rows)) * (share < 1)
+    )
+    rows = np.column_stack([np.arange(len(rows)) * 3, rows[order, 1:]])
+    blocks = [block for block in np.array_split(random.permutation(rows), 3) if len(block)]
+    extents = [slabs.measure_extents(b[:, 0].astype(int), b[:, 1 + axis], capacity) for b in blocks]
+    if (cut := slabs.plan_slabs(form, axis, slabs.merge_extents(extents), capacity)) is None:
+        raise TooLargeError("no slabs")
+    tiles, copies = map(np.concatenate, zip(*(slabs.route(cut, block) for block in blocks), strict=True))
+    assert (cut.spans[tiles, 0] <= copies[:, 0]).all() and (copies[:, 0] <= cut.spans[tiles, 1]).all()
+    assert np.bincount(tiles).max() <= capacity
+    found = {tile: slabs.cluster_slab(cut, tile, copies[tiles == tile]) for tile in np.unique(tiles).tolist()}
+    return merged({tile: one._replace(ids=order[one.ids // 3]) for tile, one in found.items()}), cut, None
+
+
+def merged(found):
+    numbers = merge_tiles({tile: one.parts for tile, one in found.items()})
+    return sorted(
         answer
         for tile, one in found.items()
         for answer in zip(one.ids, np.append(numbers[tile], -1)[one.labels], one.roles, strict=True)
     )
-    return answers, cut, max(sum(map(len, pieces)) for pieces in sent.values())
 
 
-def check(raw, eps, min_pts, capacity, share=1.0, metric=0, weights=None, times=None, gap=None):
+def check(raw, eps, min_pts, capacity, share=1.0, metric=0, weights=None, times=None, gap=None, how=in_tiles):
     embed = {metrics.COSINE: sphere.directions, metrics.HAVERSINE: sphere.from_degrees}.get(metric)
     points, ids = Points.of(embed(raw) if embed else raw, weights, metric), np.arange(len(raw))
     whole = method.run(points, eps, min_pts, times, gap)
@@ -52,7 +73,7 @@ def check(raw, eps, min_pts, capacity, share=1.0, metric=0, weights=None, times=
 
     widths = (points.values.shape[1], raw.shape[1] if embed else 0)
     form = RowFormat(metric, eps, min_pts, *widths, gap, weights is not None)
-    answers, cut, largest = in_tiles(form, form.pack(ids, points, times, raw), capacity, share)
+    answers, cut, largest = how(form, form.pack(ids, points, times, raw), capacity, share)
     assert answers == list(zip(ids, labels, whole.columns["role"], strict=True))
     return cut, largest, labels
 
@@ -66,7 +87,7 @@ def lumps(random, count, width):
     return np.round(values / step) * step if step else values
 
 
-def check_random_case(seed):
+def check_random_case(seed, how=in_tiles):
     random = np.random.default_rng(seed)
     count, metric = int(random.integers(1, 900)), seed % 5
     width = 2 if metric == metrics.HAVERSINE else random.integers(1, 4) + (metric == metrics.COSINE)
@@ -83,12 +104,12 @@ def check_random_case(seed):
         options |= {"times": random.integers(0, 6, count) * 1.0, "gap": float(random.choice([0, 1, 2.5]))}
     min_pts, capacity, share = (
         int(random.choice([1, 2, 5, 12])),
-        random.choice([60, 150]),
+        int(random.choice([60, 150])),
         random.choice([0.3, 1]),
     )
     while True:
         try:
-            return check(raw, eps, min_pts, capacity, share, metric, **options)[0]
+            return check(raw, eps, min_pts, capacity, share, metric, **options, how=how)[0]
         except TooLargeError:
             capacity *= 2
 
@@ -98,6 +119,18 @@ def test_any_cut_gives_the_labels_of_one_block():
     assert sum(len(cut.low) > 3 for cut in cuts) > 40
     assert sum(len(cut.crowds.colors) > 0 for cut in cuts) > 20
     assert any((cut.guest_shares > 1).any() for cut in cuts)
+
+
+def test_slabs_of_ordered_rows_give_the_labels_of_one_block():
+    cuts = [check_random_case(seed, in_slabs) for seed in range(120)]
+    assert sum(len(cut.low) > 1 for cut in cuts) > 40
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_many_slabs_link_clusters_and_their_border_rows(seed):
+    values = np.random.default_rng(seed).uniform(0, (300, 6), (3000, 2)).round(seed % 3)
+    cut, _, labels = check(values, 1.0, 6, 200, seed % 2, how=in_slabs)
+    assert len(cut.low) > 15 and labels.max() > 5
 
 
 def test_one_cluster_snakes_through_every_tile():

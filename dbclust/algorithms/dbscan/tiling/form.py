@@ -57,12 +57,12 @@ class RowFormat(NamedTuple):
         return rows[:, 1 + self.place_width].copy() if self.weighted else np.ones(len(rows))
 
     def points(self, rows: Floats) -> Points:
-        return Points.of(rows[:, 1 : 1 + self.width].copy(), self.weights(rows), self.metric)
+        return Points.of(_copied(rows[:, 1 : 1 + self.width]), self.weights(rows), self.metric)
 
     def members(self, rows: Floats) -> Floats:
         """What clusters of equal size are compared by."""
         if not self.raw_width:
-            return self.places(rows).copy()
+            return _copied(self.places(rows))
         return np.hstack([rows[:, -self.raw_width :], self.places(rows)[:, self.width :]])
 
     def dbscan(self, rows: Floats) -> tuple[Labels, method.Roles]:
@@ -90,3 +90,8 @@ class RowFormat(NamedTuple):
         span = min(span_of(self.metric, reduced_radius(self.metric, self.eps)), _LONGEST)
         gap = [] if self.max_gap is None else [min(self.max_gap, _LONGEST)]
         return np.array([span * share_of_eps] * self.width + gap)
+
+
+def _copied(columns: Floats) -> Floats:
+    """NumPy copies a narrow matrix several times faster when it takes each row for one item."""
+    return columns.view(f"V{8 * columns.shape[1]}").copy().view(np.float64)

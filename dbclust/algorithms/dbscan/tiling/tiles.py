@@ -1,6 +1,6 @@
 """Clustering one tile, and merging the tiles' clusters.
 
-A tile sees only a *part* of a cluster. TileSummary that have core points in the same cell belong together, and so do
+A tile sees only a *part* of a cluster. Parts that have core points in the same cell belong together, and so do
 those that hold crowds of the same colour.
 """
 
@@ -27,7 +27,7 @@ class TileSummary(NamedTuple):
 
     sizes, smallest: for each part, the weight and the smallest of the tile's own rows; infinite if there is none.
     cells: the low corners of the cells on the region's rim that hold core points, which are in `cell_parts`.
-    colors: those of the crowds in the tile, which are in `color_parts`.
+    colors: those of the crowds in the tile, or the ids that link a slab to the next; they are in `color_parts`.
     """
 
     sizes: Floats
@@ -72,7 +72,7 @@ def _cluster_crowd(cut: Tiling, tile: int, rows: Floats) -> TileResult:
     labels, only_part = np.zeros(len(hosts), np.int32), np.zeros(1, np.int32)
     roles = np.where(form.weights(hosts) > 0, CORE_ROLE, BORDER_ROLE).astype(np.int8)
     no_cells, color = np.empty((0, form.place_width)), cut.crowds.colors[[crowd]]
-    parts = TileSummary(*_measure(form, hosts, labels, 1), no_cells, only_part[:0], color, only_part)
+    parts = TileSummary(*measure_parts(form, hosts, labels, 1), no_cells, only_part[:0], color, only_part)
     return TileResult(hosts[:, 0].astype(np.int64), labels, roles, parts, route_to_regions(cut, witnesses))
 
 
@@ -94,7 +94,7 @@ def _cluster_region(cut: Tiling, region: int, rows: Floats) -> TileResult:
     order, is_repeat = _repeats(cells)
     first = order[~is_repeat]
 
-    measures = _measure(form, rows, np.where(is_own, labels, np.int32(NOISE)), labels.max() + 1)
+    measures = measure_parts(form, rows, np.where(is_own, labels, np.int32(NOISE)), labels.max() + 1)
     parts = TileSummary(*measures, cells[first], labels[rim[first]], colors, color_parts)
     return TileResult(ids[is_own], labels[is_own], roles[is_own], parts)
 
@@ -113,7 +113,7 @@ def _within(places: Floats, low: Floats, high: Floats) -> Flags:
     return inside
 
 
-def _measure(form: RowFormat, rows: Floats, labels: Labels, count: int) -> tuple[Floats, Floats]:
+def measure_parts(form: RowFormat, rows: Floats, labels: Labels, count: int) -> tuple[Floats, Floats]:
     return _add_up(labels, form.members(rows), form.weights(rows), count)
 
 
