@@ -50,6 +50,7 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_plan": Udf(binding.plan, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
         "_dbclust_open": Udf(streaming.open_inbox, None, "BIGINT"),
         "_dbclust_receive": Udf(streaming.receive, None, "BLOB"),
+        "_dbclust_receive_all": Udf(streaming.receive_all, None, "BIGINT"),
         "_dbclust_summarize": Udf(rounds.summarize, ["BIGINT", "BLOB"], "BOOLEAN"),
         "_dbclust_advance": Udf(rounds.advance, ["BIGINT"], "BOOLEAN"),
         "_dbclust_route": Udf(rounds.route, ["BIGINT", "BLOB", "BIGINT"], f"{pieces.SQL_TYPE}[]"),

@@ -76,7 +76,8 @@ class _Whole:
         columns = [pa.concat_arrays(parts) if parts[1:] else parts[0] for parts in zip(*batches, strict=True)]
         self._collector.add(as_numpy(columns[0]), columns[1:])
 
-    def receive_all(self, columns: Sequence[Any]) -> None:
+    def receive_all(self, lists: Any) -> None:
+        columns = lists.chunk(0)[0].values.flatten()
         runtime.run_chunks(self._copy, len(columns[0]), columns, chunk=_ROWS_A_CHUNK, name="reading")
         self._unseen = 0
 
@@ -90,6 +91,7 @@ class _Whole:
     work = route
 
     def answer(self, arrived: Any) -> tuple[int, dict[str, Any]]:
+        assert not self._unseen, "some rows never came"
         self._parts = self._parts or answer(self._request, self._collector.rows(self._text_samples))
         first, columns, self.is_done = next(self._parts)
         return first, columns
@@ -120,7 +122,7 @@ def open_inbox(*columns: Any) -> Any:
             else:
                 inbox = _inbox_for(request, count, [width or 2 for width in widths[0].as_py()], samples)
             for rows in lists:
-                inbox.receive_all(rows.chunk(0).values.flatten())
+                inbox.receive_all(rows)
         inbox.first_number = first_numbers[0].as_py()
         ticket = inboxes.add(inbox, name, job, statement)
     return to_arrow({"ticket": np.array([ticket])}, {"ticket": "BIGINT"})["ticket"]
@@ -146,6 +148,13 @@ def receive(*batch: Any) -> Any:
     tickets, *columns = [column.chunk(0) for column in batch]
     with inboxes.using(tickets) as inbox:
         return inbox.receive(columns)
+
+
+def receive_all(tickets: Any, lists: Any) -> Any:
+    """Takes one list of all the rows, each a struct of what `receive` takes."""
+    with inboxes.using(tickets) as inbox:
+        inbox.receive_all(lists)
+    return tickets
 
 
 def run_function(tickets: Any, arrived: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbclust.engines.duckdb.planning import gathering
+from dbclust.engines.duckdb.planning import gathering, planner
 
 ROWS = """SELECT i AS id, if(i % 97 = 0, NULL, i % 7 * 5 + sin(i)) AS x, cos(1.7 * i)::FLOAT AS y, 1 + i % 3 AS w,
     'shop ' || i % 4 AS shop, i % 5 AS a, i % 11 AS b, i % 13 AS c FROM range({}) AS r(i)"""
@@ -10,7 +10,7 @@ ROWS = """SELECT i AS id, if(i % 97 = 0, NULL, i % 7 * 5 + sin(i)) AS x, cos(1.7
 
 def is_streamed(con, call):
     plan = con.sql(f"SELECT json_serialize_plan($$FROM {call}$$)").fetchall()[0][0]
-    return "_dbclust_receive" in plan or "_dbclust_predict_distance" in plan
+    return '"_dbclust_receive"' in plan or "_dbclust_predict_distance" in plan
 
 
 @pytest.mark.parametrize(
@@ -24,15 +24,25 @@ def is_streamed(con, call):
         (500, "cluster_model('{}', 'kmeans', 3, columns := ['x', 'y'], partition_by := 'a')"),
     ],
 )
-def test_a_list_and_a_stream_give_the_same_answer(con, count, call):
+def test_a_list_and_a_stream_give_the_same_answer(con, monkeypatch, count, call):
     con.execute(f"SET threads = 4; CREATE TABLE t AS {ROWS.format(count)}; CREATE VIEW v AS FROM t")
     con.execute(
         "CREATE TABLE m AS FROM cluster_model('FROM t LIMIT 3', 'kmeans', 1, columns := 'x', partition_by := 'shop')"
     )
     assert not is_streamed(con, call.format("t"))
-    assert is_streamed(con, call.format("v"))
-    gathered, streamed = (con.sql(f"FROM {call.format(source)}").to_arrow_table() for source in "tv")
-    assert gathered.equals(streamed)
+    gathered, of_the_view = (con.sql(f"FROM {call.format(source)}").to_arrow_table() for source in "tv")
+    monkeypatch.setattr(planner, "most_gathered", lambda request: 0)
+    assert is_streamed(con, call.format("t"))
+    streamed = con.sql(f"FROM {call.format('t')}").to_arrow_table()
+    assert gathered.equals(streamed) and of_the_view.equals(streamed)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5_000, 5_001])
+def test_a_query_goes_one_way_or_the_other_by_its_count(con, monkeypatch, count):
+    monkeypatch.setattr(gathering, "MOST_VALUES", 10_000)
+    rows = f"SELECT range AS id, range % 2 AS x FROM range({count})"
+    found = con.execute("SELECT id, cluster FROM dbscan(?, 0.1, 1, columns := 'x')", [rows]).fetchall()
+    assert found == [(i, i % 2) for i in range(count)]
 
 
 def test_a_table_streams_once_it_is_large_for_a_list_or_for_the_memory(con, monkeypatch):

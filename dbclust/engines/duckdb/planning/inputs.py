@@ -27,7 +27,7 @@ _MOST_IN_A_STRUCT = 4
 
 def is_gathered(request: Request) -> bool:
     """Whether the planner has chosen `sql/gathered.sql`."""
-    return "gathers" in request.settings
+    return bool(request.settings.get("is_gathered"))
 
 
 def row_struct(values: Sequence[str]) -> str:
@@ -35,10 +35,10 @@ def row_struct(values: Sequence[str]) -> str:
     return "{" + ", ".join(f"input{place}: {value}" for place, value in enumerate(values)) + "}"
 
 
-def udf_inputs(request: Request) -> tuple[list[str], str]:
+def udf_inputs(request: Request, for_a_list: bool = False) -> tuple[list[str], str]:
     """The columns of a `RowCollector`'s batch as expressions over `numbered`, and the joins that they need."""
     selection = request.selection
-    inputs = [_part(request, part) for part in selection.parts]
+    inputs = [_part(request, part, for_a_list) for part in selection.parts]
     joins = []
     for option, auxiliary in selection.auxiliaries.items():
         if (expression := _auxiliary(auxiliary)) is None:
@@ -103,11 +103,11 @@ def feature_sql(function: str, column: SourceColumn, metric: Metric) -> str:
     return f"epoch({name})" if column.kind == "time" else f"{name}::DOUBLE"
 
 
-def _part(request: Request, part: Sequence[SourceColumn]) -> str:
+def _part(request: Request, part: Sequence[SourceColumn], for_a_list: bool) -> str:
     values = [feature_sql(request.call.function.name, column, request.call.metric) for column in part]
     if part[0].kind in CATEGORIES + SEQUENCES:
         return values[0]
-    if len(part) > _MOST_IN_A_STRUCT and not is_gathered(request):
+    if len(part) > _MOST_IN_A_STRUCT and not for_a_list:
         return f"[{', '.join(values)}]"
     return "{" + ", ".join(f"{alias(c)}: {value}" for c, value in zip(part, values, strict=True)) + "}"
 

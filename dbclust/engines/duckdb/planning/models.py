@@ -96,7 +96,10 @@ def _loaded(request: Request) -> str:
 
 
 def _predictor_inputs(request: Request) -> list[str]:
-    return [*udf_inputs(request)[0], *source_keys(request.schemas["source"], request.schemas["model"])]
+    return [
+        *udf_inputs(request, is_gathered(request))[0],
+        *source_keys(request.schemas["source"], request.schemas["model"]),
+    ]
 
 
 def request_with_starts(request: Request) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from dbclust.engines.common.source_text import name_parts
-from dbclust.engines.duckdb.planning.gathering import can_gather
+from dbclust.engines.duckdb.planning.gathering import most_gathered
 from dbclust.engines.duckdb.planning.sources import (
     file_query,
     may_be_table,
@@ -112,13 +112,15 @@ def _plan_for(request_json: str, count: int | None) -> str:
     """DuckDB binds a prepared statement anew for each run, so the count cannot go stale."""
     request = read_request(request_json)
     with speaking_for(request.call.function.name):
-        return _write_plan(request_json, count is not None and can_gather(request, count))
+        most = most_gathered(request)
+        if count is None:
+            return _write_plan(request_json, most_gathered=most)
+        return _write_plan(request_json, is_gathered=count <= most)
 
 
 @lru_cache(maxsize=64)
-def _write_plan(request_json: str, gathers: bool) -> str:
+def _write_plan(request_json: str, **settings: int) -> str:
     request = read_request(request_json)
-    if gathers:
-        request = replace(request, settings={**request.settings, "gathers": True})
+    request = replace(request, settings={**request.settings, **settings})
     plan: str = load(_PLANS[request.call.function.kind])(request)
     return as_plan(plan)

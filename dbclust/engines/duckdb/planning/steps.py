@@ -38,6 +38,8 @@ def answer_steps(request: Request, first_number: str = "0") -> str:
     steps = {"numbered": numbered_step(request)}
     if "index" in request.selection.auxiliaries:
         steps["fed"] = load("dbclust.engines.duckdb.grid.feeding:feeding_steps")(request)
+    row = row_struct(["row_no", *udf_inputs(request, for_a_list=True)[0]])
+    most = 0 if joins else request.settings.get("most_gathered", 0)  # a join would be built for either way
     return render(
         "gathered" if is_gathered(request) else "answer",
         numbered=",\n".join(steps.values()),
@@ -49,7 +51,9 @@ def answer_steps(request: Request, first_number: str = "0") -> str:
         widths=blocks.widths(request, alias),
         answer=blocks.last_steps(request),
         inputs="".join(f", {expression}" for expression in inputs),
-        row=row_struct(["row_no", *inputs]),
+        row=row,
+        is_small=f"count(*) <= ({most})" if most else "false",
+        or_gathered=render("or_gathered", row=row, rows=list(steps)[-1]) if most else "",
         joins=joins,
     )
 
