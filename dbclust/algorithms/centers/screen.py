@@ -20,13 +20,13 @@ from dbclust.algorithms.distances.panels import (
 )
 from dbclust.algorithms.distances.screening import HUGE, ROUNDING, TINY, error_margin, scale_for
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
+from dbclust.algorithms.primitives.levels import WIDE_REGISTERS
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 from dbclust.algorithms.primitives.segments import rows_per_task
 from dbclust.algorithms.primitives.simd.lane_math import load_pairs, prefetch, square_root
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, count_lanes, lane, lowest_lane, spread
 from dbclust.algorithms.primitives.simd.singles import (
     SPAN,
-    WIDE_REGISTERS,
     SingleLanes,
     Singles,
     aligned_singles,
@@ -38,7 +38,6 @@ from dbclust.algorithms.primitives.simd.singles import (
 )
 
 BATCH = 1024
-_CENTERS_AT_ONCE = 4 if WIDE_REGISTERS else 2  # as many sums as stay in registers
 _MOST_CENTERS = 2**24  # single precision counts no further
 
 _SingleRanking = tuple[
@@ -53,6 +52,7 @@ class Screen(NamedTuple):
     tile: (d, 32), the rows in hand. scores: (k, 32), at most their squared distances less `lengths`.
     listed: the rows to look at. previous: room for their centres so far. labels: their nearest centres.
     upper, lower: at least the squared distance to that centre, and at most that to any other.
+    wide: whether the sums for four centres stay in registers, or only those for two.
     """
 
     origin: Floats
@@ -68,6 +68,7 @@ class Screen(NamedTuple):
     labels: Labels
     upper: Singles
     lower: Singles
+    wide: bool = WIDE_REGISTERS
 
     @classmethod
     def empty(cls, k: int, width: int) -> "Screen":
@@ -128,7 +129,7 @@ def aim(screen: Screen, values: Floats, start: int, stop: int, centers: Floats) 
 @kernel(_nrt=False, fastmath={"reassoc"})  # the margin allows for any order
 def take_centers(screen: Screen, centers: Floats) -> None:
     (k, width), scale = centers.shape, screen.scale[0]
-    for center in range(k + -k % _CENTERS_AT_ONCE):
+    for center in range(k + -k % 4):
         square = np.inf
         if center < k:
             square = 0.0
@@ -203,11 +204,18 @@ def _fill_tile(screen: Screen, values: Floats, first: int) -> SingleLanes:
 @inner_kernel
 def _score_centers(screen: Screen, k: int, values: Floats, later: int) -> _SingleRanking:
     """Rank the centres for the tile's rows. Meanwhile, prefetch the rows that are listed from `later` on."""
+    if screen.wide:  # with a constant, each call compiles to a loop of its own
+        return _score_in_steps(screen, k, values, later, plain_int(4))
+    return _score_in_steps(screen, k, values, later, plain_int(2))
+
+
+@inner_kernel
+def _score_in_steps(screen: Screen, k: int, values: Floats, later: int, at_once: int) -> _SingleRanking:
     doubled, squares, width = screen.doubled, screen.squares, values.shape[1]
     step, end, due = 4 if width <= 2 else 1, later + SPAN, later * k
     ranking = every(np.inf), every(np.inf), every(0.0)
-    for center in range(0, k, _CENTERS_AT_ONCE):
-        due += SPAN * _CENTERS_AT_ONCE
+    for center in range(0, k, at_once):
+        due += SPAN * at_once
         while later * k < due and later < end:
             row = screen.listed[np.uint64(later)]
             prefetch(values, (row, width - 1))
@@ -220,11 +228,11 @@ def _score_centers(screen: Screen, k: int, values: Floats, later: int) -> _Singl
             rows = read(screen.tile, (feature, 0))
             a = a + rows * read_one(doubled, (center, feature))
             b = b + rows * read_one(doubled, (center + 1, feature))
-            if WIDE_REGISTERS:
+            if at_once == 4:
                 c = c + rows * read_one(doubled, (center + 2, feature))
                 d = d + rows * read_one(doubled, (center + 3, feature))
         ranking = _rank(screen, _rank(screen, ranking, a, center), b, center + 1)
-        if WIDE_REGISTERS:
+        if at_once == 4:
             ranking = _rank(screen, _rank(screen, ranking, c, center + 2), d, center + 3)
     return ranking
 

@@ -1,19 +1,41 @@
-"""Compiled kernels on disk. The cache never goes stale, and is read even where it cannot be written."""
+"""Compiled kernels on disk: those that the wheel carries, and the user's cache. Neither can go stale."""
 
 import ast
 import hashlib
+import inspect
 import os
+import pickle
 import re
+import sys
+import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import llvmlite.binding
+import numba
 import platformdirs
-from numba.core import caching
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+
+from dbclust.algorithms.primitives.levels import LEVEL, SIBLINGS, Code
 
 _PACKAGE = Path(__file__).parents[2]
+_BUNDLED = _PACKAGE / "_kernels"
+# Besides our source, this decides what a kernel compiles to. A processor's model does not, nor does any folder.
+_TOOLCHAIN = (
+    sys.implementation.cache_tag,
+    getattr(sys, "abiflags", ""),
+    numba.__version__,
+    llvmlite.__version__,
+    llvmlite.binding.get_process_triple(),
+    SIBLINGS,
+    str(numba.config.OPT),
+    numba.config.BOUNDSCHECK,
+)
 # Parsing whole files would add a fifth of a second to every process, so the import statements are cut out first.
 _IMPORT = re.compile(
     r"^ *(from +(?:dbclust|\.)[\w.]* +import +(?:\((?:#.*|[^)])*\)|.*)|import +[\w., ]*\bdbclust\b.*)",
@@ -21,42 +43,96 @@ _IMPORT = re.compile(
 )
 
 
-class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
-    """Numba's own pass over a folder that is read-only, as that of an image is once `dbclust warmup` has filled it."""
+class _Entry(NamedTuple):
+    """One kernel for one signature. `description` is the rest of Numba's result, pickled."""
 
-    @classmethod
-    def from_function(cls, function: Any, source: str) -> "_Locator":
-        return cls(function, source)
-
-    def get_cache_path(self) -> str:
-        return str(_cache_folder(Path(self._py_file)))
-
-    def get_source_stamp(self) -> str:
-        """Not the file's time, which changes with each install. The folder's name covers what the file says."""
-        return ""
+    code: Code
+    description: bytes
 
 
-class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
+_in_use: dict[Path, _Entry] = {}
 
 
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    """Where the folder cannot be read or written, each process compiles for itself."""
+class KernelCache:
+    """A file for each signature, with no index, so that processes can write at once.
 
-    _impl_class = _Storage
+    Where the cache cannot be read or written, each process compiles for itself.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError):
-            return super().load_overload(signature, context)
+        """Unlike Numba's own, it does not set up the compiler, which takes a third of a second."""
+        name = self._file_name(signature)
+        entry = _read_entry(_BUNDLED / name) or _read_entry(_user_cache() / name)
+        if entry is None:
+            return None
+        description = pickle.loads(entry.description)
+        _keep(name, entry, changed=LEVEL not in entry.code.objects)
+        return CompileResult._rebuild(context, entry.code, *description)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # those are addresses in this process
+            code, *description = compiled._replace(type_annotation="")._reduce()
+            _keep(self._file_name(signature), _Entry(code, serialize.dumps(description)), changed=True)
+
+    def _file_name(self, signature: Any) -> Path:
+        folder = _cache_folder(Path(inspect.getfile(self._function)))
+        return Path(folder, f"{self._function.__name__}-{_digest([_spelt(kind) for kind in signature])}")
+
+
+def bundle() -> None:
+    """Store the kernels that this process has used inside the package, for each level that they can serve."""
+    for name, entry in _in_use.items():
+        if not (_BUNDLED / name).exists():
+            for level in SIBLINGS:
+                entry.code.translate(level)
+            _write_entry(_BUNDLED / name, entry)
+
+
+def _keep(name: Path, entry: _Entry, changed: bool) -> None:
+    _in_use[name] = entry
+    if changed:
+        entry.code.translate(LEVEL)
         with suppress(OSError):
-            super().save_overload(signature, compiled)
+            _write_entry(_user_cache() / name, entry)
+
+
+def _user_cache() -> Path:
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("dbclust"))
+
+
+def _read_entry(path: Path) -> _Entry | None:
+    with suppress(OSError, EOFError, pickle.UnpicklingError):
+        return _Entry(*pickle.loads(path.read_bytes()))
+    return None
+
+
+def _write_entry(path: Path, entry: _Entry) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(uuid.uuid4().hex)
+    try:
+        draft.write_bytes(pickle.dumps(entry))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _spelt(kind: Any) -> Any:
+    """Numba's name for a named tuple's type leaves out its module and its fields."""
+    if isinstance(kind, numba.types.BaseNamedTuple):
+        return kind.instance_class.__module__, kind.name, kind.fields, [_spelt(member) for member in kind]
+    return [_spelt(member) for member in kind] if isinstance(kind, numba.types.BaseTuple) else kind.name
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 @cache
-def _cache_folder(source: Path) -> Path:
-    """Numba watches only a kernel's own file, so the folder is named for all that the file imports too.
+def _cache_folder(source: Path) -> str:
+    """Named for a kernel's file and all that the file imports, since the kernel may hold any of that code.
 
     The files' places in the package count, since compiled code finds its module by name. The package's does not.
     """
@@ -66,9 +142,12 @@ def _cache_folder(source: Path) -> Path:
         if path not in sources:
             sources.add(path)
             unread += _imported_files(path)
-    digest = hashlib.sha256(repr(sorted((_module_name(path), _read(path)) for path in sources)).encode())
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("dbclust")
-    return Path(root, f"{source.stem}-{digest.hexdigest()[:16]}")
+    return f"{source.stem}-{_digest((_TOOLCHAIN, sorted(map(_fingerprint, sources))))}"
+
+
+@cache
+def _fingerprint(path: Path) -> str:
+    return _digest((_module_name(path), _read(path)))
 
 
 def _module_name(path: Path) -> str:

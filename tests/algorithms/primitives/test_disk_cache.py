@@ -16,10 +16,15 @@ def folder_of(tmp_path, monkeypatch):
             (package / name).parent.mkdir(parents=True, exist_ok=True)
             (package / name).write_text(text)
         forget()
-        return disk_cache._cache_folder(package / next(iter(files))).name
+        return disk_cache._cache_folder(package / next(iter(files)))
 
     def forget():
-        for cached in (disk_cache._cache_folder, disk_cache._read, disk_cache._imported_files):
+        for cached in (
+            disk_cache._cache_folder,
+            disk_cache._fingerprint,
+            disk_cache._read,
+            disk_cache._imported_files,
+        ):
             cached.cache_clear()
 
     yield folder

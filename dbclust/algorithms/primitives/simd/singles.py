@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import codegen, config
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -28,7 +27,6 @@ from dbclust.algorithms.primitives.simd.emit import (
 )
 
 SPAN = 32
-WIDE_REGISTERS = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
 
 Singles = NDArray[np.float32]
 SingleLanes = Any
