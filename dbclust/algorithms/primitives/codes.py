@@ -26,7 +26,24 @@ def order_of(codes: Ints) -> Ints:
             codes
         ):
             return order
-    return np.argsort(codes)
+    return _order_by_leading_bits(codes, low, size)
+
+
+def _order_by_leading_bits(codes: Ints, low: int, size: int) -> Ints:
+    """As in `value_order`: each code's leading bits and its row are sorted as one integer, and then the ties."""
+    row_bits = (len(codes) - 1).bit_length()
+    keys = (codes - low).view(np.uint64)  # a difference that overflows is right when unsigned
+    keys >>= np.uint64(max(0, (size - 1).bit_length() + row_bits - 63))
+    packed = keys.view(np.int64)
+    packed <<= row_bits
+    packed |= np.arange(len(codes))
+    packed.sort()
+    order = packed & ((1 << row_bits) - 1)
+    packed >>= row_bits
+    is_like_next = np.append(packed[1:] == packed[:-1], False)
+    tied = np.flatnonzero(is_like_next | np.roll(is_like_next, 1))
+    order[tied] = order[tied][np.argsort(codes[order[tied]])]
+    return order
 
 
 def places_among(codes: Ints, wanted: Sequence[Ints]) -> list[Ints]:
