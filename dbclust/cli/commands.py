@@ -128,15 +128,18 @@ def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | No
 
 @main.command()
 @click.argument("functions", nargs=-1, metavar="[FUNCTION]...", type=click.Choice(list(all_functions())))
-def warmup(functions: tuple[str, ...]) -> None:
-    """Compile the kernels now, so that no later call waits for that.
+@click.option(
+    "--bundle", is_flag=True, hidden=True, help="Store them in the package, as a wheel's build does."
+)
+def warmup(functions: tuple[str, ...], bundle: bool) -> None:
+    """Compile any kernels that the install does not carry, so that no later call waits for that.
 
     By default, those of every function.
     """
     from dbclust.cli.warmup import warm_up
 
     installed = [name for name, own in all_functions().items() if not own.imports or find_spec(own.imports)]
-    for name in warm_up(list(functions or installed)):
+    for name in warm_up(list(functions or installed), bundle):
         click.echo(f"{name} is ready", err=True)
 
 

@@ -15,6 +15,7 @@ from unittest import mock
 
 import duckdb
 
+from dbclust.algorithms.primitives import disk_cache
 from dbclust.engines.common.python_calls import own_errors
 from dbclust.engines.duckdb.connection import connect
 from dbclust.engines.duckdb.statements import call_sql
@@ -31,6 +32,8 @@ class Shape(NamedTuple):
     width: int
     blobs: int = 5
 
+
+_MOST_WORKERS = 4  # each takes half a gigabyte, and more of them compile the shared kernels more often
 
 _SMALL = Shape(300, 2)
 _LONG = Shape(17_000, 2)
@@ -105,26 +108,26 @@ _IN_BLOCKS: list[dict[str, Any]] = [
 ]
 
 
-def warm_up(names: list[str]) -> Iterator[str]:
+def warm_up(names: list[str], bundle: bool) -> Iterator[str]:
     """Compile the functions on all cores, and yield each name as it is done."""
     # Numba compiles under one lock, so only processes can share the work.
-    workers = min(os.cpu_count() or 1, len(names))
+    workers = min(os.cpu_count() or 1, len(names), _MOST_WORKERS)
     die_quietly_on_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), die_quietly_on_ctrl_c) as pool:
         # Related functions share kernels, which would be compiled twice if they ran at once. So the workers
         # start from opposite ends of the list.
         waiting = deque(sorted(names, key=lambda name: all_functions()[name].run))
         ends = islice(cycle((waiting.popleft, waiting.pop)), workers)
-        running = {pool.submit(exercise, take()): take for take in ends}
+        running = {pool.submit(exercise, take(), bundle): take for take in ends}
         while running:
             for done in wait(running, return_when=FIRST_COMPLETED).done:
                 take = running.pop(done)
                 yield done.result()
                 if waiting:
-                    running[pool.submit(exercise, take())] = take
+                    running[pool.submit(exercise, take(), bundle)] = take
 
 
-def exercise(name: str) -> str:
+def exercise(name: str, bundle: bool) -> str:
     function = all_functions()[name]
     with connect() as connection, redirect_stderr(StringIO()):
         connection.execute("SET enable_progress_bar = false").fetchall()
@@ -139,6 +142,8 @@ def exercise(name: str) -> str:
                 limits = sizes.Sizes(most_rows=shape.rows // 2, batch_rows=50, block_rows=shape.rows // 3)
                 with mock.patch.object(sizes, "for_width", return_value=limits):
                     _run_all(connection, function, example, _IN_BLOCKS if shape == _SMALL else [{}])
+    if bundle:
+        disk_cache.bundle()
     return name
 
 

@@ -5,8 +5,6 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from sqlglot import exp
-
 from dbclust.functions.declarations import Function
 from dbclust.functions.options import Column, ColumnWeights, Names, Relation
 
@@ -67,7 +65,8 @@ def is_internal(name: str) -> bool:
 
 
 def sql_name(name: str, dialect: Dialect) -> str:
-    return exp.to_identifier(name, quoted=True).sql(dialect)
+    quote = "`" if dialect == "spark" else '"'
+    return f"{quote}{name.replace(quote, 2 * quote)}{quote}"
 
 
 def sql_type(type_: str, dialect: Dialect) -> str:
@@ -83,6 +82,14 @@ def sql_value(value: Any, dialect: Dialect) -> str:
         if dialect == "spark":
             return f"map({', '.join(map(', '.join, pairs))})"
         return f"{{{', '.join(map(': '.join, pairs))}}}"
+    if isinstance(value, str) and dialect == "duckdb":
+        return "'" + value.replace("'", "''") + "'"
+    if value is None or isinstance(value, bool):
+        return "NULL" if value is None else str(value).upper()
+    if isinstance(value, int | float):
+        return str(value)
+    from sqlglot import exp  # a quarter of a second, which a first call on DuckDB should not wait for
+
     return exp.convert(value).sql(dialect)
 
 

@@ -44,7 +44,11 @@ _IMPORT = re.compile(
 
 
 class _Entry(NamedTuple):
-    """One kernel for one signature. `description` is the rest of Numba's result, pickled."""
+    """One kernel for one signature. `description` is the rest of Numba's result, pickled.
+
+    It leaves out the Python environments of the kernel's callees. Only `print` and object mode would read those,
+    and unpickling them imports much of the compiler.
+    """
 
     code: Code
     description: bytes
@@ -70,11 +74,11 @@ class KernelCache:
             return None
         description = pickle.loads(entry.description)
         _keep(name, entry, changed=LEVEL not in entry.code.objects)
-        return CompileResult._rebuild(context, entry.code, *description)
+        return CompileResult._rebuild(context, entry.code, *description, referenced_envs=())
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not compiled.library.has_dynamic_globals:  # those are addresses in this process
-            code, *description = compiled._replace(type_annotation="")._reduce()
+            code, *description, _ = compiled._replace(type_annotation="")._reduce()
             _keep(self._file_name(signature), _Entry(code, serialize.dumps(description)), changed=True)
 
     def _file_name(self, signature: Any) -> Path:

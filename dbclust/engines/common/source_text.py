@@ -2,9 +2,6 @@
 
 import re
 
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
-
 from dbclust.functions.registry import all_functions
 
 _QUERY = re.compile(
@@ -14,6 +11,10 @@ _QUERY = re.compile(
 )
 
 _CALL = re.compile(r"\s*(?:(read_\w+)\s*\(|(?:dbclust\.)?(\w+)\(.*\)\s*$)", re.IGNORECASE | re.DOTALL)
+
+# As in DuckDB's scanner, every character past ASCII counts as a letter.
+_PART = re.compile(r'"(?:[^"]|"")*"|[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*')
+_NAME = re.compile(rf"(?:{_PART.pattern})(?:\.(?:{_PART.pattern})){{0,2}}")
 
 
 def is_query(source: str) -> bool:
@@ -37,12 +38,8 @@ def _is_call(source: str) -> bool:
 
 def name_parts(source: str) -> list[str]:
     """Text that is no SQL name is taken whole. DuckDB reads a name that no table has as a file's path."""
-    try:
-        table = exp.to_table(source, dialect="duckdb")
-    except (SqlglotError, ValueError):
+    if not _NAME.fullmatch(source.strip()):
         return [source]
-    parts = table.parts
-    is_name = all(isinstance(part, exp.Identifier) for part in parts) and len(parts) <= 3
-    if is_name and ".".join(part.sql("duckdb", comments=False) for part in parts) == source.strip():
-        return [part.name for part in parts]
-    return [source]
+    return [
+        part[1:-1].replace('""', '"') if part[0] == '"' else part for part in _PART.findall(source.strip())
+    ]

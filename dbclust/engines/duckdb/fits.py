@@ -5,20 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import duckdb
-import sqlglot
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from dbclust.engines.common.python_calls import checked_call
 from dbclust.engines.common.source_text import as_query, is_query, name_parts
 from dbclust.engines.duckdb.in_place.catalog import read_mark
 from dbclust.engines.duckdb.rewriting import with_builtins
 from dbclust.engines.duckdb.templates import identifier, literal
-from dbclust.features.schema import PLAIN_NUMBER, Schema
+from dbclust.features.schema import Schema
 from dbclust.functions.declarations import Function
 from dbclust.functions.methods.auto_cluster import FUNCTION as AUTO_CLUSTER
 from dbclust.functions.options import Relation
-from dbclust.functions.registry import all_functions, all_methods
+from dbclust.functions.registry import all_methods
 from dbclust.reports.fits import Fit, fit_for, inherited
 
 _MOST_TABLES = 8
@@ -28,10 +25,9 @@ def inserts_to_plan(source: str) -> list[str]:
     """For each table that a source names, the statement that `sql/probe_comments.sql` plans, as a literal."""
     paths = [name_parts(source)]
     if is_query(source):
-        tables = (
-            table for table in _find(as_query(source), exp.Table) if isinstance(table.this, exp.Identifier)
-        )
-        paths = [[part.name for part in table.parts] for table in tables]
+        from dbclust.engines.duckdb.parsing import tables_in
+
+        paths = tables_in(as_query(source))
     names = list(dict.fromkeys(".".join(map(identifier, path)) for path in paths))[:_MOST_TABLES]
     return [literal(f"INSERT INTO {name} DEFAULT VALUES") for name in names]
 
@@ -79,16 +75,13 @@ def _is_held(rows: duckdb.DuckDBPyRelation) -> bool:
 
 def fit_in_text(query: str) -> Fit:
     """The options given as text, lists of text or weights to the query's outermost call, if that is a method's."""
-    call = next((call for call in _find(query, exp.Anonymous) if call.name.lower() in all_functions()), None)
-    if call is None or (method := all_methods().get(call.name.lower())) is None:
+    if "(" not in query:
         return {}
-    options = {}
-    for option, argument in zip(method.all_options, call.expressions, strict=False):
-        if isinstance(argument, exp.PropertyEQ | exp.Kwarg):
-            options[argument.this.name.lower()] = _constant(argument.expression)
-        else:
-            options[option.name] = _constant(argument)
-    given = {name: value for name, value in options.items() if value}
+    from dbclust.engines.duckdb.parsing import outermost_call
+
+    name, given = outermost_call(query)
+    if (method := all_methods().get(name)) is None:
+        return {}
     if previous := given.pop("previous", None):
         excluded = given.get("exclude", [])
         given["exclude"] = [*([excluded] if isinstance(excluded, str) else excluded), previous]
@@ -105,24 +98,3 @@ def _takes_them_from_a_model(options: Fit) -> bool:
     return "model" in options or (
         bool(init) and any(isinstance(kind.kind_of(init), Relation) for kind in starts)
     )
-
-
-def _find(query: str, kind: type[exp.Expression]) -> list[Any]:
-    try:
-        return list(sqlglot.parse_one(query, "duckdb").find_all(kind))
-    except SqlglotError:  # DuckDB knows more syntax; the columns must then speak for themselves
-        return []
-
-
-def _constant(value: Any) -> Any:
-    if isinstance(value, exp.Array):
-        return [item.name for item in value.expressions if item.is_string]
-    if isinstance(value, exp.Struct):
-        fields = (field for field in value.expressions if isinstance(field, exp.PropertyEQ))
-        texts = {field.this.name: _uncast(field.expression).name for field in fields}
-        return {n: float(t) for n, t in texts.items() if PLAIN_NUMBER.fullmatch(t)}
-    return str(value.name) if value.is_string else None
-
-
-def _uncast(value: Any) -> Any:
-    return value.this if isinstance(value, exp.Cast) else value

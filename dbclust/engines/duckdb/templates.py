@@ -1,18 +1,14 @@
 """The files of `sql/`, and the only two forms in which a user's text may enter them."""
 
-from functools import lru_cache
-
-from sqlglot import exp
-
 from dbclust.engines.common.templates import render
+from dbclust.functions.spelling import sql_name, sql_value
 
 __all__ = ["identifier", "literal", "render"]
 
 
-@lru_cache(maxsize=4096)
 def identifier(name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql("duckdb")
+    return sql_name(name, "duckdb")
 
 
 def literal(value: object) -> str:
-    return exp.convert(value).sql("duckdb")
+    return sql_value(value, "duckdb")
