@@ -7,18 +7,11 @@ import duckdb
 import numpy as np
 import pytest
 
-import dbclust
 from dbclust.execution.out_of_core import sizes
 from tests.execution.test_blocks import both_ways
 from tests.helpers import blobs, call, make_table
 
 OLD = [3, 4, 8, 11, 20]
-
-
-@pytest.fixture(scope="module")
-def con():
-    with dbclust.connect() as connection:
-        yield connection
 
 
 def labels(con, method="dbscan", source="t", **options):

@@ -5,18 +5,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-import dbclust
 from dbclust.choosing import auto_cluster, trials
 from dbclust.execution.out_of_core import groups, sizes
 from dbclust.models import auto_fits
 from tests.helpers import call
 from tests.models.helpers import fit, predict
-
-
-@pytest.fixture(scope="module")
-def con():
-    with dbclust.connect() as con:
-        yield con
 
 
 def make_shapes(con, count=400, seed=0, inner=0.6):

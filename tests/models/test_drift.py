@@ -20,12 +20,6 @@ METHODS = {
 }
 
 
-@pytest.fixture(scope="module")
-def con():
-    with dbclust.connect() as con:
-        yield con
-
-
 def draw(count, seed, shares=(0.5, 0.3, 0.2), shift=0.0):
     """Three round clusters, of which the second may have moved aside."""
     random = np.random.default_rng(seed)

@@ -4,7 +4,6 @@ import duckdb
 import numpy as np
 import pytest
 
-import dbclust
 from dbclust.functions.registry import all_methods
 from tests.helpers import blobs, call, distance_matrix, make_table
 from tests.models.helpers import fit, make_rows, predict
@@ -22,12 +21,6 @@ CALLS = [
     ("density_peaks", {"k": 4}),
     ("leiden", {"k": 4}),
 ]
-
-
-@pytest.fixture(scope="module")
-def con():
-    with dbclust.connect() as con:
-        yield con
 
 
 def test_every_method_that_makes_clusters_from_features_has_a_model():

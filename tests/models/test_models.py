@@ -20,16 +20,10 @@ from tests.models.helpers import (
 XY = ["x0", "x1"]
 
 
-@pytest.fixture(scope="module")
-def connection():
-    with dbclust.connect() as con:
-        yield con
-
-
 @pytest.fixture
-def con(connection):
-    make_rows(connection)
-    return connection
+def con(con):
+    make_rows(con)
+    return con
 
 
 def rows(con, sql):
