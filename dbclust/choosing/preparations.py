@@ -13,7 +13,8 @@ from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 from dbclust.features import coordinates
 from dbclust.features.dataset import Dataset, transformed
-from dbclust.features.encoding import Decisions, Encoding, Form, encoding_for, write_codes
+from dbclust.features.encoding import Decisions, Encoding, Form, encoding_for
+from dbclust.features.recoding import recoded
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.features.transforms.pipeline import Pipeline
 from dbclust.functions.calls import Call, check_call
@@ -110,30 +111,17 @@ class NamedCall:
             return np.broadcast_to(is_gap.any(axis=1, keepdims=True), dataset.points.values.shape)
         return is_gap
 
-    def features_of(self, columns: Sequence[SourceColumn]) -> Ints:
-        """Where those columns lie in the table's rows, in the order in which this call takes them."""
-        table = self.preparation.table
-        features = table.encoding.features_of(columns)
-        turns_a_point = self.call.metric.on_globe and not table.call.metric.on_globe and len(columns) == 1
-        return features[::-1] if turns_a_point else features  # It has its longitude first.
+    @property
+    def turns_points(self) -> bool:
+        is_read_flat = not self.preparation.table.call.metric.on_globe
+        return self.call.metric.on_globe and is_read_flat and len(self.preparation.columns) == 1
 
     def _values(self, values: Floats) -> Floats:
-        table, encoding = self.preparation.table, self.encoding
-        features = self.features_of(list(encoding.spans))
-        if all(form is Form.CODES for form in encoding.forms.values()):
-            return (
-                values if np.array_equal(features, range(values.shape[1])) else values.take(features, axis=1)
-            )
-        recoded = np.zeros((len(values), encoding.width))
-        for column, span in encoding.spans.items():
-            own = values[:, table.encoding.spans[column]]
-            if column in encoding.forms:
-                count = len(encoding.categories[column])
-                codes = np.nan_to_num(own[:, 0], nan=count - 1).astype(np.int64)
-                write_codes(codes, count, encoding.forms[column], recoded[:, span])
-            else:
-                recoded[:, span] = own
-        return recoded
+        source = self.preparation.table.encoding
+        if self.turns_points or any(form is not Form.CODES for form in self.encoding.forms.values()):
+            return recoded(values, source, self.encoding, self.turns_points)
+        features = source.features_of(self.preparation.columns)
+        return values if np.array_equal(features, range(values.shape[1])) else values.take(features, axis=1)
 
 
 def rounded_features(call: Call, encoding: Encoding) -> Ints:

@@ -1,15 +1,14 @@
 """The rows on which a choice is made: a group's distinct rows, or an even sample that their values decide."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dbclust.algorithms.centers.passes import draw_sample
 from dbclust.algorithms.centers.sampling import EVENLY, representatives
-from dbclust.algorithms.mixture.samples import with_gaps_marked, with_gaps_restored
-from dbclust.algorithms.primitives.blocks import Block, Group
+from dbclust.algorithms.mixture.samples import marked_block, with_gaps_marked, with_gaps_restored
+from dbclust.algorithms.primitives.blocks import Group
 from dbclust.algorithms.primitives.points import Points
 from dbclust.runtime.passes import Passes, through
 
@@ -25,22 +24,12 @@ class TrialSample(NamedTuple):
 
 def sample_of(points: Points, size: int, seed: int) -> TrialSample:
     """Of one group, whose points may have gaps."""
-    return _finished(representatives(_marked(points), size + 1, EVENLY, seed), size)
+    return _finished(representatives(with_gaps_marked(points), size + 1, EVENLY, seed), size)
 
 
 def sample_in_passes(group: Group, size: int, seed: int) -> Passes[TrialSample]:
     """The same sample, from passes over `Block`s."""
-    return _finished((yield from through(_marked_block, draw_sample(group, size + 1, EVENLY, seed))), size)
-
-
-def _marked(points: Points) -> Points:
-    if np.isfinite(points.values).all():
-        return points
-    return with_gaps_marked(points._replace(values=np.where(np.isinf(points.values), np.nan, points.values)))
-
-
-def _marked_block(block: Block) -> Iterator[Block]:
-    yield block._replace(points=_marked(block.points))
+    return _finished((yield from through(marked_block, draw_sample(group, size + 1, EVENLY, seed))), size)
 
 
 def _finished(drawn: Points, size: int) -> TrialSample:

@@ -55,8 +55,8 @@ def _run(candidate: Candidate, preparation: Preparation, k: int | None) -> Named
     return preparation.for_method(candidate.method, {**candidate.options, **({"k": k} if k else {})})
 
 
-class _Bench:
-    """The sample under one preparation."""
+class _PreparedSample:
+    """The sample under one preparation, with the graph on which its candidates are judged."""
 
     def __init__(self, preparation: Preparation, sample: Points) -> None:
         self._preparation, self._sample, self._k = preparation, sample, preparation.table.k
@@ -73,13 +73,18 @@ class _Bench:
             self._measured.call.metric,
             len(preparation.table.encoding.features_of(preparation.columns)),
         )
-        able = [line for line in CANDIDATES if metric in line.method.metrics]
-        self.allowed = [line for line in able if preparation.table.call["method"] in (None, line.method.name)]
+        able = [candidate for candidate in CANDIDATES if metric in candidate.method.metrics]
+        self.allowed = [
+            candidate
+            for candidate in able
+            if preparation.table.call["method"] in (None, candidate.method.name)
+        ]
         self.situation = Situation(
             self._k or 0,
             len(sample.values),
             width,
-            is_mixed=preparation.has_categories and any(line.method.takes_categories for line in able),
+            is_mixed=preparation.has_categories
+            and any(candidate.method.takes_categories for candidate in able),
             is_scaled=preparation.scale != "none",
             has_means=metric.is_squared,
             is_embedding=preparation.table.is_embedding,
@@ -127,24 +132,26 @@ class _Bench:
 
 def weigh(table: RawTable, sample: TrialSample) -> list[Trial]:
     """Every candidate that was tried, from the best down."""
-    benches = [_Bench(preparation, sample.points) for preparation in preparations(table, sample.points)]
-    allowed = [(bench, candidate) for bench in benches for candidate in bench.allowed]
-    lines = [
-        (bench, candidate) for bench, candidate in allowed if candidate.is_tried(bench.situation)
+    samples = [
+        _PreparedSample(preparation, sample.points) for preparation in preparations(table, sample.points)
+    ]
+    allowed = [(prepared, candidate) for prepared in samples for candidate in prepared.allowed]
+    pairs = [
+        (prepared, candidate) for prepared, candidate in allowed if candidate.is_tried(prepared.situation)
     ] or allowed[:1]
 
-    def run_all(own: list[tuple[_Bench, Candidate]], ks: Sequence[int]) -> list[Trial]:
-        found = runtime.run_each(lambda line: list(line[0].trials(line[1], ks)), own)
+    def run_all(own: list[tuple[_PreparedSample, Candidate]], ks: Sequence[int]) -> list[Trial]:
+        found = runtime.run_each(lambda pair: list(pair[0].trials(pair[1], ks)), own)
         return [trial for trials in found for trial in trials]
 
     if table.k is not None:
-        trials = run_all(lines, [table.k])
+        trials = run_all(pairs, [table.k])
         most = max(trial.count for trial in trials if trial.k)  # fewer than k where the distinct rows are
         return _ranked([trial for trial in trials if trial.count == most and trial.labels.min() != NOISE])
 
-    most = max(1, min(_LAST_TOP, len(benches[0].graph.rows) // _FEWEST_ROWS_A_CLUSTER))
+    most = max(1, min(_LAST_TOP, len(samples[0].graph.rows) // _FEWEST_ROWS_A_CLUSTER))
     top = min(_FIRST_TOP, most)
-    trials, swept = run_all(lines, range(1, top + 1)), [line for line in lines if not line[1].finds_k]
+    trials, swept = run_all(pairs, range(1, top + 1)), [pair for pair in pairs if not pair[1].finds_k]
     # The sweep goes on to half as many clusters again as the best answer so far has.
     while top < (wanted := min(most, max(trials, key=lambda trial: trial.score).count * 3 // 2)):
         trials, top = trials + run_all(swept, range(top + 1, wanted + 1)), wanted

@@ -16,6 +16,7 @@ from dbclust.features.choice import Selection, choose_features, column_weights
 from dbclust.features.diagnostics import text_numbers
 from dbclust.features.diagnostics.diagnosis import diagnose
 from dbclust.features.diagnostics.findings import merge_remedies
+from dbclust.features.diagnostics.text_checks import look_like_categories
 from dbclust.features.diagnostics.text_numbers import NumberFormat
 from dbclust.features.encoding import MOST_CATEGORIES, Decisions, Encoding, check_category_count, encoding_for
 from dbclust.features.rows import SourceRows, uneven_lengths
@@ -24,7 +25,6 @@ from dbclust.functions.calls import Call
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.passes import Pass, Passes, through
 
-MOST_VALUES = 50  # of a text column that is taken for categories unasked
 _EMBEDDING_WIDTH = 32
 _KEPT_AT_EACH_END = MOST_CATEGORIES // 2 + 1
 _TELLING_TEXTS = 500
@@ -124,9 +124,13 @@ def _number_format(texts: list[str]) -> NumberFormat | None:
 
 
 def _can_tell_rows_apart(column: SourceColumn, own: _Contents, count: int) -> bool:
-    """Names, notes and dates in text have too many values. A column that is mostly empty is mostly made up."""
+    """A column that is mostly empty is mostly made up."""
     if column.kind in CATEGORIES:
-        return 2 <= len(own.texts) <= min(MOST_VALUES, own.filled / 2) and own.filled >= count / 2
+        return (
+            len(own.texts) > 1
+            and look_like_categories(len(own.texts), own.filled)
+            and own.filled >= count / 2
+        )
     return own.filled > 0
 
 

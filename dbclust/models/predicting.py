@@ -11,7 +11,7 @@ from dbclust.algorithms.primitives.points import NOISE, Floats, Ints
 from dbclust.execution.request import Request
 from dbclust.features.checks import Matrix, check_ranges
 from dbclust.features.diagnostics.text_numbers import NumberFormat
-from dbclust.features.encoding import read_numbers
+from dbclust.features.recoding import only_chosen
 from dbclust.features.rows import SourceRows, as_matrix, as_numpy
 from dbclust.features.schema import CATEGORIES, SEQUENCES, SourceColumn
 from dbclust.functions.declarations import MODEL_DISTANCE, OUTLIER_SCORE, FunctionKind, load
@@ -134,26 +134,8 @@ class PartPredictor:
                 raise other_type(column, "a number" if column.kind == "time" else "a date or time")
 
     def predict(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
-        return self._predict_chosen(self._chosen(rows), groups)
-
-    def _chosen(self, rows: SourceRows) -> SourceRows:
-        """Just the features that `auto_cluster` chose, as it read them."""
-        if self._selection.features == self._offered.features and not self._turns_points:
-            return rows
-        found = {}
-        for part, block in zip(self._offered.parts, rows.parts, strict=True):
-            if (format_ := self._formats.get(part[0].name.lower())) is not None:
-                found[part[0].position] = read_numbers(block, format_)[:, None]
-            elif part[0].kind in CATEGORIES + SEQUENCES:
-                found[part[0].position] = (
-                    block[:, ::-1].copy() if self._turns_points and part[0].kind == "point" else block
-                )
-            else:
-                found |= {column.position: block[:, [place]] for place, column in enumerate(part)}
-        blocks = ([found[column.position] for column in part] for part in self._selection.parts)
-        return SourceRows(
-            rows.count, [np.hstack(own) if own[1:] else own[0] for own in blocks], rows.auxiliaries
-        )
+        chosen = only_chosen(rows, self._offered, self._selection, self._formats, self._turns_points)
+        return self._predict_chosen(chosen, groups)
 
     def _predict_chosen(self, rows: SourceRows, groups: Ints) -> dict[str, Any]:
         matrix, metric = Matrix.of(self._call, self._selection, rows, self.encoding), self._call.metric

@@ -10,8 +10,9 @@ from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.model_protocol import FAR_ROWS_SAY, SKIPPED, ByGroup, FittedModel, NewRows
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Floats, Ints, Labels
 from dbclust.algorithms.primitives.segments import bounds_of, per_row
-from dbclust.features.encoding import Encoding, Form, write_codes
-from dbclust.features.schema import SourceColumn
+from dbclust.features.encoding import Encoding
+from dbclust.features.recoding import recoded
+from dbclust.features.schema import SEQUENCES, SourceColumn
 from dbclust.models.baseline import (
     BASELINE,
     QUANTILES,
@@ -65,7 +66,10 @@ def _predicted(model: Model, groups: Ints, encoding: Encoding, block: Block) -> 
     distances = np.full(len(groups), np.nan)
     for place, part in enumerate(model.parts):
         if part.state and len(rows := np.flatnonzero(parts == place)):
-            values, own = _recoded(block.raw[rows], encoding, model, part), model.place_in_part[groups[rows]]
+            values, own = (
+                _as_old_model_reads(block.raw[rows], encoding, model, part),
+                model.place_in_part[groups[rows]],
+            )
             points = part.pipeline.embed(values, own)
             usable = np.isfinite(points).all(axis=1) | part.pipeline.keeps_gaps
             times = {"time": block.auxiliaries["time"][rows]} if model.signature.time else {}
@@ -76,39 +80,14 @@ def _predicted(model: Model, groups: Ints, encoding: Encoding, block: Block) -> 
     return labels, distances
 
 
-def _recoded(values: Floats, encoding: Encoding, model: Model, part: ModelPart) -> Floats:
-    """As that part of the old model reads them. A column that `auto_cluster` has since dropped is all gaps."""
+def _as_old_model_reads(values: Floats, encoding: Encoding, model: Model, part: ModelPart) -> Floats:
+    """A column that `auto_cluster` has since dropped is all gaps."""
     by_name = {column.name.lower(): column for column in encoding.spans}
     names = enumerate(part.column_names(model.signature))
     wanted = part.encoding(
         by_name.get(name.lower()) or SourceColumn(name, "", "other", ~at) for at, name in names
     )
-    recoded = np.zeros((len(values), wanted.width))
-    for column, span in wanted.spans.items():
-        own = values[:, encoding.spans.get(column, slice(0))]
-        if column not in encoding.spans or (column in wanted.forms) != (column in encoding.forms):
-            recoded[:, span] = np.nan
-        elif column in wanted.forms:
-            texts = wanted.categories[column]
-            places = {text: place for place, text in enumerate(texts)}
-            other = places.get(None, -1)
-            codes = np.array([*(places.get(text, other) for text in encoding.categories[column]), other])
-            write_codes(
-                codes[_codes(own, encoding.forms[column])], len(texts), wanted.forms[column], recoded[:, span]
-            )
-        elif own.shape[1] == wanted.width_of(column):
-            recoded[:, span] = own[:, ::-1] if part.turns_points(model.signature) else own
-        else:
-            raise other_length(column, own.shape[1], wanted.width_of(column))
-    return recoded
-
-
-def _codes(features: Floats, form: Form) -> Ints:
-    """The way back from `write_codes`."""
-    if form is Form.CODES:
-        return np.nan_to_num(features[:, 0], nan=-1).astype(np.int64)
-    if form is Form.ONE_HOT:
-        return np.asarray(features.argmax(axis=1))
-    base = features.shape[1] // 2
-    low, high = features[:, :base].argmax(axis=1), features[:, base:].argmax(axis=1)
-    return np.asarray(low + (high - low) % base * base)
+    for column in wanted.spans:
+        if column.kind in SEQUENCES and encoding.width_of(column) != wanted.width_of(column):
+            raise other_length(column, encoding.width_of(column), wanted.width_of(column))
+    return recoded(values, encoding, wanted, part.turns_points(model.signature))

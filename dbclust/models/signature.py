@@ -77,10 +77,18 @@ class Signature(NamedTuple):
             decided=decided, include=tuple(column.name for column in selection.included)
         )
 
-    @property
-    def weights_by_column(self) -> dict[str, float]:
-        parts = (text.rpartition("*") for text in self.column_weights)
-        return {name: float(weight) for name, _, weight in parts if PLAIN_NUMBER.fullmatch(weight)}
+    def as_options(self) -> dict[str, Any]:
+        """The shared options of the fit."""
+        weights = (text.rpartition("*") for text in self.column_weights)
+        return {
+            "columns": list(self.features),
+            "metric": self.metric,
+            "scale": self.scale,
+            "partition_by": list(self.partition_by),
+            "weight": next(iter(self.weight), None),
+            "missing": next(iter(self.missing), None),
+            "column_weights": {name: float(own) for name, _, own in weights if PLAIN_NUMBER.fullmatch(own)},
+        }
 
     @property
     def key_columns(self) -> list[str]:

@@ -162,13 +162,11 @@ def complete_refit(request: Request) -> Request:
 
 def _settled_by(signature: Signature, call: Call, source: Schema) -> dict[str, Any]:
     excluded = {name.lower() for name in call["exclude"] or ()}
-    settled = {
-        "partition_by": list(signature.partition_by),
-        "metric": signature.metric,
-        "scale": signature.scale,
+    settled = signature.as_options()
+    del settled["columns"]
+    settled |= {
         "weight": next((n for n in signature.weight if source.get(n) and n.lower() not in excluded), None),
-        "missing": next(iter(signature.missing), None),
-        "column_weights": {name: own for name, own in signature.weights_by_column.items() if own} or None,
+        "column_weights": {name: own for name, own in settled["column_weights"].items() if own} or None,
         "time": next(iter(signature.time), None),
         "order_by": next(iter(signature.features)),
     }

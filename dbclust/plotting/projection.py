@@ -1,6 +1,5 @@
 """Rows of many features on their first two principal components, and the features behind each."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +34,8 @@ def project(call: Call, selection: Selection, rows: SourceRows) -> list[Componen
     # Without the call to go by, columns are taken to have units of their own, and a list's elements not.
     is_plain = all(column.kind not in SEQUENCES for column in selection.features)
     scale = call["scale"] or ("standard" if is_plain else "none")
-    options = {**call.options, "scale": scale, "missing": "impute" if has_gaps and is_plain else "skip"}
-    dataset = prepare(replace(call, options=options), selection, rows)
+    missing = "impute" if has_gaps and is_plain else "skip"
+    dataset = prepare(call.with_options(scale=scale, missing=missing), selection, rows)
     points, width = dataset.points.values, dataset.encoding.width
     places, shares, leading = np.full((2, rows.count), np.nan), np.zeros(2), np.zeros((2, width))
     if len(points):

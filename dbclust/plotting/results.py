@@ -57,15 +57,14 @@ class Rows:
     def selection(self) -> Selection:
         """A label is no feature, whatever its name."""
         excluded = [*(self.call["exclude"] or ()), *([self.labels.name] if self.labels else ())]
-        options = {**self.call.options, "exclude": excluded}
-        return choose_features(replace(self.call, options=options), self.schema)
+        return choose_features(self.call.with_options(exclude=excluded), self.schema)
 
     def added(self, suffix: str) -> SourceColumn | None:
         """A column that the method added beside the labels."""
         return self.labels and self.schema.get(f"{self.labels.name}_{suffix}")
 
     def with_options(self, **options: Any) -> "Rows":
-        return replace(self, call=replace(self.call, options={**self.call.options, **options}))
+        return replace(self, call=self.call.with_options(**options))
 
     def with_labels(self, column: SourceColumn) -> "Rows":
         return replace(self.with_options(output=column.name), labels=column)

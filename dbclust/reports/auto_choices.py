@@ -13,9 +13,9 @@ from dbclust.choosing.samples import sample_of
 from dbclust.choosing.trials import sample_size, weigh
 from dbclust.execution.request import Request
 from dbclust.features.dataset import prepare
-from dbclust.features.encoding import encode
+from dbclust.features.recoding import only_chosen
 from dbclust.features.rows import SourceRows
-from dbclust.features.schema import CATEGORIES, Schema
+from dbclust.features.schema import Schema
 from dbclust.functions.calls import check_call
 from dbclust.functions.methods.auto_cluster import FUNCTION as AUTO_CLUSTER
 from dbclust.functions.methods.auto_cluster import MOST_CLUSTERS
@@ -71,10 +71,5 @@ def _as_prepared(request: Request, rows: SourceRows, chosen: Preparation) -> tup
     retyped = {column.position: column for column in encoding.spans}
     source = Schema(tuple(retyped.get(c.position, c) for c in request.schemas["source"].columns))
     prepared = replace(request, call=named.call, schemas={"source": source})
-    sent = {part[0]: values for part, values in zip(request.selection.parts, rows.parts, strict=True)}
-    values = encode(request.selection, rows, encoding)
-    parts = [
-        sent[part[0]] if part[0].kind in CATEGORIES else values.take(named.features_of(part), axis=1)
-        for part in prepared.selection.parts
-    ]
-    return prepared, replace(rows, parts=parts)
+    formats = {column.name.lower(): own for column, own in chosen.table.decisions.number_formats.items()}
+    return prepared, only_chosen(rows, request.selection, prepared.selection, formats, named.turns_points)

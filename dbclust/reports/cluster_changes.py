@@ -18,7 +18,7 @@ from dbclust.features.rows import as_numpy
 from dbclust.functions.calls import Call
 from dbclust.reports import fits
 from dbclust.reports.explaining.columns import column_of
-from dbclust.reports.explaining.survey import ColumnTotals, over_weighted_rows, take_survey
+from dbclust.reports.explaining.survey import ColumnSurvey, over_weighted_rows, take_survey
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 from dbclust.runtime.passes import Pass, Passes
@@ -61,7 +61,7 @@ def _list_changes(request: Request) -> Passes[dict[str, Any]]:
     }
 
 
-def _overlaps(call: Call, survey: ColumnTotals, block: Any) -> tuple[Overlaps, ...]:
+def _overlaps(call: Call, survey: ColumnSurvey, block: Any) -> tuple[Overlaps, ...]:
     """Of the engine's clusters, with their own labels and with the old ones."""
     clusters, weights = survey.clusters_of(block), survey.weights_of(block)
     columns = (as_numpy(column_of(block, place).cast(pa.float64(), safe=False)) for place in (0, 1))

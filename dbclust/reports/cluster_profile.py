@@ -11,8 +11,8 @@ from dbclust.algorithms.primitives.segments import bounds_of, places_in_group
 from dbclust.execution.request import Request
 from dbclust.reports.explaining.columns import ColumnRole
 from dbclust.reports.explaining.statistics import Counts, Facts, gap_contrasts, measure
-from dbclust.reports.explaining.survey import ColumnTotals, over_weighted_rows, take_survey
-from dbclust.reports.explaining.wording import in_words
+from dbclust.reports.explaining.survey import ColumnSurvey, over_weighted_rows, take_survey
+from dbclust.reports.explaining.wording import value_text
 from dbclust.runtime.passes import Passes
 
 _BYTES_A_ROW = 500
@@ -39,7 +39,7 @@ def _list_facts(request: Request) -> Passes[dict[str, Any]]:
     return columns
 
 
-def _require_room(survey: ColumnTotals, most_categories: int) -> None:
+def _require_room(survey: ColumnSurvey, most_categories: int) -> None:
     clusters = int(np.count_nonzero(survey.rows))
     further = sum(min(len(found.values), most_categories) for found in survey.categories.values())
     work = f"a profile of {clusters:,} clusters in {len(survey.columns):,} columns"
@@ -47,7 +47,7 @@ def _require_room(survey: ColumnTotals, most_categories: int) -> None:
     runtime.require_memory(need, work, "name fewer in columns, or lower max_categories")
 
 
-def _about_column(survey: ColumnTotals, counts: Counts, place: int, facts: Facts) -> dict[str, Any]:
+def _about_column(survey: ColumnSurvey, counts: Counts, place: int, facts: Facts) -> dict[str, Any]:
     described, (clusters, codes, values, overall, contrasts) = survey.columns[place], facts
     if described.form is ColumnRole.TIME:
         values, overall = values / 1e6, overall / 1e6
@@ -74,7 +74,9 @@ def _about_column(survey: ColumnTotals, counts: Counts, place: int, facts: Facts
         "missing_rows": counts.missing_rows[place, clusters],
         "contrast": contrasts,
         "size": counts.sizes[clusters],
-        "value_text": np.array([in_words(described, value, spread) for value in values.tolist()], object),
-        "overall_text": np.array([in_words(described, value, spread) for value in overall.tolist()], object),
+        "value_text": np.array([value_text(described, value, spread) for value in values.tolist()], object),
+        "overall_text": np.array(
+            [value_text(described, value, spread) for value in overall.tolist()], object
+        ),
         "strength": strengths.round(9),
     }

@@ -12,7 +12,7 @@ from dbclust.execution.request import Request
 from dbclust.reports.explaining.matches import Rules, count_matches, rows_by_group
 from dbclust.reports.explaining.predicates import predicate, ruler_of
 from dbclust.reports.explaining.sampling import RuleSample, draw_sample
-from dbclust.reports.explaining.survey import ColumnTotals, over_weighted_rows, take_survey
+from dbclust.reports.explaining.survey import ColumnSurvey, over_weighted_rows, take_survey
 from dbclust.runtime.passes import Passes
 
 
@@ -38,7 +38,7 @@ def _list_rules(request: Request, collated: Collection[int]) -> Passes[dict[str,
     }
 
 
-def _find_rules(survey: ColumnTotals, sample: RuleSample, most_conditions: int) -> Rules:
+def _find_rules(survey: ColumnSurvey, sample: RuleSample, most_conditions: int) -> Rules:
     rulers = [ruler_of(described) for described in survey.columns]
     rules: dict[int, list[Condition]] = {
         cluster: [] for cluster in np.flatnonzero((survey.rows > 0) & ~survey.is_noise).tolist()

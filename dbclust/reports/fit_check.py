@@ -162,9 +162,9 @@ def _features_that_count(
 def _scale_that_fits(call: Call, selection: Selection, rows: SourceRows, distances: Floats) -> str | None:
     mismatches = {}
     for scale in _SCALES[: 1 if call.metric.on_globe else None]:
-        options = {**call.options, **_options(selection, scale)}
+        scaled = call.with_options(**_options(selection, scale))
         with suppress(DataError):
-            dataset = prepare(replace(call, options=options), replace(selection, by_default=False), rows)
+            dataset = prepare(scaled, replace(selection, by_default=False), rows)
             mismatches[scale] = _mismatch(dataset, distances)
             if mismatches[scale] < 1e-6:
                 break

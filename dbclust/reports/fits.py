@@ -41,15 +41,7 @@ def fit_of(request: Request) -> Fit:
 
 
 def _fit_of_model(signature: Signature) -> Fit:
-    fit = {
-        "columns": list(signature.features),
-        "metric": signature.metric,
-        "scale": signature.scale,
-        "partition_by": list(signature.partition_by),
-        "weight": next(iter(signature.weight), None),
-        "missing": next(iter(signature.missing), None),
-        "column_weights": signature.weights_by_column,
-    }
+    fit = signature.as_options()
     if signature.decided:
         fit |= {"offered": fit["columns"], "include": list(signature.include)}
     return {name: value for name, value in fit.items() if name not in signature.decided}
@@ -69,7 +61,7 @@ def complete(request: Request) -> Request:
         signature = signature_in(request.schemas["model"])
         check_source(signature, source)
         fit = _fit_of_model(signature)
-    call = replace(call, options={**call.options, **inherited(call, source, fit)})
+    call = call.with_options(**inherited(call, source, fit))
     distances = source.get(f"{call['output']}_{DISTANCE.name}")
     is_open = "scale" in call.options and not (call["columns"] and call["scale"])
     has_method = source.get(f"{call['output']}_{AUTO_CLUSTER.outputs[0].name}") is not None

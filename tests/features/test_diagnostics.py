@@ -346,3 +346,8 @@ def test_measurements_and_pixels_are_not_refused(con):
     for values in (datasets.load_iris().data, datasets.load_digits().data):
         make_table(con, values)
         assert set(call(con, "kmeans", k=3)["cluster"]) == {0, 1, 2}
+
+
+def test_dates_saved_as_numbers_are_told_in_a_few_rows_too(con):
+    advice, _ = refusal(con, "kmeans('SELECT range / 2 AS x, 45292 + range AS order_date FROM range(4)', 2)")
+    assert "'order_date' looks like dates" in advice

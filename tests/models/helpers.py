@@ -40,5 +40,5 @@ def assert_predicts_the_fit(con, method, source="t", **options):
     fitted, predicted = call(con, method, source, **options), predict(con, source)
     assert len(set(fitted["cluster"]) - {None, -1}) > 1
     assert predicted["cluster"] == fitted["cluster"]
-    if method != "dbscan":
+    if "cluster_distance" in fitted:
         assert predicted["cluster_distance"] == fitted["cluster_distance"]

@@ -9,7 +9,7 @@ from dbclust.choosing import auto_cluster, trials
 from dbclust.execution.out_of_core import groups, sizes
 from dbclust.models import auto_fits
 from tests.helpers import call
-from tests.models.helpers import fit, predict
+from tests.models.helpers import assert_predicts_the_fit, fit, predict
 
 
 def make_shapes(con, count=400, seed=0, inner=0.6):
@@ -25,15 +25,9 @@ def make_shapes(con, count=400, seed=0, inner=0.6):
     con.register("t", pa.table(columns))
 
 
-def assert_predicts_the_fit(con, source="t", **options):
-    fit(con, "auto_cluster", source, **options)
-    labels = call(con, "auto_cluster", source, **options)["cluster"]
-    assert predict(con, source)["cluster"] == labels and len(set(labels)) > 1
-
-
 def test_each_group_has_its_own_method_and_keeps_its_numbers(con):
     make_shapes(con)
-    assert_predicts_the_fit(con, partition_by="shape")
+    assert_predicts_the_fit(con, "auto_cluster", partition_by="shape")
     assert len(con.sql("SELECT DISTINCT method FROM m").fetchall()) == 2
     assert con.sql("SELECT DISTINCT center.note FROM m").fetchall() == [(None,)]
     con.execute("CREATE OR REPLACE TABLE m AS SELECT *, shape || cluster AS name FROM m")
@@ -63,7 +57,7 @@ def test_each_group_has_its_own_method_and_keeps_its_numbers(con):
 def test_the_model_reads_the_columns_as_they_were_chosen(con, columns):
     make_shapes(con)
     source = f"SELECT {columns} FROM t WHERE shape = 'blobs'"
-    assert_predicts_the_fit(con, source, k=2)
+    assert_predicts_the_fit(con, "auto_cluster", source, k=2)
     fewer = f"{source} AND (x > 4 OR id % 3 = 0)"
     before = predict(con, fewer)["cluster"]
     fit(con, "auto_cluster", fewer, init="m")
@@ -85,7 +79,7 @@ def test_a_table_larger_than_the_sample(con, monkeypatch, in_blocks):
         monkeypatch.setattr(groups, "ROWS_HELD_FOR_A_GROUP", 100)
         monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(800, 200, 400))
     make_shapes(con, 1500)
-    assert_predicts_the_fit(con, partition_by="shape")
+    assert_predicts_the_fit(con, "auto_cluster", partition_by="shape")
     counted = "SELECT shape, cluster, count(*) FROM cluster_predict('t', 'm') GROUP BY ALL ORDER BY ALL"
     assert con.sql("SELECT shape, cluster, size FROM m").fetchall() == con.sql(counted).fetchall()
     make_shapes(con, 1500, seed=1)

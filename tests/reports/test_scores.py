@@ -6,18 +6,15 @@ import pytest
 from sklearn import metrics
 
 from tests.helpers import METRICS, blobs, call, distance_matrix, make_table
+from tests.reports.explained import rows_of
 
 INTERNAL = ("sse", "silhouette", "davies_bouldin", "calinski_harabasz")
 EXTERNAL = ("ari", "nmi", "ari_with_noise", "nmi_with_noise")
 
 
-def rows_of(result):
-    return [dict(zip(result, row, strict=True)) for row in zip(*result.values(), strict=True)]
-
-
 def scores(con, values, labels, options=None, **columns):
     features = make_table(con, values, cluster=labels, **columns)
-    [row] = rows_of(call(con, "cluster_scores", columns=features, **(options or {})))
+    [row] = rows_of(con, "cluster_scores", columns=features, **(options or {}))
     return row
 
 
@@ -67,7 +64,7 @@ def test_the_silhouette_uses_the_metric(con, metric):
 @pytest.mark.parametrize("label_type", ["INTEGER", "BIGINT", "DECIMAL(9, 1)", "VARCHAR"])
 def test_noise_is_no_cluster(con, label_type):
     make_table(con, [0, 1, 10, 11, -50, 60], cluster=[0, 0, 1, 1, -1, -1])
-    [row] = rows_of(call(con, "cluster_scores", f"SELECT x0, cluster::{label_type} AS cluster FROM t"))
+    [row] = rows_of(con, "cluster_scores", f"SELECT x0, cluster::{label_type} AS cluster FROM t")
     assert (round(row["silhouette"], 3), row["sse"], row["noise_share"]) == (0.9, 1, 1 / 3)
     assert (row["features"], row["scale"], row["metric"], row["ari"]) == (["x0"], "none", "euclidean", None)
 
@@ -80,8 +77,8 @@ def test_undefined_scores_are_null(con):
     tight = scores(con, [1, 1, 5, 5], [0, 0, 1, 1])
     assert [tight[name] for name in INTERNAL] == [0, 1, 0, None]
     for function in ("cluster_scores", "cluster_summary"):
-        assert not rows_of(call(con, function, "FROM t LIMIT 0"))
-        assert not rows_of(call(con, function, "SELECT x0, NULL::INTEGER AS cluster FROM t"))
+        assert not rows_of(con, function, "FROM t LIMIT 0")
+        assert not rows_of(con, function, "SELECT x0, NULL::INTEGER AS cluster FROM t")
 
 
 def test_missing_values_take_no_part_and_an_unknown_class_only_spares_the_agreement(con):
@@ -110,7 +107,7 @@ def test_groups_weights_and_row_order(con, function, own):
     options = {"columns": features, "scale": "standard", **own}
 
     def by_group(source, **more):
-        rows = rows_of(call(con, function, source, partition_by="g", **options, **more))
+        rows = rows_of(con, function, source, partition_by="g", **options, **more)
         return sorted(rows, key=lambda row: row["g"])
 
     weighted = by_group("t", weight="w")
@@ -143,7 +140,7 @@ def test_a_large_table_of_many_clusters(con):
     con.execute(
         "CREATE TABLE t AS SELECT i // 2 * 10.0 + i % 2 AS x, i // 2 AS cluster FROM range(250000) r(i)"
     )
-    [row] = rows_of(call(con, "cluster_scores", truth="cluster"))
+    [row] = rows_of(con, "cluster_scores", truth="cluster")
     assert (row["clusters"], row["sse"], row["ari"], row["sampled"]) == (125_000, 62_500, 1, True)
     assert (row["silhouette"], row["davies_bouldin"]) == pytest.approx((1 - 1 / 9.5, 0.1), rel=1e-3)
 
@@ -152,7 +149,7 @@ def test_a_summary_by_its_definition(con):
     values = blobs(400, 5) * [1, 10, 100, 1, 0]
     labels = sectors(values[:, :4], 3) - 1
     features = make_table(con, values, cluster=labels)
-    rows = rows_of(call(con, "cluster_summary", scale="standard"))
+    rows = rows_of(con, "cluster_summary", scale="standard")
     assert [row["cluster"] for row in rows] == sorted(set(labels)) and rows[0]["cluster"] == -1
     deviations = np.where(values.std(0) > 0, values.std(0), 1)
     for row in rows:
@@ -175,10 +172,10 @@ def test_a_summary_by_its_definition(con):
 
 def test_a_centre_on_the_date_line(con):
     source = "FROM (VALUES (179.0, 0.0, 0), (-179.0, 0.0, 0)) AS t(lon, lat, cluster)"
-    [row] = rows_of(call(con, "cluster_summary", source, metric="haversine"))
+    [row] = rows_of(con, "cluster_summary", source, metric="haversine")
     center = dict(row["center"])
     assert (center["lat"], abs(center["lon"]), row["radius"]) == pytest.approx((0, 180, 111_195.08))
-    [row] = rows_of(call(con, "cluster_scores", source, metric="haversine"))
+    [row] = rows_of(con, "cluster_scores", source, metric="haversine")
     assert row["sse"] == pytest.approx(2 * 111_195.08**2, rel=1e-3)
 
 

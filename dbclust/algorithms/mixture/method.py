@@ -11,7 +11,7 @@ from dbclust.algorithms.mixture.components import TIED, FeatureLayout, Mixtures
 from dbclust.algorithms.mixture.em import MixtureFit
 from dbclust.algorithms.mixture.posterior import label_rows
 from dbclust.algorithms.mixture.rounds import refine
-from dbclust.algorithms.mixture.samples import prepare_sample, sample_size, with_gaps_marked
+from dbclust.algorithms.mixture.samples import marked_block, prepare_sample, sample_size, with_gaps_marked
 from dbclust.algorithms.mixture.search import MixtureOptions, fit_sample
 from dbclust.algorithms.primitives.blocks import Block, ByBlock, Group, on_points
 from dbclust.algorithms.primitives.points import Clustering, Points
@@ -55,15 +55,11 @@ def fit_in_passes(group: Group, categories: Sequence[int] = (), **options: Any) 
     """Gives, bit for bit, the mixture of `fit_mixtures`."""
     settings = MixtureOptions(**options)
     k, layout = settings.most_components, _layout(categories, group.width, settings)
-    drawn = yield from through(_marked_block, draw_sample(group, sample_size(k), k, settings.seed))
+    drawn = yield from through(marked_block, draw_sample(group, sample_size(k), k, settings.seed))
     fit, sample = fit_sample(prepare_sample(drawn, sample_size(k), layout), settings)
     if len(drawn.values) < sample_size(k):
         return fit.mixtures
     return (yield from through(_points_of, refine(fit.mixtures, sample, settings.max_iter, settings.tol)))
-
-
-def _marked_block(block: Block) -> Iterator[Block]:
-    yield block._replace(points=with_gaps_marked(block.points))
 
 
 def _points_of(block: Block) -> Iterator[Points]:

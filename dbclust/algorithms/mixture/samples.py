@@ -1,12 +1,14 @@
 """The rows on which a mixture is chosen: each group's distinct rows, or a sample drawn by their values."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dbclust.algorithms.mixture.components import FeatureLayout
 from dbclust.algorithms.mixture.floors import describe_numbers
+from dbclust.algorithms.primitives.blocks import Block
 from dbclust.algorithms.primitives.points import Flags, Floats, Points
 from dbclust.algorithms.primitives.segments import per_row, select_groups, sizes_of
 
@@ -37,8 +39,12 @@ def sample_size(k: int) -> int:
 
 
 def with_gaps_marked(points: Points) -> Points:
-    gaps = np.isnan(points.values)
-    return points._replace(values=np.where(gaps, _GAP, points.values)) if gaps.any() else points
+    is_known = np.isfinite(points.values)
+    return points if is_known.all() else points._replace(values=np.where(is_known, points.values, _GAP))
+
+
+def marked_block(block: Block) -> Iterator[Block]:
+    yield block._replace(points=with_gaps_marked(block.points))
 
 
 def with_gaps_restored(points: Points) -> Points:

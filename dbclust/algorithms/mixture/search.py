@@ -19,7 +19,7 @@ from dbclust.algorithms.mixture.floors import VALUES, loosened
 from dbclust.algorithms.mixture.maximization import COMMON, DISTINCT
 from dbclust.algorithms.mixture.posterior import posterior
 from dbclust.algorithms.mixture.samples import MixtureSample
-from dbclust.algorithms.mixture.starts import partition, pictures
+from dbclust.algorithms.mixture.starts import partition, views_of
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import per_row, select_groups, sizes_of
 
@@ -77,11 +77,11 @@ def fit_sample(sample: MixtureSample, settings: MixtureOptions) -> tuple[Mixture
 
 def _search(sample: MixtureSample, settings: MixtureOptions) -> MixtureFit:
     """Counts are tried from the lowest up. A shape drops out once it has stopped gaining, or cannot catch up."""
-    shapes, pictured = settings.shapes(len(sample.layout.numbers)), pictures(sample, settings.seed)
+    shapes, views = settings.shapes(len(sample.layout.numbers)), views_of(sample, settings.seed)
     most = settings.most_components
     fewest = most if isinstance(settings.k, int) else 1
     trying = np.array([_has_rows_for(sample, shape, fewest) | (shape == shapes[0]) for shape in shapes])
-    best, scores = _try_count(sample, pictured, fewest, shapes, trying, settings, None)
+    best, scores = _try_count(sample, views, fewest, shapes, trying, settings, None)
     lowest = [scores]  # after each count, each shape's lowest BIC in each group
     for k in range(fewest + 1, most + 1):
         trying &= [_has_rows_for(sample, shape, k) for shape in shapes]
@@ -91,7 +91,7 @@ def _search(sample: MixtureSample, settings: MixtureOptions) -> MixtureFit:
                 trying &= lowest[-1] - pace * (most + 1 - k) < best.bic
         if not trying.any():
             break
-        best, scores = _try_count(sample, pictured, k, shapes, trying, settings, best)
+        best, scores = _try_count(sample, views, k, shapes, trying, settings, best)
         lowest.append(np.minimum(lowest[-1], scores))
     if len(shapes) > 1:
         best = _restart(sample, best, best.mixtures, np.ones(len(best.rows), np.bool_), shapes, settings)
@@ -154,7 +154,7 @@ def _has_rows_for(sample: MixtureSample, shape: int, k: int | Ints) -> Flags:
 
 def _try_count(
     sample: MixtureSample,
-    pictured: Sequence[Points],
+    views: Sequence[Points],
     k: int,
     shapes: Sequence[int],
     trying: Flags,
@@ -163,14 +163,14 @@ def _try_count(
 ) -> tuple[MixtureFit, Floats]:
     """`trying` is (shapes, groups). Returns the best fits so far, and the lowest BIC of each that was tried."""
     active = np.asarray(trying.any(axis=0))
-    pictured = [select_groups(points, active) for points in pictured]
-    values, _, _, bounds = pictured[0]
+    views = [select_groups(points, active) for points in views]
+    values, _, _, bounds = views[0]
     scores, tol = np.full(trying.shape, np.inf), max(settings.tol, _ROUGH_TOL)
     places = np.flatnonzero(trying.any(axis=1)).tolist()
     samples = {place: sample.of_groups(trying[place]) for place in places}
 
     def attempt(number: int) -> list[MixtureFit]:
-        labels = partition(pictured, k, settings.seed, number)
+        labels = partition(views, k, settings.seed, number)
 
         def fit_shape(place: int) -> MixtureFit:
             own = labels[per_row(trying[place, active], bounds)]

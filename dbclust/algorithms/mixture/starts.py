@@ -1,4 +1,4 @@
-"""Partitions for EM to start from: k-means, on a picture of the sample in which every feature has a like say."""
+"""Partitions for EM to start from: k-means, on a view of the sample in which every feature has a like say."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _FARTHEST = 1e6
 _WEIGHT_GRID = 2.0**-50
 
 
-def pictures(sample: MixtureSample, seed: int) -> list[Points]:
+def views_of(sample: MixtureSample, seed: int) -> list[Points]:
     """The features side by side and, unless they are many, with their correlations taken out too."""
     plain = _standardized(sample, seed)
     width = plain.values.shape[1]
@@ -76,11 +76,11 @@ def _whiten(first: int, last: int, points: Points) -> None:
                     values[row, later] -= slope * values[row, axis]
 
 
-def partition(pictured: Sequence[Points], k: int, seed: int, attempt: int) -> Labels:
-    """First the best that k-means finds in each picture. That would be much the same again, so the rest are rough."""
-    points = pictured[attempt % len(pictured)]
+def partition(views: Sequence[Points], k: int, seed: int, attempt: int) -> Labels:
+    """First the best that k-means finds in each view. That would be much the same again, so the rest are rough."""
+    points = views[attempt % len(views)]
     if k == 1:
         return np.zeros(len(points.values), np.int32)
-    if attempt < len(pictured):
+    if attempt < len(views):
         return fit_kmeans(points, k, max_iter=10, seed=seed).labels
     return fit_kmeans(points, k, "random", max_iter=2, seed=seed + attempt).labels

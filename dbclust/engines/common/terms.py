@@ -3,11 +3,10 @@
 from functools import partial
 from typing import NamedTuple
 
-from sqlglot import exp
-
 from dbclust.engines.common.templates import render
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, SourceColumn
+from dbclust.functions.spelling import Dialect, sql_value
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -29,15 +28,15 @@ _TOKEN = "|".join(
         r"[^\s\p{Zs}-]",
     ]
 )
-# A link, or an HTML entity such as &amp;. The empty group is the one that `Dialect.replaced` keeps.
+# A link, or an HTML entity such as &amp;. The empty group is the one that `TermsDialect.replaced` keeps.
 _MARKUP = r"()(?:https?://|\bwww\.|\b[a-z0-9-]+\.[a-z]{2,3}/)[!-~]*|&#?[a-z0-9]{2,6};"
 _MOST_WORDS, _MOST_CHARACTERS, _MOST_LETTERS = 3, 5, 10  # in a term: of spaced text, of Chinese, of Thai
 
 
-class Dialect(NamedTuple):
+class TermsDialect(NamedTuple):
     """Format strings. In `each_token`, `t` is a token and `i` its index."""
 
-    name: str
+    name: Dialect
     normalized: str
     matches: str
     replaced: str
@@ -51,7 +50,7 @@ class Dialect(NamedTuple):
     no_texts: str
 
 
-DUCKDB = Dialect(
+DUCKDB = TermsDialect(
     name="duckdb",
     normalized="nfc_normalize({})",
     matches="regexp_matches({}, {})",
@@ -66,7 +65,7 @@ DUCKDB = Dialect(
     listed="list({} ORDER BY place ASC)",
     no_texts="[]::VARCHAR[]",
 )
-SPARK = Dialect(
+SPARK = TermsDialect(
     name="spark",
     normalized="{}",
     matches="regexp_like({}, {})",
@@ -99,9 +98,9 @@ def negative_weight(request: Request) -> str:
     )
 
 
-def term_steps(request: Request, dialect: Dialect) -> str:
+def term_steps(request: Request, dialect: TermsDialect) -> str:
     """The CTEs from `labelled` to `answer`."""
-    literal, matches = partial(_literal, dialect), partial(_matches, dialect)
+    literal, matches = partial(sql_value, dialect=dialect.name), partial(_matches, dialect)
     lowered = f"replace(lower({dialect.normalized.format('body')}), '’', {literal(chr(39))})"
     wording = dialect.replaced.format(lowered, literal(_MARKUP), 1, ".")
     # Where words have no spaces, a space ends a phrase.
@@ -142,7 +141,7 @@ def term_steps(request: Request, dialect: Dialect) -> str:
     )
 
 
-def _terms_of(length: int, dialect: Dialect) -> str:
+def _terms_of(length: int, dialect: TermsDialect) -> str:
     """A text's terms of so many tokens, with NULL where they would run past its end."""
     term = " || ' ' || ".join(["t", *map(dialect.token_after.format, range(1, length))])
     terms = dialect.each_token.format(term) if length > 1 else "tokens"
@@ -153,9 +152,5 @@ def _terms_of(length: int, dialect: Dialect) -> str:
     )
 
 
-def _literal(dialect: Dialect, text: str) -> str:
-    return exp.convert(text).sql(dialect.name)
-
-
-def _matches(dialect: Dialect, value: str, pattern: str) -> str:
-    return dialect.matches.format(value, _literal(dialect, pattern))
+def _matches(dialect: TermsDialect, value: str, pattern: str) -> str:
+    return dialect.matches.format(value, sql_value(pattern, dialect.name))

@@ -48,10 +48,13 @@ def _added_by(method: Method, label: SourceColumn, schema: Schema) -> tuple[Sour
 def no_measurements(evidence: Evidence) -> Passes[list[Finding]]:
     if evidence.call.metric.on_globe:
         return []
-    measured, faults = evidence.measured_defaults, {}
-    for column, own in measured.items():
+    faults = {}
+    for column, own in evidence.measured_defaults.items():
         if fault := (yield from _fault(evidence, column, own)):
             faults[column] = fault
+    for column in evidence.defaults:
+        if column not in faults and _holds_dates(column, evidence.statistics.get(column)):
+            faults[column] = "looks like dates saved as numbers, and a date is no feature by default"
     if not faults and (yield from _ends_in_labels(evidence)):
         faults[evidence.selection.features[-1]] = _LIKE_LABELS
     return [_suspect(evidence, [column], fault, list(faults)) for column, fault in faults.items()]
@@ -78,12 +81,21 @@ def _fault(evidence: Evidence, column: SourceColumn, own: ColumnStatistics) -> P
             return f"has no value in {own.missing_share:.0%} of the rows, which would get no cluster"
     if sign := (yield from _sign_of_a_key(evidence, column, own)):
         return f"{sign}, so it may not be a measurement"
-    low, high = own.low[0], own.high[0]
-    if low in (NOISE, 0) and len(own.low) == 1 and not own.has_fractions and names.is_label(column.name):
+    if (
+        own.low[0] in (NOISE, 0)
+        and len(own.low) == 1
+        and not own.has_fractions
+        and names.is_label(column.name)
+    ):
         return _LIKE_LABELS
-    if any(first <= low <= high <= last for first, last in _DATES_AS_NUMBERS) and names.is_date(column.name):
-        return "looks like dates saved as numbers, and a date is no feature by default"
     return None
+
+
+def _holds_dates(column: SourceColumn, own: ColumnStatistics | None) -> bool:
+    """The name and the range together tell, however few the rows."""
+    if own is None or not names.is_date(column.name):
+        return False
+    return any(first <= own.low[0] <= own.high[0] <= last for first, last in _DATES_AS_NUMBERS)
 
 
 def _sign_of_a_key(evidence: Evidence, column: SourceColumn, own: ColumnStatistics) -> Passes[str | None]:

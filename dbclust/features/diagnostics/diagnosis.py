@@ -67,7 +67,7 @@ def _next_findings(evidence: Evidence) -> Passes[list[Finding]]:
 
 
 def _amended(evidence: Evidence, remedy: Remedy) -> Evidence:
-    call = replace(evidence.call, options={**evidence.call.options, **remedy.arguments(evidence.call)})
+    call = evidence.call.with_options(**remedy.arguments(evidence.call))
     columns = (
         column.as_type(remedy.casts[column.name].type) if column.name in remedy.casts else column
         for column in evidence.selection.schema.columns

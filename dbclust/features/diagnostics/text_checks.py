@@ -18,7 +18,12 @@ from dbclust.functions.options import Duration, Microseconds
 from dbclust.functions.spelling import is_internal
 from dbclust.runtime.messages import show
 
-_MOST_CATEGORIES_TO_SUGGEST = 50
+_MOST_VALUES = 50
+
+
+def look_like_categories(distinct: int, filled: int) -> bool:
+    """From a text column's counts of values and of cells. Names, notes and dates have too many values."""
+    return 0 < distinct <= min(_MOST_VALUES, filled / 2)
 
 
 def text_for_an_option(evidence: Evidence) -> Iterator[Finding]:
@@ -147,5 +152,4 @@ def _can_be_a_feature(evidence: Evidence, column: SourceColumn) -> bool:
 
 def _has_few_values(evidence: Evidence, column: SourceColumn) -> bool:
     texts = _filled(evidence, column)
-    is_repetitive = 0 < len(set(texts)) <= min(_MOST_CATEGORIES_TO_SUGGEST, len(texts) / 2)
-    return column.kind in ("boolean", "enum") or is_repetitive
+    return column.kind in ("boolean", "enum") or look_like_categories(len(set(texts)), len(texts))

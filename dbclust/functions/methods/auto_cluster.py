@@ -11,10 +11,10 @@ MOST_CLUSTERS = 1_000
 
 def _check(options: Mapping[str, Any]) -> None:
     method, metric = options["method"], options["metric"] or "euclidean"
-    lines = [candidate for candidate in CANDIDATES if candidate.method.name == method]
-    if method and not any(own.name == metric for line in lines for own in line.method.metrics):
+    namesakes = [candidate for candidate in CANDIDATES if candidate.method.name == method]
+    if method and not any(own.name == metric for each in namesakes for own in each.method.metrics):
         raise ArgumentError(f"'{method}' does not take metric := '{metric}'. Leave method or metric out.")
-    if method and isinstance(options["k"], int) and not any(line.takes_k for line in lines):
+    if method and isinstance(options["k"], int) and not any(each.takes_k for each in namesakes):
         raise ArgumentError(f"'{method}' finds its own number of clusters. Leave k or method out.")
 
 

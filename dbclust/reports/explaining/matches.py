@@ -11,7 +11,7 @@ from dbclust import runtime
 from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.algorithms.rules.conditions import Between, Bound, Condition, matching
 from dbclust.reports.explaining.columns import column_of
-from dbclust.reports.explaining.survey import ColumnTotals
+from dbclust.reports.explaining.survey import ColumnSurvey
 from dbclust.runtime.passes import Pass, Passes
 
 Rules = Mapping[int, Sequence[Condition]]
@@ -20,13 +20,13 @@ Rules = Mapping[int, Sequence[Condition]]
 _FEW_RULES = 32
 
 
-def count_matches(survey: ColumnTotals, rules: Rules) -> Passes[Floats]:
+def count_matches(survey: ColumnSurvey, rules: Rules) -> Passes[Floats]:
     """Three rows, by cluster: its weight, the weight that its rule matches, and the weight of both at once."""
     counts: Floats = yield Pass(partial(_count, survey, rules), partial(np.sum, axis=0), "checking the rules")
     return counts
 
 
-def rows_by_group(survey: ColumnTotals, clusters: Ints) -> Iterable[tuple[Ints, range]]:
+def rows_by_group(survey: ColumnSurvey, clusters: Ints) -> Iterable[tuple[Ints, range]]:
     """For each group that these rows lie in, its rows and all its clusters."""
     groups = survey.groups[clusters]
     order = np.argsort(groups, kind="stable")
@@ -35,7 +35,7 @@ def rows_by_group(survey: ColumnTotals, clusters: Ints) -> Iterable[tuple[Ints, 
         yield order[start:stop], range(*survey.groups.searchsorted([group, group + 1]))
 
 
-def _count(survey: ColumnTotals, rules: Rules, block: Any) -> Floats:
+def _count(survey: ColumnSurvey, rules: Rules, block: Any) -> Floats:
     clusters, weights = survey.clusters_of(block), survey.weights_of(block)
     values = _compared_values(survey, rules, block)
     counts = np.zeros((3, len(survey.rows)))
@@ -63,7 +63,7 @@ def _within(condition: Between, rows: Ints, values: Floats) -> Ints:
     return rows[start : values.searchsorted(condition.high.value, "right") if condition.high else None]
 
 
-def _compared_values(survey: ColumnTotals, rules: Rules, block: Any) -> Floats:
+def _compared_values(survey: ColumnSurvey, rules: Rules, block: Any) -> Floats:
     """(columns, rows). Only the columns that some rule asks about are filled."""
     bounds: dict[int, set[Bound]] = {}
     for condition in (condition for rule in rules.values() for condition in rule):

@@ -12,7 +12,7 @@ from dbclust.algorithms.rules.conditions import Among, Between, Condition
 from dbclust.algorithms.rules.rounding import Ruler, round_numbers, round_times
 from dbclust.features.schema import SourceColumn
 from dbclust.reports.explaining.columns import ColumnRole, Described
-from dbclust.reports.explaining.survey import ColumnTotals
+from dbclust.reports.explaining.survey import ColumnSurvey
 
 _TIME_UNITS = {"DATE": "YMD", "TIME": "hms", "INTERVAL": "Dhms"}
 _TIMESTAMP_UNITS = (*"YMDhms", "ms", "us")
@@ -37,12 +37,12 @@ def ruler_of(described: Described) -> Ruler | None:
 
 
 def predicate(
-    rule: Sequence[Condition], survey: ColumnTotals, dialect: str, collated: Collection[int]
+    rule: Sequence[Condition], survey: ColumnSurvey, dialect: str, collated: Collection[int]
 ) -> str:
     return " AND ".join(_condition(condition, survey, dialect, collated) for condition in rule) or "TRUE"
 
 
-def _condition(condition: Condition, survey: ColumnTotals, dialect: str, collated: Collection[int]) -> str:
+def _condition(condition: Condition, survey: ColumnSurvey, dialect: str, collated: Collection[int]) -> str:
     column = survey.columns[condition.column].column
     name = _identifier(column.name, dialect)
     if isinstance(condition, Between):
@@ -77,7 +77,7 @@ def _range(condition: Between, column: SourceColumn, dialect: str) -> str:
     return f"{'>' if low else '<'}{'' if bound.is_strict else '='} {write(bound.number)}"
 
 
-def _membership(condition: Among, survey: ColumnTotals, dialect: str) -> str:
+def _membership(condition: Among, survey: ColumnSurvey, dialect: str) -> str:
     column, form = survey.columns[condition.column]
     if form is ColumnRole.BOOLEAN:
         values = [("FALSE", "TRUE")[code] for code in condition.codes]

@@ -13,7 +13,7 @@ import numpy as np
 from dbclust import runtime
 from dbclust.algorithms.centers.sampling import random_keys
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
-from dbclust.reports.explaining.survey import ColumnTotals
+from dbclust.reports.explaining.survey import ColumnSurvey
 from dbclust.runtime.passes import Pass, Passes
 
 SAMPLE_ROWS = 50_000
@@ -39,7 +39,7 @@ class _Sketch(NamedTuple):
     buckets: Floats
 
 
-def draw_sample(survey: ColumnTotals) -> Passes[RuleSample]:
+def draw_sample(survey: ColumnSurvey) -> Passes[RuleSample]:
     """Each cluster gets its share of `SAMPLE_ROWS` by size, or an equal share if that is more."""
     rows = survey.rows
     equal_share = max(_FEWEST_A_CLUSTER, SAMPLE_ROWS / np.count_nonzero(rows))
@@ -57,7 +57,7 @@ def draw_sample(survey: ColumnTotals) -> Passes[RuleSample]:
     return sample
 
 
-def _read(survey: ColumnTotals, block: Any) -> RuleSample:
+def _read(survey: ColumnSurvey, block: Any) -> RuleSample:
     clusters, weights = survey.clusters_of(block), survey.weights_of(block)
     values = np.array([clusters, weights, *(survey.values_of(block, p) for p in range(len(survey.columns)))])
     values[np.isnan(values)] = np.nan  # one bit pattern, for the hash
@@ -71,7 +71,7 @@ def _buckets(keys: Floats) -> list[Ints]:
     return [(bits >> shift) & ((1 << _BUCKET_BITS) - 1) for shift in (0, _BUCKET_BITS)]
 
 
-def _sketch(survey: ColumnTotals, block: Any) -> _Sketch:
+def _sketch(survey: ColumnSurvey, block: Any) -> _Sketch:
     rows = _read(survey, block)
     buckets = [np.bincount(own, rows.weights, 1 << _BUCKET_BITS) for own in _buckets(rows.keys)]
     return _Sketch(
@@ -83,7 +83,7 @@ def _merge_sketches(parts: list[_Sketch]) -> _Sketch:
     return _Sketch(*(sum(arrays[1:], arrays[0]) for arrays in zip(*parts, strict=True)))
 
 
-def _draw(survey: ColumnTotals, sketch: _Sketch | None, rates: Floats, block: Any) -> RuleSample:
+def _draw(survey: ColumnSurvey, sketch: _Sketch | None, rates: Floats, block: Any) -> RuleSample:
     rows = _read(survey, block)
     if sketch is not None:
         loads = np.min([sums[own] for sums, own in zip(sketch.buckets, _buckets(rows.keys), strict=True)], 0)

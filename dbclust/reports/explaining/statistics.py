@@ -15,7 +15,7 @@ from dbclust.algorithms.primitives.segments import bounds_of, places_in_group
 from dbclust.algorithms.primitives.sums import Sums, merge_sums, sum_by_label
 from dbclust.algorithms.rules.conditions import UNLISTED
 from dbclust.reports.explaining.columns import ColumnRole
-from dbclust.reports.explaining.survey import ColumnTotals, Totals, merge_totals
+from dbclust.reports.explaining.survey import ColumnSurvey, Totals, merge_totals
 from dbclust.runtime.passes import Pass, Passes
 
 # A share's standard deviation counts as at least that of a 10% share, or any rare value would stand out.
@@ -47,7 +47,7 @@ class Counts(NamedTuple):
     shares: dict[int, Totals]
 
 
-def measure(survey: ColumnTotals, most_categories: int) -> Passes[tuple[Counts, list[Facts]]]:
+def measure(survey: ColumnSurvey, most_categories: int) -> Passes[tuple[Counts, list[Facts]]]:
     counts: Counts = yield Pass(partial(_count, survey), _merge_counts, "adding up")
     overall = {place: _means(merge_sums([sums], [survey.groups])) for place, sums in counts.sums.items()}
     squares = yield Pass(partial(_squares, survey, overall), _merge_each, "measuring spread")
@@ -63,19 +63,19 @@ def measure(survey: ColumnTotals, most_categories: int) -> Passes[tuple[Counts, 
     return counts, facts
 
 
-def gap_contrasts(survey: ColumnTotals, counts: Counts, place: int) -> Floats:
+def gap_contrasts(survey: ColumnSurvey, counts: Counts, place: int) -> Floats:
     """By cluster, the contrast of its share of rows with no value in that column."""
     missing, sizes = counts.sizes - counts.present[place], _group_totals(survey, counts.sizes)
     overall = _ratio(_group_totals(survey, missing), sizes)
     return _contrasts(_ratio(missing, counts.sizes), overall, _deviations(overall), counts.sizes, sizes)
 
 
-def _unit(survey: ColumnTotals, place: int) -> float:
+def _unit(survey: ColumnSurvey, place: int) -> float:
     """A power of two that brings the column's values near 1, so that no square or product leaves float64."""
     return math.ldexp(1.0, max(-1000, math.frexp(survey.magnitudes[place])[1] - 1))
 
 
-def _count(survey: ColumnTotals, block: Any) -> Counts:
+def _count(survey: ColumnSurvey, block: Any) -> Counts:
     clusters, weights, count = survey.clusters_of(block), survey.weights_of(block), len(survey.rows)
     sizes, shape = np.bincount(clusters, weights, count).astype(np.float64), (len(survey.columns), count)
     counts = Counts(sizes, np.zeros(shape), np.zeros(shape), sums={}, shares={})
@@ -107,7 +107,7 @@ def _merge_counts(parts: list[Counts]) -> Counts:
     return Counts(np.sum(sizes, 0), np.sum(present, 0), np.sum(missing_rows, 0), _merge_each(sums), merged)
 
 
-def _squares(survey: ColumnTotals, means: Mapping[int, Floats], block: Any) -> dict[int, Sums]:
+def _squares(survey: ColumnSurvey, means: Mapping[int, Floats], block: Any) -> dict[int, Sums]:
     groups, weights, squares = survey.groups[survey.clusters_of(block)], survey.weights_of(block), {}
     for place, own in means.items():
         deviations = survey.values_of(block, place) / _unit(survey, place) - own[groups]
@@ -127,7 +127,7 @@ def _ratio(above: Floats, below: Floats) -> Floats:
     return above / np.where(below > 0, below, np.nan)
 
 
-def _group_totals(survey: ColumnTotals, amounts: Floats) -> Floats:
+def _group_totals(survey: ColumnSurvey, amounts: Floats) -> Floats:
     """By cluster, the total of its group."""
     return np.bincount(survey.groups, amounts).astype(np.float64)[survey.groups]
 
@@ -146,7 +146,7 @@ def _no_facts(clusters: Ints) -> Facts:
     return Facts(clusters, np.full(len(clusters), UNLISTED), *np.full((3, len(clusters)), np.nan))
 
 
-def _mean_facts(survey: ColumnTotals, place: int, sums: Sums, overall: Floats, deviations: Floats) -> Facts:
+def _mean_facts(survey: ColumnSurvey, place: int, sums: Sums, overall: Floats, deviations: Floats) -> Facts:
     clusters, unit, means = np.flatnonzero(survey.rows), _unit(survey, place), _means(sums)
     overall, deviations = overall[survey.groups], deviations[survey.groups]
     if survey.columns[place].form is ColumnRole.BOOLEAN:
@@ -156,7 +156,7 @@ def _mean_facts(survey: ColumnTotals, place: int, sums: Sums, overall: Floats, d
     return Facts(clusters, np.full(len(clusters), UNLISTED), *(column[clusters] for column in numbers))
 
 
-def _share_facts(survey: ColumnTotals, place: int, met: Totals, present: Floats, most: int) -> Facts:
+def _share_facts(survey: ColumnSurvey, place: int, met: Totals, present: Floats, most: int) -> Facts:
     """Every category of a group that has at most `most`. Of more, the most telling of those that repeat.
 
     One that the cluster lacks can be telling only if it is among the group's commonest.

@@ -47,7 +47,7 @@ class ValueCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ColumnTotals:
+class ColumnSurvey:
     """groups, is_noise, rows: by cluster. A row without weight is not counted, so a cluster may have none.
     categories: by place among `columns`, in sorted order.
     magnitudes: by place, the largest finite size of a value.
@@ -98,7 +98,7 @@ class _Seen(NamedTuple):
     heaviest: float
 
 
-def take_survey(request: Request) -> Passes[ColumnTotals | None]:
+def take_survey(request: Request) -> Passes[ColumnSurvey | None]:
     """None if no row counts."""
     columns = described_columns(request)
     seen: _Seen | None = yield Pass(partial(_look, columns), _merge_seen, "reading")
@@ -113,7 +113,7 @@ def take_survey(request: Request) -> Passes[ColumnTotals | None]:
         for place, values in candidates.items():
             is_common = exact[place] > max(1, rows.sum() / MOST_VALUES)
             texts[place] = ValueCounts(values.filter(is_common), exact[place][is_common], False)
-    return ColumnTotals(
+    return ColumnSurvey(
         columns,
         np.maximum.accumulate(groups).round().astype(np.int64),
         is_noise > 0,

@@ -10,7 +10,7 @@ from dbclust.reports.explaining.columns import ColumnRole, Described
 _DAY = 86_400
 
 
-def in_words(described: Described, value: float, spread: float) -> str | None:
+def value_text(described: Described, value: float, spread: float) -> str | None:
     """`spread` is how far the clusters' values lie apart. Enough digits are shown to tell them apart."""
     if math.isnan(value):
         return None
