@@ -29,7 +29,7 @@ def new_con():
 @pytest.fixture
 def con():
     """As good as new, since registering takes longer than most tests. One that leaves behind a UDF, a variable or a
-    temporary macro needs `new_con`."""
+    macro needs `new_con`."""
     connection, state = _emptied.pop() if _emptied else (new := dbclust.connect(), _state_of(new))
     yield connection
     with suppress(duckdb.Error):  # closed, or in an aborted transaction
@@ -40,19 +40,17 @@ def con():
 
 
 def _state_of(connection):
-    settings = "SELECT name, value FROM duckdb_settings()"
-    return connection.execute(
-        f"{settings} UNION ALL SELECT database_name, path FROM duckdb_databases()"
-    ).fetchall()
+    return connection.execute("""SELECT name, value FROM duckdb_settings()
+        UNION SELECT database_name, schema_name FROM duckdb_schemas()
+        UNION SELECT 'type', type_name FROM duckdb_types() WHERE NOT internal ORDER BY ALL""").fetchall()
 
 
 def _empty(connection):
-    connection.execute("""ATTACH ':memory:' AS spare; USE spare; DETACH memory;
-        ATTACH ':memory:' AS memory; USE memory; DETACH spare; RESET search_path""").fetchall()
-    for name, kind in connection.execute(
-        "SELECT table_name, table_type FROM information_schema.tables"
-    ).fetchall():
-        connection.execute(f"DROP {'VIEW' if kind == 'VIEW' else 'TABLE'} {identifier(name)}").fetchall()
+    listed = "SELECT table_catalog, table_name, table_type FROM information_schema.tables"
+    for database, name, kind in connection.execute(listed).fetchall():
+        connection.execute(
+            f"DROP {'VIEW' if kind == 'VIEW' else 'TABLE'} {database}.main.{identifier(name)}"
+        ).fetchall()
 
 
 @pytest.fixture(scope="session")

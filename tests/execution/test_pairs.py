@@ -50,7 +50,7 @@ def test_components_of_many_rows_equal_scipys(con, key):
     count = 130_000
     first, second = np.random.default_rng(0).integers(0, count, (2, 90_000))
     con.register("links", pa.table({"a": first, "b": second}))
-    con.execute(f"""CREATE MACRO coded(i) AS {key};
+    con.execute(f"""CREATE OR REPLACE MACRO coded(i) AS {key};
         CREATE TABLE t AS SELECT i, coded(i) AS id FROM range({count}) r(i) ORDER BY hash(i, 2)""").fetchall()
     found = call(con, "connected_components", pairs="SELECT coded(a), coded(b) FROM links", key="id")
     expected = connected_components(coo_array((np.ones(len(first)), (first, second)), (count, count)))[1]

@@ -15,7 +15,7 @@ def profile_of(con, source="t", **options):
 @pytest.mark.parametrize("options", [{}, {"partition_by": "region", "weight": "copies"}])
 def test_means_shares_and_gaps_are_those_of_sql(con, options):
     con.execute(CUSTOMERS.format(rows=500))
-    con.execute("CREATE MACRO mean_of(x, w) AS sum(x * w) / sum(w) FILTER (x IS NOT NULL)")
+    con.execute("CREATE OR REPLACE MACRO mean_of(x, w) AS sum(x * w) / sum(w) FILTER (x IS NOT NULL)")
     weight, group = options.get("weight", "1"), options.get("partition_by", "NULL")
     profile = profile_of(con, max_categories=3, **options)
     assert {row["cluster"] for row in profile} == {-1, 0, 1, 2, 3}
