@@ -20,7 +20,7 @@ blocks AS MATERIALIZED (
         -- A window on the ticket keeps this on one thread: several would spend longer handing over the GIL
         -- than copying. After a join there is none, since DuckDB would then copy all rows into the window.
         SELECT ticket, _dbclust_receive($ticket, row_no $inputs) AS block
-        FROM (FROM opened WHERE NOT is_small) CROSS JOIN $rows $joins
+        FROM (FROM opened WHERE NOT is_small) CROSS JOIN numbered $joins
     )
     WHERE block <> ''
     $or_gathered

@@ -4,6 +4,6 @@
 SELECT md5(concat(sum(('0x' || left(digest, 15))::BIGINT)))::UUID AS fingerprint
 FROM (
     SELECT md5(concat_ws(' ', count(*), sum(bits), sum((bits >> 32) * (bits & 4294967295::UBIGINT)) $names)) AS digest
-    FROM (SELECT *, $bits AS bits FROM numbered)
+    FROM (SELECT *, $bits AS bits FROM $rows)
     GROUP BY $grouping
 )

@@ -8,7 +8,7 @@ blocks AS MATERIALIZED (
         $request, count(*), $first_number, [$widths], $text_samples,
         current_connection_id(), current_query_id(), list($row)
     ) AS ticket
-    FROM $rows $joins
+    FROM numbered $joins
     HAVING count(*) > 0
 ),
 

@@ -9,5 +9,4 @@ stamp AS MATERIALIZED (FROM ($fingerprint), (SELECT count(*) FROM fitted))
 
 SELECT $columns
 FROM $embedded CROSS JOIN stamp
--- Along the last axis the rows are in full order, so a search in memory can slice it as finely as it likes.
 ORDER BY $ordering, row_no ASC

@@ -2,5 +2,5 @@
 -- The UDF hands the ticket on, since DuckDB would drop a call whose result no later step reads.
 UNION ALL
 SELECT _dbclust_receive_all(any_value(ticket), list($row)), '1'::BLOB
-FROM (FROM opened WHERE is_small) CROSS JOIN $rows
+FROM (FROM opened WHERE is_small) CROSS JOIN numbered
 HAVING count(*) > 0

@@ -65,8 +65,6 @@ _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"min_cluster_size": None},
     {"time": "step", "max_gap": 50},
     {"order_by": "step"},
-    {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])"},
-    {"index": "FROM grid_index('t', 0.2, columns := ['x0', 'x1'])", "eps": 0.2},
     {"pairs": _PAIRS, "key": "step", "columns": None},
     {"source": "SELECT 9 * step::INTEGER AS id FROM t", "pairs": "SELECT 0, 9", "key": "id", "columns": None},
     {"pairs": _PAIRS, "key": "step", "columns": None, "linkage": "complete"},
@@ -178,7 +176,7 @@ def _variations(function: Function, shape: Shape) -> list[dict[str, Any]]:
     words = [{option.name: word} for option in function.options for word in _words(option.kind)]
     rare = [options for options in _RARE_OPTIONS if options.keys() <= declared | {"columns"}]
     if shape == _LONG or (shape != _SMALL and "method" in declared):
-        with_sides = [options for options in rare if options.keys() & {"time", "index"}]
+        with_sides = [options for options in rare if "time" in options]
         return [{}, *with_sides, *_PAST_A_SIZE.get(function.name, ())]
     if shape != _SMALL:
         return [{}, *words, *rare]

@@ -22,7 +22,7 @@ from dbclust.features.overwriting import distinct_in_place
 from dbclust.features.resolution import check_resolution
 from dbclust.features.rows import SourceRows
 from dbclust.functions.calls import Call
-from dbclust.functions.declarations import NOISE_ROLE, Method, load
+from dbclust.functions.declarations import INDEX, NOISE_ROLE, Method, load
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -155,7 +155,7 @@ def own_options(call: Call, space: FeatureSpace) -> dict[str, Any]:
     """With points moved to where the rows are."""
     if call.function.prepares:
         return {"call": call, "encoding": space.encoding}
-    options = {option.name: call[option.name] for option in call.function.options}
+    options = {option.name: call[option.name] for option in call.function.options if option is not INDEX}
     for name, value in options.items():
         if isinstance(value, InUserUnits):
             options[name] = value.embedded(space)

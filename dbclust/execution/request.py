@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from dbclust.features.choice import AuxiliaryColumn, Selection, choose_features
-from dbclust.features.schema import Schema, SourceColumn
+from dbclust.features.choice import Selection, choose_features
+from dbclust.features.schema import Schema
 from dbclust.functions.calls import Call, check_call
 from dbclust.functions.declarations import FunctionKind, load
 from dbclust.functions.registry import find_function
@@ -35,11 +35,7 @@ class Request:
         if not _shows_its_rows(self.call):
             with speaking_for(self.call.function.name):
                 load("dbclust.features.diagnostics.diagnosis:refuse_without_rows")(self.call, selection)
-        if self.call.options.get("index") is None:
-            return selection
-        # Rows that come from an index have one more column: their place in it.
-        place = AuxiliaryColumn(SourceColumn("index", "BIGINT", "integer", len(source.columns)), "number")
-        return replace(selection, auxiliaries={**selection.auxiliaries, "index": place})
+        return selection
 
 
 def _shows_its_rows(call: Call) -> bool:

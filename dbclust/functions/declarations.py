@@ -158,7 +158,7 @@ COLUMN_WEIGHTS = Option(
     "column_weights", ColumnWeights(), "A factor for some columns' differences, applied after scaling."
 )
 INDEX = Option(
-    "index", Relation(), "A stored `grid_index` of the source, to take the rows from in cell order."
+    "index", Relation(), "A stored `grid_index` of the source. The call fails unless it still matches."
 )
 # A method that makes noise lists this among its options, and has a role or lists `NOISE_ROLE` on request.
 NOISE_RULE = Option(

@@ -33,18 +33,16 @@ def run(
     min_pts: int,
     time: Floats | None = None,
     max_gap: float | None = None,
-    index: Floats | None = None,
     search: str = "exact",
 ) -> Clustering:
-    """index: each row's place in a stored grid. With `time`, the search is always exact."""
+    """With `time`, the search is always exact."""
     if isinstance(eps, str):
         return _run_with_suggested_eps(points, min_pts, time, max_gap, search)
     points, reach = with_reach(points, eps, time, max_gap)
     labels, roles = np.empty(len(points.values), np.int32), np.empty(len(points.values), np.int8)
     is_approximate = search == "approximate" and time is None
     for rows, batch in batches(points):
-        places = None if index is None else index[rows]
-        _label(batch, reach, min_pts, labels[rows], roles[rows], is_approximate, places)
+        _label(batch, reach, min_pts, labels[rows], roles[rows], is_approximate)
     return Clustering(labels, {"role": roles})
 
 
@@ -71,19 +69,18 @@ def _label(
     labels: Labels,
     roles: Roles,
     is_approximate: bool,
-    places: Floats | None = None,
 ) -> None:
     if not points.weights.all():
         return _label_with_weightless(points, reach, min_pts, labels, roles, is_approximate)
     if is_approximate and _label_approximately(points, reach, min_pts, labels, roles):
         return None
-    if places is None and (merged := merge_copies(points)):
+    if merged := merge_copies(points):
         count = len(merged.points.values)
         own_labels, own_roles = np.empty(count, np.int32), np.empty(count, np.int8)
         label_by_search(merged.points, radius_search(merged.points, reach), min_pts, own_labels, own_roles)
         labels[:], roles[:] = merged.by_row(own_labels), merged.by_row(own_roles)
     else:
-        label_by_search(points, radius_search(points, reach, places), min_pts, labels, roles)
+        label_by_search(points, radius_search(points, reach), min_pts, labels, roles)
 
 
 def _label_approximately(points: Points, reach: Reach, min_pts: int, labels: Labels, roles: Roles) -> bool:

@@ -19,9 +19,8 @@ from dbclust.algorithms.neighbors.radius.by_products import RadiusByProducts
 from dbclust.algorithms.neighbors.radius.by_sketches import search_by_sketches
 from dbclust.algorithms.neighbors.radius.by_walk import LEAF_SIZE, RadiusByWalk, share_in_reach
 from dbclust.algorithms.neighbors.reach import LARGEST, axis_radii
-from dbclust.algorithms.neighbors.stored import stored_grid
 from dbclust.algorithms.neighbors.tree import build_tree
-from dbclust.algorithms.primitives.points import Floats, Points
+from dbclust.algorithms.primitives.points import Points
 
 _GRID_LEAST_ROWS = 10_000
 _GRID_MOST_CANDIDATES = 8_000  # past this, passing over whole branches of a tree is quicker
@@ -76,17 +75,12 @@ def _least_rows_alone(points: Points) -> int:
     return _GRID_LEAST_ROWS if points.values.shape[1] < _PRODUCTS_LEAST_WIDTH else _PRODUCTS_LEAST_ROWS
 
 
-def radius_search(points: Points, reach: Reach, places: Floats | None = None) -> RadiusSearch:
-    """A grid in few dimensions unless it would be crowded; in many, sketches or products if they pay; else a tree.
-
-    places: each row's place in a stored grid.
-    """
+def radius_search(points: Points, reach: Reach) -> RadiusSearch:
+    """A grid in few dimensions unless it would be crowded; in many, sketches or products if they pay; else a tree."""
     width = points.values.shape[1]
     if len(points.bounds) == 2 and len(points.values) >= _least_rows_alone(points) and reach.limit < LARGEST:
         if width <= MOST_WIDTH:
-            radii = axis_radii(points, reach)
-            grid = None if places is None else stored_grid(points.values, radii, places)
-            grid = grid or build_grid(points.values, radii)
+            grid = build_grid(points.values, axis_radii(points, reach))
             if mean_candidates(grid) <= _GRID_MOST_CANDIDATES:
                 return RadiusByWalk.on_grid(grid, points, reach)
         elif width >= _PRODUCTS_LEAST_WIDTH and is_squared(points.metric) and reach.max_gap is None:

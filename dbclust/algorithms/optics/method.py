@@ -21,13 +21,12 @@ def optics(
     cut: float | None = None,
     xi: float | None = None,
     min_cluster_size: int | None = None,
-    index: Floats | None = None,
 ) -> Clustering:
-    """`points` are the rows as they come, in any number of groups. `index` has their places in a stored grid."""
-    distinct, of_row, first_row = distinct_points(points)
+    """`points` are the rows as they come, in any number of groups."""
+    distinct, of_row, _ = distinct_points(points)
     limit = math.inf if eps is None else reduced_radius(points.metric, eps)
     radius = None if xi is not None else eps if cut is None else cut
-    level = None if radius is None or index is not None else reduced_radius(points.metric, radius)
+    level = None if radius is None else reduced_radius(points.metric, radius)
     reduced = cluster_ordering(distinct, min_pts, limit, level, with_hierarchy=xi is None and radius is None)
     found = reduced._replace(
         reachability=true_distances(points.metric, reduced.reachability),
@@ -36,8 +35,6 @@ def optics(
     runtime.checkpoint()
     if level is not None:
         clusters = _cut(reduced, level)
-    elif radius is not None and index is not None:
-        clusters = _cut_on_grid(distinct, radius, min_pts, index[first_row])
     elif xi is not None:
         clusters = _steep_clusters(found, distinct.weights, xi, min_pts, min_cluster_size or min_pts)
     else:  # the valleys at every level are the branches of HDBSCAN's hierarchy
@@ -67,13 +64,6 @@ def _cut(found: Ordering, level: float) -> Labels:
     valleys = np.full(len(heights) + 1, NOISE, np.int32)
     valleys[found.order] = np.cumsum((heights > level) | np.isinf(heights))
     return valleys[found.anchors]
-
-
-def _cut_on_grid(points: Points, radius: float, min_pts: int, places: Floats) -> Labels:
-    from dbclust.algorithms.dbscan.method import run  # other calls need not load its kernels
-
-    labels = run(points, radius, min_pts, index=places).labels
-    return np.add(labels, group_starts(points.bounds), out=labels, where=labels != NOISE)
 
 
 def _steep_clusters(found: Ordering, weights: Floats, xi: float, min_pts: int, min_size: int) -> Labels:

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import dbclust
-from dbclust.algorithms.neighbors import search as neighbors
 from tests.helpers import METRICS, blobs, call, call_sql, distance_matrix, make_table
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "grid_index_format_1.parquet"
@@ -173,20 +172,14 @@ def test_labels_are_the_same_with_an_index_for_any_eps(indexed, function, option
         assert call(indexed, function, eps=eps, index="ix", **options) == plain
 
 
-@pytest.mark.parametrize(
-    ("width", "metric"), [(1, "chebyshev"), (2, "euclidean"), (3, "manhattan"), (2, "haversine")]
-)
-def test_at_its_own_eps_the_stored_order_is_the_grid(con, monkeypatch, width, metric):
-    columns = make_table(con, blobs(24_000, width), shop=np.arange(24_000) % 2)
-    con.execute("UPDATE t SET x0 = NULL WHERE rowid % 99 = 0")
-    options = {"eps": 2000 if metric == "haversine" else 0.02 ** (2 / width), "metric": metric}
-    options |= {"columns": columns, "partition_by": "shop"}
-    build(con, **options)
-    plain, wider = (call(con, "dbscan", **options | {"eps": options["eps"] * times}) for times in (1, 2))
-    assert call(con, "dbscan", index="ix", **options | {"eps": options["eps"] * 2}) == wider
-    monkeypatch.delattr(neighbors, "build_grid")
-    assert call(con, "dbscan", index="ix", **options) == plain
-    assert call(con, "optics", index="ix", **options)["cluster"] == plain["cluster"]
+@pytest.mark.parametrize("function", ["dbscan", "optics", "hdbscan", "auto_cluster"])
+@pytest.mark.parametrize("options", [{}, {"scale": "robust", "partition_by": "shop", "weight": "n"}], ids=str)
+def test_the_index_as_the_source_gives_the_labels_of_the_table(indexed, function, options):
+    build(indexed, 0.2, **options)
+    options = options | ({"eps": 0.2} if function == "dbscan" else {})
+    plain = call(indexed, function, **options)
+    found = indexed.sql(f"FROM {call_sql(function, 'ix', **options)} ORDER BY grid_row_id").to_arrow_table()
+    assert found.select(list(plain)).to_pydict() == plain
 
 
 @pytest.mark.parametrize(

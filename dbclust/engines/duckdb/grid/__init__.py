@@ -1,1 +1,1 @@
-"""The grid as a stored table: `building` makes it, `searching` is `region_query`, `feeding` is `index :=`."""
+"""The grid as a stored table: `building` makes it, `searching` is `region_query`, `checking` is `index :=`."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dbclust.algorithms.neighbors.stored import cell_side
 from dbclust.engines.duckdb.grid import vectors
+from dbclust.engines.duckdb.grid.cells import cell, cell_side
 from dbclust.engines.duckdb.grid.description import KEYS, ROW, SCALING, Description
 from dbclust.engines.duckdb.planning.steps import answer_steps
 from dbclust.engines.duckdb.templates import identifier, render
@@ -26,8 +26,8 @@ def plan(request: Request) -> str:
     raw = vectors.raw_vector(request, selection.features, call.metric)
     relation, embedded = vectors.embed(relation, raw, call.metric, scaled, "row")
     axes = [embedded[axis + 1] for axis in range(vectors.axis_count(selection.features, call.metric))]
-    side = cell_side(call.metric.code, call["eps"])
-    keys = [f"CASE WHEN isfinite({axis}) THEN {vectors.cell(axis, side)} END" for axis in axes]
+    side = cell_side(call.metric, call["eps"])
+    keys = [f"CASE WHEN isfinite({axis}) THEN {cell(axis, side)} END" for axis in axes]
 
     own = {ROW: "row_no", **dict(zip(KEYS, keys, strict=False))}
     if scaled:
@@ -40,7 +40,7 @@ def plan(request: Request) -> str:
     return render(
         "grid_index",
         steps=answer_steps(request),
-        fingerprint=fingerprint(request),
+        fingerprint=fingerprint(request, "numbered"),
         group_keys=group_keys(selection.partition),
         columns=", ".join(f"{value} AS {identifier(name)}" for name, value in [*kept, *own.items()]),
         embedded=relation,
@@ -67,8 +67,8 @@ def same_group(partition: Sequence[SourceColumn]) -> str:
     return " AND ".join(f"{alias(c)} IS NOT DISTINCT FROM key{c.position}" for c in partition) or "true"
 
 
-def fingerprint(request: Request) -> str:
-    """A query over `numbered`. What it computes is part of the stored format."""
+def fingerprint(request: Request, rows: str) -> str:
+    """A query over `rows`, which have the columns of `numbered`. What it computes is part of the stored format."""
     selection = request.selection
     bits = (
         vectors.raw_vector(request, selection.features, request.call.metric).map(_mixed).fold("xor({}, {})")
@@ -78,6 +78,7 @@ def fingerprint(request: Request) -> str:
     named = [column for column in selection.partition if column.kind in _KINDS_WITH_FIXED_TEXT]
     return render(
         "fingerprint",
+        rows=rows,
         bits=bits,
         names="".join(f", hex(min(encode({alias(column)}::VARCHAR)))" for column in named),
         grouping=", ".join(map(alias, selection.partition)) or "()",

@@ -11,11 +11,11 @@ from dbclust.algorithms.distances.metrics import EARTH_RADIUS, reduced_radius
 from dbclust.algorithms.distances.sphere import from_degrees
 from dbclust.algorithms.distances.table import Metric
 from dbclust.algorithms.neighbors.reach import span_of
-from dbclust.algorithms.neighbors.stored import cell_side
 from dbclust.engines.duckdb.grid import vectors
 from dbclust.engines.duckdb.grid.building import group_keys, same_group
+from dbclust.engines.duckdb.grid.cells import FARTHEST_CELL, cell, cell_side
 from dbclust.engines.duckdb.grid.description import KEYS, ROW, SCALING, StoredIndex, read_index
-from dbclust.engines.duckdb.grid.vectors import FARTHEST_CELL, Vector, number
+from dbclust.engines.duckdb.grid.vectors import Vector, number
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.templates import identifier, literal, render
 from dbclust.execution.request import Request
@@ -84,12 +84,12 @@ def _near(
     """For each axis, that a row's cell is among those that the radius reaches."""
     metric = index.description.metric
     reach = span_of(metric.code, limit) * (1 + _ROUNDING)
-    side = cell_side(metric.code, index.description.eps)
+    side = cell_side(metric, index.description.eps)
     if metric.on_globe:
         values, reach = from_degrees(np.array([values], np.float64))[0].tolist(), reach + _ON_THE_SPHERE
     for axis, (name, value) in enumerate(zip(KEYS, values, strict=False), 1):
         if has_targets:
-            first, last = (vectors.cell(f"{target[axis]} {sign} {number(reach)}", side) for sign in "-+")
+            first, last = (cell(f"{target[axis]} {sign} {number(reach)}", side) for sign in "-+")
             first = f"(SELECT coalesce(min({first}), -{FARTHEST_CELL}) FROM targets)"
             last = f"(SELECT coalesce(max({last}), {FARTHEST_CELL}) FROM targets)"
         else:  # binding takes most of a search's time, and constants cost the least

@@ -15,7 +15,6 @@ Place = int | str  # from 1, or SQL that gives one
 Term = Callable[[str, Place], str]
 
 _MOST_WRITTEN_OUT = 16
-FARTHEST_CELL = 2**62
 
 
 def number(value: float) -> str:
@@ -106,13 +105,6 @@ def _scaled(value: str, place: Place) -> str:
 def _angle(degrees: str) -> str:
     """cos() and sin() refuse infinity."""
     return f"CASE WHEN isfinite({degrees}) THEN radians({degrees}) END"
-
-
-def cell(coordinate: str, side: float) -> str:
-    """It never falls as the coordinate grows, so a range of coordinates lies in a range of cells."""
-    return (
-        f"greatest(least(floor(({coordinate}) / {number(side)}), {FARTHEST_CELL}), -{FARTHEST_CELL})::BIGINT"
-    )
 
 
 def reduced_distance(one: Vector, other: Vector, metric: Metric) -> str:

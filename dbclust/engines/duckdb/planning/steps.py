@@ -35,15 +35,15 @@ def answer_steps(request: Request, first_number: str = "0") -> str:
     request_text = literal(request.text)
     if "init" in request.schemas:
         request_text = load("dbclust.engines.duckdb.planning.models:request_with_starts")(request)
-    steps = {"numbered": numbered_step(request)}
-    if "index" in request.selection.auxiliaries:
-        steps["fed"] = load("dbclust.engines.duckdb.grid.feeding:feeding_steps")(request)
+    numbered = numbered_step(request)
+    if request.call.options.get("index"):
+        numbered += ",\n" + load("dbclust.engines.duckdb.grid.checking:checking_steps")(request)
+        request_text = f"CASE WHEN (FROM checked) THEN {request_text} END"
     row = row_struct(["row_no", *udf_inputs(request, for_a_list=True)[0]])
     most = 0 if joins else request.settings.get("most_gathered", 0)  # a join would be built for either way
     return render(
         "gathered" if is_gathered(request) else "answer",
-        numbered=",\n".join(steps.values()),
-        rows=list(steps)[-1],
+        numbered=numbered,
         request=request_text,
         first_number=first_number,
         text_samples=_text_samples(request),
@@ -53,7 +53,7 @@ def answer_steps(request: Request, first_number: str = "0") -> str:
         inputs="".join(f", {expression}" for expression in inputs),
         row=row,
         is_small=f"count(*) <= ({most})" if most else "false",
-        or_gathered=render("or_gathered", row=row, rows=list(steps)[-1]) if most else "",
+        or_gathered=render("or_gathered", row=row) if most else "",
         joins=joins,
     )
 

@@ -1,8 +1,7 @@
-"""The plan of a method that takes `index :=`: its rows come from the index, in cell order."""
+"""`index :=`: the call is refused unless the index was built as it asks, from the rows that its source has now."""
 
-from dbclust.engines.common.source_text import is_query
 from dbclust.engines.duckdb.grid.building import fingerprint, refuse_categories
-from dbclust.engines.duckdb.grid.description import ROW, Description, StoredIndex, read_index
+from dbclust.engines.duckdb.grid.description import Description, StoredIndex, read_index
 from dbclust.engines.duckdb.planning.inputs import feature_sql
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.templates import literal, render
@@ -13,8 +12,8 @@ from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
 
-def feeding_steps(request: Request) -> str:
-    """CTEs after `numbered`, of which the last is `fed`."""
+def checking_steps(request: Request) -> str:
+    """CTEs after `numbered`, of which the last is `checked`."""
     call, selection = request.call, request.selection
     name, eps = call["index"], call["eps"]
     refuse_categories(selection.features)
@@ -43,24 +42,16 @@ def feeding_steps(request: Request) -> str:
             f"{option} := {show(wanted.options[option])}. {advice}"
         )
 
-    auxiliaries = dict(selection.auxiliaries)
-    place = auxiliaries.pop("index").column
-    weight = [auxiliaries["weight"].column] if "weight" in auxiliaries else []
+    weight = [selection.auxiliaries["weight"].column] if "weight" in selection.auxiliaries else []
     described = list(dict.fromkeys([*selection.features, *weight, *selection.partition]))
-    needed = list(dict.fromkeys([*described, *(auxiliary.column for auxiliary in auxiliaries.values())]))
     return render(
-        "grid_feed",
+        "grid_check",
         index=relation_name("index"),
-        keeping="MATERIALIZED" if is_query(name) else "NOT MATERIALIZED",
         aliases=", ".join(map(alias, index.schema.columns)),
-        stored_columns=", ".join(f"{_as_in_source(index, column)} AS {alias(column)}" for column in needed),
-        stored_row=alias(index.own(ROW)),
+        stored_columns=", ".join(f"{_as_in_source(index, c)} AS {alias(c)}" for c in described),
         stored_fingerprint=alias(index.fingerprint),
-        fingerprint=fingerprint(request),
+        fingerprint=fingerprint(request, "numbered CROSS JOIN mismatch"),
         described=", ".join(_hashable(request, column) for column in described),
-        needed=", ".join(_hashable(request, column) for column in needed),
-        columns=", ".join(map(alias, needed)),
-        place=alias(place),
         stale=literal(f"{call.function.name}: {show(name)} no longer matches the source's rows. {advice}"),
         damaged=literal(f"{call.function.name}: {show(name)} is damaged: its rows have changed. {advice}"),
     )
@@ -75,10 +66,10 @@ def _differences(built: Description, wanted: Description) -> list[str]:
 
 
 def _as_in_source(index: StoredIndex, column: SourceColumn) -> str:
-    """A file may have changed the type. A column of times may be newer than the index."""
-    stored = index.get(column.name)
-    value = "NULL" if stored is None else f"stored.{alias(stored)}"
-    if stored is not None and (stored.type == column.type or stored.kind == column.kind == "point"):
+    """A file may have changed the type."""
+    stored = index.column(column.name)
+    value = f"stored.{alias(stored)}"
+    if stored.type == column.type or stored.kind == column.kind == "point":
         return value
     return f"TRY_CAST({value} AS {'VARCHAR' if column.kind == 'text' else column.type})"
 
