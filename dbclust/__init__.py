@@ -7,7 +7,7 @@ from dbclust.engines.duckdb.connection import connect, register
 from dbclust.runtime.errors import ArgumentError, DataError, DbclustError, TooLargeError
 
 if TYPE_CHECKING:
-    from dbclust import spark
+    from dbclust import postgres, spark
     from dbclust.api import cluster, label
     from dbclust.plotting import plot
 
@@ -20,6 +20,7 @@ __all__ = [
     "connect",
     "label",
     "plot",
+    "postgres",
     "register",
     "spark",
 ]
@@ -28,8 +29,8 @@ _IMPORTED_ON_FIRST_USE = {"cluster": "dbclust.api", "label": "dbclust.api", "plo
 
 
 def __getattr__(name: str) -> Any:
-    if name == "spark":
-        return pkgutil.resolve_name("dbclust.spark:")
+    if name in ("postgres", "spark"):
+        return pkgutil.resolve_name(f"dbclust.{name}:")
     if name not in _IMPORTED_ON_FIRST_USE:
         raise AttributeError(f"module 'dbclust' has no attribute {name!r}")
     return pkgutil.resolve_name(f"{_IMPORTED_ON_FIRST_USE[name]}:{name}")

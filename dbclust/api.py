@@ -16,6 +16,7 @@ from dbclust.engines.duckdb.in_place.runs import Labelled
 from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.duckdb.templates import identifier
+from dbclust.engines.postgres.urls import Url, is_url
 from dbclust.functions.declarations import Function, load
 from dbclust.functions.registry import all_methods, find_function
 from dbclust.functions.reports._labelled import LabelReport
@@ -65,7 +66,7 @@ def cluster(
 
 
 def label(
-    connection: duckdb.DuckDBPyConnection,
+    connection: duckdb.DuckDBPyConnection | str,
     table: str,
     method: str,
     /,
@@ -73,6 +74,7 @@ def label(
     replace: bool = False,
     keep_numbers: bool | None = None,
     where: str | None = None,
+    config: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Labelled:
     """Write the method's columns into the table: all of them or, after any failure, none.
@@ -82,6 +84,8 @@ def label(
 
     Run again with the same method and options, it keeps the clusters' numbers. `keep_numbers` turns that off, or on
     for any run. `where` is a SQL condition for the rows that `cluster_predict` is to label.
+
+    In place of a connection it takes a PostgreSQL URL. `config` then has settings for the DuckDB that does the work.
     """
     with own_errors(as_keyword):
         if method not in all_methods():
@@ -89,10 +93,12 @@ def label(
                 f"label takes a method that labels rows, not {show(str(method))}. "
                 f"Choose from {', '.join(all_methods())}."
             )
-        if not isinstance(connection, duckdb.DuckDBPyConnection):
+        if not (isinstance(connection, duckdb.DuckDBPyConnection) or is_url(connection)):
             raise ArgumentError(
-                "label takes a DuckDB connection first, as in label(con, 'points', 'kmeans', k=3)."
+                "label takes a DuckDB connection first, or a PostgreSQL URL, as in label(con, 'points', 'kmeans', k=3)."
             )
+        if config is not None and not is_url(connection):
+            raise ArgumentError("config goes with a PostgreSQL URL. Give a connection its settings with SET.")
         if keep_numbers not in (None, True, False):
             raise ArgumentError(f"keep_numbers must be True or False, not {keep_numbers!r}.")
         _refuse_twice("source", options)
@@ -102,8 +108,16 @@ def label(
             for name, value in (own | {"replace": replace or None}).items()
             if value is not None
         )
+        caller = Caller("python", extras=tuple(extras))
+        if isinstance(connection, str):
+            from dbclust.engines.postgres import labelling
+
+            with (
+                labelling.opened(Url(connection), config) as session,
+                _named(session.local, options) as named,
+            ):
+                return labelling.label_table(session, table, all_methods()[method], named, caller, **own)
         with _named(_ready(connection), options) as named:
-            caller = Caller("python", extras=tuple(extras))
             return label_table(connection, table, all_methods()[method], named, caller, **own)
 
 

@@ -13,14 +13,15 @@ import click
 import duckdb
 
 from dbclust.cli.csv_files import CSV_FLAGS, csv_options
-from dbclust.cli.databases import MEMORY_FLAG, THREADS_FLAG, opened
+from dbclust.cli.databases import MEMORY_FLAG, THREADS_FLAG, Database, config_of, opened
 from dbclust.cli.flags import as_flag, flags_of, other_flags
 from dbclust.cli.results import RESULT_FLAGS, Destination, check_not_a_file
 from dbclust.cli.sources import readable
 from dbclust.engines.common.python_calls import checked_call, own_errors
 from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
-from dbclust.functions.declarations import Function, Method
+from dbclust.engines.postgres.urls import Url, hide_in, is_url
+from dbclust.functions.declarations import Function, Method, load
 from dbclust.functions.registry import FAMILIES, all_functions, all_methods, declared_in
 from dbclust.functions.spelling import Caller
 from dbclust.runtime.errors import ArgumentError, DbclustError
@@ -28,7 +29,10 @@ from dbclust.runtime.errors import ArgumentError, DbclustError
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 _DB_FLAG = click.Option(
-    ["--db"], type=click.Path(dir_okay=False, path_type=Path), help="A DuckDB database whose tables to use."
+    ["--db"],
+    type=Database(),
+    metavar="FILE|URL",
+    help="A DuckDB file or a PostgreSQL URL, whose tables to use.",
 )
 _LABEL_FLAGS = [
     click.Option(["--replace"], is_flag=True, help="Overwrite columns that dbclust did not write."),
@@ -74,9 +78,14 @@ class _Program(_Commands):
         return self.main(prog_name="dbclust")
 
     def invoke(self, ctx: click.Context) -> Any:
+        urls = [Url(word) for word in ctx.args if is_url(word)]
         try:
             with own_errors():
                 return super().invoke(ctx)
+        except click.UsageError as error:
+            if (message := hide_in(error.format_message(), urls)) == error.format_message():
+                raise
+            code = MISUSED
         except (KeyboardInterrupt, duckdb.InterruptException):
             message, code = "interrupted", INTERRUPTED
         except (
@@ -90,27 +99,34 @@ class _Program(_Commands):
             if isinstance(error, OSError) and error.errno == errno.EPIPE:
                 raise  # the reader has seen enough, and click ends quietly
             message, code = _describe(error), FAILED
-        click.echo(f"Error: {message}", err=True)
+        click.echo(f"Error: {hide_in(message, urls)}", err=True)
         sys.exit(code)
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="dbclust")
 def main() -> None:
-    """Cluster the rows of a file or of a DuckDB table.
+    """Cluster the rows of a file, or of a table in DuckDB or PostgreSQL.
 
     To start, try: dbclust auto_cluster customers.csv -o segments.csv
     """
 
 
 @main.command(params=[click.Argument(["query"]), *_QUERY_FLAGS])
-def sql(query: str, db: Path | None, memory_limit: str | None, threads: int | None, **result: Any) -> None:
+def sql(
+    query: str, db: Path | Url | None, memory_limit: str | None, threads: int | None, **result: Any
+) -> None:
     """Run SQL that may call the clustering functions.
 
     QUERY is one or more statements, or - for standard input. The result is the last one's.
     """
     destination = Destination.of(db=db, **result)
+    if is_url(query):
+        raise ArgumentError(f'a URL goes after --db, as in: dbclust sql "SELECT 1" --db {Url(query)}')
     query = sys.stdin.read() if query == "-" else query
+    if isinstance(db, Url):
+        load("dbclust.cli.on_postgres:run_sql")(db, query, config_of(memory_limit, threads), destination)
+        return
     statements = duckdb.extract_statements(query)
     if not statements:
         raise ArgumentError("the query is empty. Try \"SELECT * FROM dbscan('points.csv', 0.5, 5)\".")
@@ -144,12 +160,13 @@ def warmup(functions: tuple[str, ...], bundle: bool) -> None:
 
 
 @main.group(subcommand_metavar="METHOD [OPTIONS]", cls=_Commands)
-@click.argument("db", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("db", type=Database(exists=True))
 @click.argument("table")
-def label(db: Path, table: str) -> None:
+def label(db: Path | Url, table: str) -> None:
     """Write a method's labels into a table: all of them, or none.
 
-    The options follow the method, as in: dbclust label shop.duckdb points dbscan --eps 0.5
+    DB is a DuckDB file or a PostgreSQL URL. The options follow the method,
+    as in: dbclust label shop.duckdb points dbscan --eps 0.5
     """
 
 
@@ -159,16 +176,25 @@ def _label(method: Method, memory_limit: str | None, threads: int | None, **opti
     db, table = parent.params["db"], parent.params["table"]
     own = {name: options.pop(name) for name in ("replace", "keep_numbers", "where")}
     caller = Caller("shell", database=str(db), extras=other_flags(method))
-    with own_errors(as_flag), opened(db, False, memory_limit, threads) as connection:
-        done = label_table(connection, table, method, options, caller, **own)
+    with own_errors(as_flag):
+        if isinstance(db, Url):
+            config = config_of(memory_limit, threads)
+            done = load("dbclust.cli.on_postgres:label")(db, table, method, options, caller, config, **own)
+        else:
+            with opened(db, False, memory_limit, threads) as connection:
+                done = label_table(connection, table, method, options, caller, **own)
     click.echo(
         f"Wrote {', '.join(done.columns)} in {done.rows:,} rows of {table}; {done.changed:,} changed.",
         err=True,
     )
 
 
-def _run_function(function: Function, source: str, db: Path | None, **flags: Any) -> None:
+def _run_function(function: Function, source: str, db: Path | Url | None, **flags: Any) -> None:
     check_not_a_file(flags.get("output"))
+    if is_url(source):
+        raise ArgumentError(
+            f"a URL goes after --db, as in: dbclust {function.name} points --db {Url(source)}"
+        )
     destination = Destination.of(flags["out"], flags["layout"], flags["plot"], db)
     first = function.all_options[0].name
     options = {option.name: flags[option.name] for option in function.all_options[1:] if not option.same_as}
@@ -176,6 +202,13 @@ def _run_function(function: Function, source: str, db: Path | None, **flags: Any
     writes_text = destination.layout in ("csv", "tsv")
     with own_errors(as_flag):
         call = checked_call(function, {first: source, **options})  # before a large file is read
+        if isinstance(db, Url):
+            config, run = (
+                config_of(flags["memory_limit"], flags["threads"]),
+                load("dbclust.cli.on_postgres:run_function"),
+            )
+            run(db, function, {first: source, **options}, caller, config, destination)
+            return
     with (
         own_errors(as_flag),
         opened(db, True, flags["memory_limit"], flags["threads"]) as connection,

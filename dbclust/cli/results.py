@@ -49,7 +49,7 @@ class Destination:
     plot: Path | None
 
     @classmethod
-    def of(cls, out: Path | None, layout: str | None, plot: Path | None, db: Path | None) -> "Destination":
+    def of(cls, out: Path | None, layout: str | None, plot: Path | None, db: object) -> "Destination":
         """Refuses, before any work is done, what could not be written."""
         out = None if out == Path("-") else out
         for path in filter(None, (out, plot)):
@@ -59,7 +59,7 @@ class Destination:
                 )
             if not _is_stream(path) and not os.access(path.resolve().parent, os.W_OK):
                 raise PermissionError(f"cannot write {path}: its folder is read-only. Choose another folder.")
-            if db is not None and path.resolve() == db.resolve():
+            if isinstance(db, Path) and path.resolve() == db.resolve():
                 raise ArgumentError(f"{path} is the database. Write the result to another file.")
         if plot is not None and plot.suffix.lower() not in _PICTURES:
             raise ArgumentError(f"--plot takes a file that ends in {', '.join(_PICTURES)}, not {plot}.")

@@ -23,6 +23,7 @@ class Caller(NamedTuple):
     relation: SQL for the rows, to follow FROM.
     database: the file that a command labels, or a URL without its password.
     extras: arguments that are not the function's, already spelt, such as `replace=True`.
+    fits: how the rows' labels were made, where only the caller can tell. See `reports.fits`.
     """
 
     language: Literal["sql", "python", "shell"] = "sql"
@@ -33,6 +34,7 @@ class Caller(NamedTuple):
     relation: str = ""
     database: str = ""
     extras: tuple[str, ...] = ()
+    fits: tuple[Mapping[str, Any], ...] = ()
 
     def sign(self, source: Any) -> dict[str, Any]:
         """The value to give as the source. It carries the caller to wherever the rows are read."""

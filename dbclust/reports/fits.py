@@ -56,7 +56,7 @@ def fit_for(output: str, fits: Iterable[Fit]) -> Fit:
 def complete(request: Request) -> Request:
     """The call with the fit's options for those that it leaves out, or else with the distances to check it by."""
     call, source = request.call, request.schemas["source"]
-    fit = fit_for(call["output"], request.settings["fits"])
+    fit = fit_for(call["output"], call.caller.fits or request.settings["fits"])
     if "model" in request.schemas:
         signature = signature_in(request.schemas["model"])
         check_source(signature, source)

@@ -34,18 +34,23 @@ def inserts_to_plan(source: str) -> list[str]:
 
 def fits_in_comments(plan_json: str) -> list[Fit]:
     table = (json.loads(plan_json).get("plans") or [{}])[0].get("table_info", {})
-    fits: list[Fit] = []
-    for column in table.get("columns", {}).get("columns", ()):
-        mark = read_mark(column["comment"].get("value"))
-        if mark and mark["column"] == mark["output"] and isinstance(options := mark.get("options"), dict):
-            named = {}
-            if mark.get("method") == AUTO_CLUSTER.name:
-                named = {"offered": mark.get("features")}
-            elif "features" in mark:
-                named = {"columns": mark["features"], "include": None, "exclude": None}
-            if named or not _takes_them_from_a_model(options):
-                fits.append(options | named | {"output": column["name"]})
-    return fits
+    columns = table.get("columns", {}).get("columns", ())
+    return [
+        fit for column in columns if (fit := fit_in_comment(column["name"], column["comment"].get("value")))
+    ]
+
+
+def fit_in_comment(column: str, comment: str | None) -> Fit:
+    """Empty unless `label` wrote these labels, and the comment tells their features."""
+    mark = read_mark(comment)
+    if not (mark and mark["column"] == mark["output"] and isinstance(options := mark.get("options"), dict)):
+        return {}
+    named = {}
+    if mark.get("method") == AUTO_CLUSTER.name:
+        named = {"offered": mark.get("features")}
+    elif "features" in mark:
+        named = {"columns": mark["features"], "include": None, "exclude": None}
+    return options | named | {"output": column} if named or not _takes_them_from_a_model(options) else {}
 
 
 def with_fit(rows: duckdb.DuckDBPyRelation, report: Function, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -50,6 +50,10 @@ class Table(NamedTuple):
     is_native: bool
     type_sql: Callable[[str], str] = str
 
+    def stored_name(self, name: str) -> str:
+        """In the letter case of the column, if it is there already."""
+        return column.name if (column := self.get(name)) else name
+
     def get(self, name: str) -> TableColumn | None:
         return next((column for column in self.columns if _folded([column.name]) == _folded([name])), None)
 

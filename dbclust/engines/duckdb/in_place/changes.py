@@ -56,7 +56,7 @@ def plan_changes(table: Table, call: Call, replace: bool, is_partial: bool) -> C
     statements = [f"{alter} DROP COLUMN {identifier(c.name)}" for c in stale if c.name not in emptied]
     types = {name: _stored_type(output, table) for name, output in zip(written, method.added, strict=True)}
     for name, type_ in types.items():
-        adding = f"{alter} ADD COLUMN {identifier(name)} {table.type_sql(type_)}"
+        adding = f"{alter} ADD COLUMN {identifier(table.stored_name(name))} {table.type_sql(type_)}"
         if (column := table.get(name)) is None:
             statements.append(adding)
         elif column.type != type_ and not (column.is_fixed or is_partial):

@@ -1,5 +1,7 @@
 """The `where` of `label`: the user's SQL, which must be one condition and nothing more."""
 
+from collections.abc import Callable
+
 import duckdb
 
 from dbclust.functions.declarations import FunctionKind, Method
@@ -7,17 +9,25 @@ from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
 
-def check_condition(method: Method, where: object) -> None:
+def check_condition(method: Method, where: object, is_one_condition: Callable[[str], bool]) -> None:
     if method.kind is not FunctionKind.PREDICTION:
         raise ArgumentError(
             "where is for cluster_predict only, since a fit on some rows would not agree with the labels of the "
             "others. Leave where out, or store a model with cluster_model, and label with cluster_predict."
         )
-    # Text that parses bare closes no bracket of ours, and if it also parses in brackets, it has no further clause.
-    if not isinstance(where, str) or not all(map(_parses, (where, _enclosed(where)))):
+    if not isinstance(where, str) or not is_one_condition(where):
         raise ArgumentError(
             f"where must be one SQL condition, such as 'cluster IS NULL', not {show(str(where))}."
         )
+
+
+def parses_as_a_condition(where: str) -> bool:
+    """Text that parses bare closes no bracket of ours, and if it also parses in brackets, it has no further clause."""
+    return all(map(_parses, (where, _enclosed(where))))
+
+
+def misfit(reason: str) -> ArgumentError:
+    return ArgumentError(f"where does not fit the table. {reason}")
 
 
 def rows_where(connection: duckdb.DuckDBPyConnection, rows: str, where: str) -> str:
@@ -26,7 +36,7 @@ def rows_where(connection: duckdb.DuckDBPyConnection, rows: str, where: str) -> 
     try:
         connection.sql(f"FROM {selected}")
     except (duckdb.ProgrammingError, duckdb.DataError) as error:
-        raise ArgumentError(f"where does not fit the table. {str(error).split('LINE ')[0].strip()}") from None
+        raise misfit(str(error).split("LINE ")[0].strip()) from None
     return selected
 
 

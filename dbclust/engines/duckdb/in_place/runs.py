@@ -100,7 +100,8 @@ class LabelRun(NamedTuple):
                 highest_label(connection, LABELS, call["output"])
             ).next_number
         return [
-            f"COMMENT ON COLUMN {table.sql}.{identifier(name)} IS {literal(mark(call, name, **notes))}"
+            f"COMMENT ON COLUMN {table.sql}.{identifier(table.stored_name(name))} "
+            f"IS {literal(mark(call, name, **notes))}"
             for name in changes.written
         ]
 

@@ -11,7 +11,7 @@ from dbclust.engines.common.python_calls import checked_call
 from dbclust.engines.duckdb.connection import in_transaction
 from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn, find_table
 from dbclust.engines.duckdb.in_place.changes import Changes, plan_changes
-from dbclust.engines.duckdb.in_place.conditions import check_condition, rows_where
+from dbclust.engines.duckdb.in_place.conditions import check_condition, parses_as_a_condition, rows_where
 from dbclust.engines.duckdb.in_place.history import read_history
 from dbclust.engines.duckdb.in_place.runs import KEY, LABELS, Labelled, LabelRun, highest_label
 from dbclust.engines.duckdb.rewriting import with_builtins
@@ -44,7 +44,7 @@ def label_table(
     call = checked_call(method, {**options, "source": name})
     with speaking_for(method.name), _transaction(connection):
         if is_partial := where is not None:
-            check_condition(method, where)
+            check_condition(method, where, parses_as_a_condition)
         table = find_table(connection, call["source"])
         if method.kind is FunctionKind.PREDICTION:
             call = _with_model_columns(connection, table, call, options)
