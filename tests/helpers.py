@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from dbclust.execution.out_of_core import sizes
 from dbclust.runtime.messages import show
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
@@ -33,6 +34,11 @@ def run_on(con, function, values, weights=None, **options):
     weighted = {} if weights is None else {"weight": "w"}
     features = make_table(con, values, **({} if weights is None else {"w": np.asarray(weights, float)}))
     return call(con, function, columns=features, **weighted, **options)
+
+
+def shrink_memory(monkeypatch, most_rows=100, batch_rows=20, block_rows=100):
+    """A table of more than `most_rows` then goes in blocks."""
+    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(most_rows, batch_rows, block_rows))
 
 
 def blobs(rows, dimensions=2, count=4, seed=0, spread=0.15):

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 import dbclust
-from dbclust.execution.out_of_core import sizes
 from dbclust.functions.options import Column, Relation
 from dbclust.functions.registry import all_methods
-from tests.helpers import blobs, call, call_sql, make_table, same_partition
+from tests.helpers import blobs, call, call_sql, make_table, same_partition, shrink_memory
 
 ROWS = 240
 METRES_PER_DEGREE = 111_195
@@ -76,7 +75,7 @@ def connection():
 def subject(request, connection, monkeypatch):
     method, in_blocks = request.param
     if in_blocks:
-        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 20, 100))
+        shrink_memory(monkeypatch)
     return Subject(method, connection)
 
 

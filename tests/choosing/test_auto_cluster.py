@@ -7,9 +7,8 @@ import pytest
 
 import dbclust
 from dbclust.choosing import auto_cluster
-from dbclust.execution.out_of_core import sizes
 from dbclust.reports import choose_method
-from tests.helpers import call, make_table, same_partition
+from tests.helpers import call, make_table, same_partition, shrink_memory
 
 ROWS = 300
 SEGMENT = np.arange(ROWS) % 3
@@ -234,7 +233,7 @@ def test_a_large_table_is_chosen_on_a_sample_in_any_order_and_past_memory(
     found, text = labels(con), suggested_call(con)
     assert same_partition(found, truth) and text.startswith("auto_cluster" if shape == "rings" else "kmeans")
     assert labels(con, "FROM t ORDER BY row_id DESC") == found[::-1]
-    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(1000, 200, 700))
+    shrink_memory(monkeypatch, 1000, 200, 700)
     assert labels(con) == found and suggested_call(con) == text
 
 
@@ -245,7 +244,7 @@ def test_free_text_and_numbers_in_text_are_read_past_memory(con, small_samples, 
     )
     found = labels(con, k=2)
     assert same_partition(found, np.arange(12_000) % 2)
-    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(5000, 1000, 5000))
+    shrink_memory(monkeypatch, 5000, 1000, 5000)
     assert labels(con, k=2) == found
 
 

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import dbclust
-from dbclust.execution.out_of_core import sizes
 from dbclust.functions.reports.choose_k import METHODS
-from tests.helpers import call, make_table
+from tests.helpers import call, make_table, shrink_memory
 
 COUNTS = {"a": 2, "b": 5, "c": 3}
 
@@ -45,7 +44,7 @@ def test_auto_is_the_suggestion_for_each_group(con, method):
 def test_labels_models_and_label_take_it_in_memory_and_past_it(con, monkeypatch, most_rows):
     store_groups(con)
     if most_rows:
-        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(most_rows, 50, 100))
+        shrink_memory(monkeypatch, most_rows, 50, 100)
     assert counts(con, "kmeans('t', 'auto', partition_by := 'g')") == COUNTS
     con.execute("CREATE TABLE m AS FROM cluster_model('t', 'kmeans', k := 'auto', partition_by := 'g')")
     assert counts(con, "m") == counts(con, "cluster_predict('t', 'm')") == COUNTS

@@ -8,8 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import dbclust
 from dbclust.cli import main
-from dbclust.execution.out_of_core import sizes
-from tests.helpers import blobs, call, make_table
+from tests.helpers import blobs, call, make_table, shrink_memory
 from tests.models.helpers import METHODS, fit, own_options, predict
 
 SCALES = ["standard", "minmax", "robust", "auto"]
@@ -172,7 +171,7 @@ def test_memory_blocks_and_the_model_agree(con, monkeypatch, method):
     assert None not in expected and max(expected) > 1
     fit(con, method, **options)
     assert predict(con)["cluster"] == expected
-    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 20, 100))
+    shrink_memory(monkeypatch)
     assert call(con, method, **options)["cluster"] == expected
 
 

@@ -6,9 +6,8 @@ import duckdb
 import numpy as np
 import pytest
 
-from dbclust.execution.out_of_core import sizes
 from dbclust.features.times import TimeScale
-from tests.helpers import call, call_sql
+from tests.helpers import call, call_sql, shrink_memory
 
 START = 1_700_000_000_123_456_789
 DAY = 86_400 * 10**9
@@ -22,7 +21,7 @@ def clusters(con, **options):
 @pytest.fixture(params=["in memory", "in blocks"])
 def either_way(request, monkeypatch):
     if request.param == "in blocks":
-        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 50, 80))
+        shrink_memory(monkeypatch, 100, 50, 80)
 
 
 @pytest.mark.parametrize("type_", ["BIGINT", "UBIGINT", "DECIMAL(20, 0)"])

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 from dbclust.choosing import auto_cluster, trials
-from dbclust.execution.out_of_core import groups, sizes
+from dbclust.execution.out_of_core import groups
 from dbclust.models import auto_fits
-from tests.helpers import call
+from tests.helpers import call, shrink_memory
 from tests.models.helpers import assert_predicts_the_fit, fit, predict
 
 
@@ -77,7 +77,7 @@ def test_a_table_larger_than_the_sample(con, monkeypatch, in_blocks):
         monkeypatch.setattr(module, "sample_size", lambda table: 400)
     if in_blocks:
         monkeypatch.setattr(groups, "ROWS_HELD_FOR_A_GROUP", 100)
-        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(800, 200, 400))
+        shrink_memory(monkeypatch, 800, 200, 400)
     make_shapes(con, 1500)
     assert_predicts_the_fit(con, "auto_cluster", partition_by="shape")
     counted = "SELECT shape, cluster, count(*) FROM cluster_predict('t', 'm') GROUP BY ALL ORDER BY ALL"

@@ -4,8 +4,8 @@ import duckdb
 import pytest
 
 import dbclust
-from dbclust.execution.out_of_core import groups, sizes
-from tests.helpers import call
+from dbclust.execution.out_of_core import groups
+from tests.helpers import call, shrink_memory
 from tests.models.helpers import CENTER_METHODS, fit, make_rows, own_options
 
 XY = ["x0", "x1"]
@@ -28,7 +28,7 @@ def con():
 def in_blocks(monkeypatch):
     """Calling it leaves room for a few hundred rows."""
     monkeypatch.setattr(groups, "ROWS_HELD_FOR_A_GROUP", 100)
-    return lambda: monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(800, 200, 400))
+    return lambda: shrink_memory(monkeypatch, 800, 200, 400)
 
 
 def assert_same_model(con, in_blocks, method, source="t", **options):

@@ -4,13 +4,12 @@ import re
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import lru_cache, partial
-
-from sqlglot import exp
+from functools import partial
 
 from dbclust.algorithms.rules.conditions import Among, Between, Condition
 from dbclust.algorithms.rules.rounding import Ruler, round_numbers, round_times
 from dbclust.features.schema import SourceColumn
+from dbclust.functions.spelling import Dialect, sql_name, sql_value
 from dbclust.reports.explaining.columns import ColumnRole, Described
 from dbclust.reports.explaining.survey import ColumnSurvey
 
@@ -37,14 +36,16 @@ def ruler_of(described: Described) -> Ruler | None:
 
 
 def predicate(
-    rule: Sequence[Condition], survey: ColumnSurvey, dialect: str, collated: Collection[int]
+    rule: Sequence[Condition], survey: ColumnSurvey, dialect: Dialect, collated: Collection[int]
 ) -> str:
     return " AND ".join(_condition(condition, survey, dialect, collated) for condition in rule) or "TRUE"
 
 
-def _condition(condition: Condition, survey: ColumnSurvey, dialect: str, collated: Collection[int]) -> str:
+def _condition(
+    condition: Condition, survey: ColumnSurvey, dialect: Dialect, collated: Collection[int]
+) -> str:
     column = survey.columns[condition.column].column
-    name = _identifier(column.name, dialect)
+    name = sql_name(column.name, dialect)
     if isinstance(condition, Between):
         test = f"{name} {_range(condition, column, dialect)}"
     elif condition.codes:
@@ -56,12 +57,7 @@ def _condition(condition: Condition, survey: ColumnSurvey, dialect: str, collate
     return f"({test} OR {name} IS NULL)" if condition.takes_null else test
 
 
-@lru_cache(maxsize=1024)
-def _identifier(name: str, dialect: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql(dialect)
-
-
-def _range(condition: Between, column: SourceColumn, dialect: str) -> str:
+def _range(condition: Between, column: SourceColumn, dialect: Dialect) -> str:
     write, (_, low, high, _) = (
         partial(_time if column.kind == "time" else _number, column, dialect),
         condition,
@@ -77,7 +73,7 @@ def _range(condition: Between, column: SourceColumn, dialect: str) -> str:
     return f"{'>' if low else '<'}{'' if bound.is_strict else '='} {write(bound.number)}"
 
 
-def _membership(condition: Among, survey: ColumnSurvey, dialect: str) -> str:
+def _membership(condition: Among, survey: ColumnSurvey, dialect: Dialect) -> str:
     column, form = survey.columns[condition.column]
     if form is ColumnRole.BOOLEAN:
         values = [("FALSE", "TRUE")[code] for code in condition.codes]
@@ -89,14 +85,14 @@ def _membership(condition: Among, survey: ColumnSurvey, dialect: str) -> str:
     return f"{'NOT IN' if condition.is_negated else 'IN'} ({', '.join(values)})"
 
 
-def _text(text: str, dialect: str) -> str:
-    quoted = exp.convert(text).sql(dialect)
+def _text(text: str, dialect: Dialect) -> str:
+    quoted = sql_value(text, dialect)
     if dialect == "spark":
         return quoted.replace("${", r"$\{")  # or Spark would put a variable's value there
     return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
 
 
-def _number(column: SourceColumn, dialect: str, number: Decimal) -> str:
+def _number(column: SourceColumn, dialect: Dialect, number: Decimal) -> str:
     number = number.normalize() + 0
     is_plain = column.type not in ("FLOAT", "DOUBLE") or not number or 1e-4 <= abs(number) < 1e15
     digits = f"{number:f}" if is_plain else f"{number.normalize():e}"
@@ -108,7 +104,7 @@ def _number(column: SourceColumn, dialect: str, number: Decimal) -> str:
     )
 
 
-def _time(column: SourceColumn, dialect: str, microseconds: Decimal) -> str:
+def _time(column: SourceColumn, dialect: Dialect, microseconds: Decimal) -> str:
     if column.type == "INTERVAL":
         seconds = int(microseconds) // 1_000_000
         unit = next(unit for unit, length in _SECONDS.items() if seconds % length == 0)

@@ -6,8 +6,7 @@ import pytest
 
 import dbclust
 from dbclust.algorithms.mixture import method
-from dbclust.execution.out_of_core import sizes
-from tests.helpers import blobs, call, call_sql, make_table
+from tests.helpers import blobs, call, call_sql, make_table, shrink_memory
 from tests.models.helpers import fit, make_rows, predict
 
 ADDED = ["cluster", "cluster_probability", "cluster_probabilities"]
@@ -62,7 +61,7 @@ def test_blocks_models_and_row_order_give_the_same_answers(con, monkeypatch, opt
     assert answers(mixture(con, "FROM t ORDER BY id DESC", **options)) == expected[::-1]
     fit(con, "gaussian_mixture", **options)
     assert answers(predict(con, probabilities=True)) == expected
-    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 20, 100))
+    shrink_memory(monkeypatch)
     assert answers(mixture(con, **options)) == expected
     fit(con, "gaussian_mixture", **options)
     assert answers(predict(con, probabilities=True)) == expected

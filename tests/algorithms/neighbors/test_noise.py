@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 import dbclust
-from dbclust.execution.out_of_core import sizes
-from tests.helpers import blobs, call, call_sql, distance_matrix, make_table
+from tests.helpers import blobs, call, call_sql, distance_matrix, make_table, shrink_memory
 
 CALLS = {"dbscan": {"eps": 0.12}, "optics": {"cut": 0.12}, "hdbscan": {"min_cluster_size": 10}}
 
@@ -63,12 +62,12 @@ def test_label_adds_the_role_only_when_asked(con):
 def test_past_memory_groups_that_fit_are_joined(con, monkeypatch, method):
     make_rows(con)
     expected = call(con, method, noise="nearest", **CALLS[method], **OPTIONS)
-    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(300, 50, 100))
+    shrink_memory(monkeypatch, 300, 50, 100)
     assert call(con, method, noise="nearest", **CALLS[method], **OPTIONS) == expected
 
 
 def test_past_memory_one_large_group_is_refused(con, monkeypatch):
     make_table(con, blobs(500))
-    monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(300, 50, 100))
+    shrink_memory(monkeypatch, 300, 50, 100)
     with pytest.raises(duckdb.Error, match=r"noise := 'nearest' on 500 rows.*leave noise out"):
         call(con, "dbscan", eps=0.2, noise="nearest")

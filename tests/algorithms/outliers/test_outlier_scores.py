@@ -8,9 +8,8 @@ from sklearn.neighbors import LocalOutlierFactor
 import dbclust
 from dbclust.algorithms.outliers.method import outlier_scores
 from dbclust.cli import main
-from dbclust.execution.out_of_core import sizes
 from tests.algorithms.density_definitions import awkward_points, reduced_matrix, true_matrix
-from tests.helpers import blobs, call, distance_matrix, make_table, run_on
+from tests.helpers import blobs, call, distance_matrix, make_table, run_on, shrink_memory
 
 
 def by_definition(points, k, method):
@@ -75,7 +74,7 @@ def test_groups_are_apart_and_gaps_are_null(con, monkeypatch, in_blocks):
         call(con, "outlier_scores", f"FROM t WHERE g = {g}", exclude="g")["outlier_score"] for g in range(3)
     ]
     if in_blocks:
-        monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 20, 100))
+        shrink_memory(monkeypatch)
     found = call(con, "outlier_scores", partition_by="g")["outlier_score"]
     assert found == [*alone[0][:-1], *alone[1], 1, None]
 

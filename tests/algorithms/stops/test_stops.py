@@ -7,7 +7,7 @@ import pytest
 import dbclust
 from dbclust.algorithms.primitives.points import Points
 from dbclust.algorithms.stops.method import stops
-from dbclust.execution.out_of_core import sizes
+from tests.helpers import shrink_memory
 
 
 def labels_of(places, times, radius=50, min_duration=300, max_gap=None, weights=None):
@@ -129,7 +129,7 @@ def test_tracks_on_the_date_line_in_sql_and_past_memory(monkeypatch):
         assert_found(expected, times, truth)
         for is_past_memory in (False, True):
             if is_past_memory:
-                monkeypatch.setattr(sizes, "for_width", lambda width: sizes.Sizes(4000, 2000, 4000))
+                shrink_memory(monkeypatch, 4000, 2000, 4000)
             for duration, time in (("INTERVAL 5 MINUTE", "ts"), (300 * 10**9, "ns")):
                 labels = con.sql(query.format(duration, time)).fetchnumpy()["cluster"]
                 assert np.array_equal(labels, np.tile(expected, 40))
