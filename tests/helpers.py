@@ -1,5 +1,9 @@
 """What many tests share: making tables, calling functions, and the metrics written plainly."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pyarrow as pa
 
@@ -74,3 +78,11 @@ def distance_matrix(values, metric="euclidean"):
             else total + (gap if metric == "manhattan" else gap**2)
         )
     return np.sqrt(total) if metric == "euclidean" else total
+
+
+def python(code, **environment):
+    """Run it in a new process."""
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done

@@ -1,21 +1,29 @@
-"""The package works away from the checkout."""
+"""A wheel, built as pip builds one from a git URL, is whole and answers at once away from the checkout."""
 
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
 
-from tests.runtime.test_runtime import SMALL_KERNEL
+from dbclust.algorithms.primitives import disk_cache, levels
+from tests.algorithms.primitives.test_levels import SMALL_KERNEL
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[1]
-# -S skips the .pth file of the editable install, so that only the copy under test can be found.
-USE = """
-import sys, dbclust
-assert dbclust.__file__.startswith(sys.argv[1]), dbclust.__file__
-print(dbclust.connect().sql("SELECT cluster FROM dbscan('VALUES (0), (1), (9)', 1, 2)").fetchall())
+PACKAGES = ("dbclust", "sql", "udfs")
+FIRST_CALLS = """
+import dbclust
+from benchmarks.first_answer import calls, real_table
+print(dbclust.__file__)
+con = dbclust.connect()
+con.from_arrow(real_table()).create("t")
+for call in calls().values():
+    print(call, con.sql(f"SELECT count(*), bit_xor(hash(found)) FROM {call} AS found").fetchall())
 """
 
 
@@ -25,59 +33,79 @@ def run(*command, **options):
     return done
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_is_whole_and_runs(origin, tmp_path):
-    project, site = tmp_path / "project", tmp_path / "site"
-    for folder in ("dbclust", "sql", "udfs"):
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = tmp_path_factory.mktemp("project")
+    for folder in (*PACKAGES, "scripts"):
         shutil.copytree(ROOT / folder, project / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    sources = {path.relative_to(project) for path in project.rglob("*.*")}
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, project)
+    return project
 
+
+@pytest.fixture(scope="module")
+def site(project, tmp_path_factory):
+    if not shutil.which("git"):
+        pytest.skip("git is absent")
+    git = ("git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for step in (["init"], ["add", "."], ["commit", "--message", "Copy"]):
+        run(*git, *step)
+    wheels, site = tmp_path_factory.mktemp("wheels"), tmp_path_factory.mktemp("site")
     pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-build-isolation", "--no-index")
-    if origin == "wheel":
-        run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, project)
-        [package] = tmp_path.glob("*.whl")
-    else:
-        if not shutil.which("git"):
-            pytest.skip("git is absent")
-        git = ("git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        for step in (["init"], ["add", "."], ["commit", "--message", "Copy"]):
-            run(*git, *step)
-        package = f"git+{project.as_uri()}"
-    run(*pip, "install", *offline, "--no-compile", "--target", site, package)
-
-    installed = {path.relative_to(site) for path in (site / "dbclust").rglob("*.*")}
-    assert not (site / "sql").exists() and not (site / "udfs").exists()
-    assert installed == {path if path.parts[0] == "dbclust" else "dbclust" / path for path in sources}
-    if origin == "wheel":  # both come from the same build, and a copy elsewhere compiles anew
-        use_where_nothing_can_be_written(site, tmp_path / "cache")
+    run(*pip, "wheel", *offline, "--wheel-dir", wheels, f"git+{project.as_uri()}")
+    run(*pip, "install", *offline, "--no-compile", "--target", site, *wheels.glob("*.whl"))
+    return site
 
 
-def use_where_nothing_can_be_written(site, cache):
-    """As in an image: one user installs and warms up, and another, who has no home, runs."""
+def python_in(site, code, *prefix, **environment):
+    """As a user with no home. -S skips the editable install, so that the copy under test is found."""
     libraries = [folder for folder in sys.path if folder.endswith("-packages")]
-    paths = {"PYTHONPATH": os.pathsep.join([str(site), *libraries]), "HOME": str(site / "nobody")}
+    paths = {"PYTHONPATH": os.pathsep.join([str(site), *libraries, str(ROOT)]), "HOME": str(site / "nobody")}
     inherited = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    return run(*prefix, sys.executable, "-S", "-B", "-c", code, cwd=site, env=inherited | paths | environment)
 
-    def python(code, *prefix, **environment):
-        command = (*prefix, sys.executable, "-S", "-c", code, site)
-        return run(*command, cwd=site, env=inherited | paths | environment)
 
-    assert python(USE, NUMBA_CACHE_DIR=str(cache)).stdout.splitlines()[-1] == "[(0,), (0,), (-1,)]"
-    if os.name != "posix":
-        pytest.skip("needs chmod")
+def test_the_wheel_holds_every_source_file_and_each_kernel_for_each_level(project, site):
+    sources = {path.relative_to(project) for folder in PACKAGES for path in (project / folder).rglob("*.*")}
+    installed = {path.relative_to(site) for path in (site / "dbclust").rglob("*.*")}
+    assert installed == {path if path.parts[0] == "dbclust" else "dbclust" / path for path in sources}
+    assert not (site / "sql").exists() and not (site / "udfs").exists()
+    kernels = (site / "dbclust" / "_kernels").glob("*/*")
+    assert {frozenset(disk_cache._read_entry(path).code.objects) for path in kernels} == {
+        frozenset(levels.SIBLINGS)
+    }
+
+
+def test_every_function_answers_with_no_compiling_and_as_the_checkout_does(site):
+    installed = python_in(site, FIRST_CALLS)
+    assert installed.stderr == "" and not (site / "nobody").exists()
+    file, *answers = installed.stdout.splitlines()
+    assert file.startswith(str(site))
+    assert answers == run(sys.executable, "-c", FIRST_CALLS, cwd=ROOT).stdout.splitlines()[1:]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs chmod")
+def test_another_numba_compiles_and_needs_nowhere_to_write(site, tmp_path):
+    """As in an image: one user installs and warms up, and another runs."""
+    code, cache = f"import numba; numba.__version__ = '0.68.99'\n{SMALL_KERNEL}", tmp_path / "cache"
+    assert "compiling" in python_in(site, code, NUMBA_CACHE_DIR=str(cache)).stderr
     # Permissions stop root only once it has given up the right to override them.
     bound = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
     if bound and (not shutil.which("setpriv") or subprocess.call([*bound, "true"])):
         pytest.skip("root cannot be held to permissions here")
     run("chmod", "-R", "a-w", site, cache)
     try:
-        warm = python(USE, *bound, NUMBA_CACHE_DIR=str(cache))
-        assert (warm.stdout.splitlines()[-1], warm.stderr) == ("[(0,), (0,), (-1,)]", "")
-        cold = python(SMALL_KERNEL, *bound)
+        warm, cold = python_in(site, code, *bound, NUMBA_CACHE_DIR=str(cache)), python_in(site, code, *bound)
+        assert (warm.stdout, warm.stderr) == ("2.0\n", "")
         assert cold.stdout == "2.0\n" and "compiling" in cold.stderr
         assert not (site / "nobody").exists()
     finally:
         run("chmod", "-R", "u+w", site, cache)
+
+
+def test_a_source_archive_can_build_the_same_way(project, tmp_path):
+    copy = shutil.copytree(project, tmp_path / "copy")
+    build = "import build_backend; build_backend.build_sdist('dist')"
+    run(sys.executable, "-c", build, cwd=copy, env=os.environ | {"PYTHONPATH": "scripts"})
+    with tarfile.open(*copy.glob("dist/*.tar.gz")) as archive:
+        assert any(name.endswith("scripts/build_backend.py") for name in archive.getnames())

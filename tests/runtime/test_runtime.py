@@ -5,7 +5,6 @@ import gc
 import io
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -24,21 +23,9 @@ from dbclust.engines.duckdb import interrupts
 from dbclust.execution import in_memory
 from dbclust.runtime import progress
 from dbclust.runtime.errors import CancelledError
-from tests.helpers import blobs, call, make_table
+from tests.helpers import blobs, call, make_table, python
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
-
-
-def python(code, **environment):
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        capture_output=True,
-        text=True,
-        env=os.environ | environment,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 @pytest.fixture
@@ -203,11 +190,3 @@ if (child := os.fork()) == 0:
     os._exit(answer() != expected)
 assert os.waitpid(child, 0)[1] == 0
 """)
-
-
-SMALL_KERNEL = "from dbclust.algorithms.distances.metrics import true_distance; print(true_distance(0, 4.0))"
-
-
-def test_the_first_call_says_that_it_compiles_and_the_second_process_does_not(tmp_path):
-    assert "compiling" in python(SMALL_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)).stderr
-    assert python(SMALL_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""

@@ -13,7 +13,7 @@ _QUERY = re.compile(
 _CALL = re.compile(r"\s*(?:(read_\w+)\s*\(|(?:dbclust\.)?(\w+)\(.*\)\s*$)", re.IGNORECASE | re.DOTALL)
 
 # As in DuckDB's scanner, every character past ASCII counts as a letter.
-_PART = re.compile(r'"(?:[^"]|"")*"|[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*')
+_PART = re.compile(r'"(?:[^"]|"")*"|(?![0-9$])(?:[\w$]|[^\0-\x7f])++')
 _NAME = re.compile(rf"(?:{_PART.pattern})(?:\.(?:{_PART.pattern})){{0,2}}")
 
 
