@@ -19,8 +19,9 @@ blocks AS MATERIALIZED (
     FROM (
         -- A window on the ticket keeps this on one thread: several would spend longer handing over the GIL
         -- than copying. After a join there is none, since DuckDB would then copy all rows into the window.
+        -- With it goes an offset, which makes the order count: DuckDB would let large batches overtake small ones.
         SELECT ticket, _dbclust_receive($ticket, row_no $inputs) AS block
-        FROM (FROM opened WHERE NOT is_small) CROSS JOIN numbered $joins
+        FROM (FROM opened WHERE NOT is_small) CROSS JOIN (FROM numbered $offset) $joins
     )
     WHERE block <> ''
     $or_gathered

@@ -145,3 +145,12 @@ def test_ctrl_c_ends_a_loop_that_would_never_end(con, points, monkeypatch):
     finally:
         signal.signal(signal.SIGINT, before)
     assert presses and con.sql("FROM duckdb_tables()").fetchall() == []
+
+
+def test_a_nearly_empty_batch_keeps_its_place_among_the_blocks(con):
+    con.execute("CREATE TABLE t AS SELECT sin(range) AS y FROM range(300_000)")
+    con.execute("DELETE FROM t WHERE rowid BETWEEN 4100 AND 8180")
+    query = "SELECT sum(hash(y, cluster)) FROM kmeans('t', 2)"
+    whole = con.sql(query).fetchall()
+    con.execute("SET threads = 1; SET memory_limit = '40MB'")
+    assert con.sql(query).fetchall() == whole

@@ -48,6 +48,7 @@ def answer_steps(request: Request, first_number: str = "0") -> str:
         first_number=first_number,
         text_samples=_text_samples(request),
         ticket="ticket" if joins else "first_value(ticket) OVER ()",
+        offset="" if joins else "OFFSET 0",
         widths=blocks.widths(request, alias),
         answer=blocks.last_steps(request),
         inputs="".join(f", {expression}" for expression in inputs),
