@@ -1,4 +1,4 @@
-"""`python -m benchmarks.spark`: k-means beside MLlib's, and DBSCAN, in one local Spark application.
+"""`python -m benchmarks.spark METHOD`: k-means beside MLlib's, or DBSCAN, in one local Spark application.
 
 Each side's whole job is timed, once and warm: read Parquet, cluster, write the labelled rows as Parquet.
 """
@@ -32,7 +32,7 @@ Job = Callable[[DataFrame], DataFrame]
 
 
 class Cost(NamedTuple):
-    """held: what the result keeps in Spark's storage. to_driver: all task results. driver: Python's peak RSS."""
+    """held: what is in Spark's storage afterwards. to_driver: all task results. driver: Python's peak RSS."""
 
     seconds: float
     cpu_seconds: float
@@ -49,9 +49,9 @@ class Cost(NamedTuple):
         )
 
 
-def stage_totals(spark: SparkSession) -> tuple[int, int]:
+def stage_totals() -> tuple[int, int]:
     """Bytes written to shuffles, and bytes returned to the driver, so far."""
-    context = spark.sparkContext
+    context = applications.context()
     context._jsc.sc().listenerBus().waitUntilEmpty()
     none, no_quantiles = (
         context._jvm.java.util.ArrayList(),
@@ -69,7 +69,7 @@ def cpu_seconds() -> float:
 
 
 def measure(spark: SparkSession, job: Job, source: Path, result: Path) -> Cost:
-    before, done, sizes = stage_totals(spark), threading.Event(), []
+    before, done, sizes = stage_totals(), threading.Event(), []
 
     def watch() -> None:
         while not done.wait(0.02):
@@ -82,9 +82,10 @@ def measure(spark: SparkSession, job: Job, source: Path, result: Path) -> Cost:
     seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu_start
     done.set()
 
-    shuffled, to_driver = (now - earlier for now, earlier in zip(stage_totals(spark), before, strict=True))
-    held = sum(rdd.memSize() + rdd.diskSize() for rdd in spark.sparkContext._jsc.sc().getRDDStorageInfo())
-    for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
+    shuffled, to_driver = (now - earlier for now, earlier in zip(stage_totals(), before, strict=True))
+    context = applications.context()._jsc
+    held = sum(rdd.memSize() + rdd.diskSize() for rdd in context.sc().getRDDStorageInfo())
+    for rdd in context.getPersistentRDDs().values():
         rdd.unpersist(True)
     return Cost(seconds, cpu, shuffled, held, to_driver, max(sizes))
 
@@ -125,18 +126,28 @@ def labels_as_duckdb(source: Path, result: Path, eps: float) -> bool:
         return theirs == con.execute(digest + "read_parquet(?)", [f"{result}/*.parquet"]).fetchall()
 
 
-def run_all(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
+def run_kmeans(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
+    small, table = write_points(folder, WARM_UP_ROWS), write_points(folder, rows)
+    measure(spark, our_kmeans, small, folder / "warm")
+    ours = measure(spark, our_kmeans, table, folder / "ours")
+    click.echo(f"kmeans, {rows:,} × 2, k = {K}: {ours}")
+    if peer:
+        measure(spark, mllib_kmeans, small, folder / "warm")
+        theirs = measure(spark, mllib_kmeans, table, folder / "theirs")
+        errors = squared_error(folder / "ours"), squared_error(folder / "theirs")
+        click.echo(f"MLlib KMeans: {theirs.seconds:.1f} s ({theirs.cpu_seconds:.1f} s of CPU)")
+        click.echo(
+            f"ratio: {theirs.seconds / ours.seconds:.2f}× ({theirs.cpu_seconds / ours.cpu_seconds:.2f}× in CPU)"
+        )
+        click.echo(f"squared error: {errors[0]:.5g} against MLlib's {errors[1]:.5g}")
+
+
+def run_dbscan(spark: SparkSession, folder: Path, rows: int) -> None:
     # In the plane, the radius for 30 neighbours shrinks with the root of the count.
     unit_eps = data.eps_for_neighbors(data.points(100_000, 2), 30) * 100_000**0.5
-    small, tables = (
-        write_points(folder, WARM_UP_ROWS),
-        {n: write_points(folder, n) for n in (rows // 10, rows)},
-    )
-    measure(spark, our_kmeans, small, folder / "warm")
+    small = write_points(folder, WARM_UP_ROWS)
+    tables = {count: write_points(folder, count) for count in (rows // 10, rows)}
     measure(spark, partial(our_dbscan, unit_eps / WARM_UP_ROWS**0.5), small, folder / "warm")
-
-    ours = measure(spark, our_kmeans, tables[rows], folder / "ours")
-    click.echo(f"kmeans, {rows:,} × 2, k = {K}: {ours}")
     for count, source in tables.items():
         cost = measure(spark, partial(our_dbscan, unit_eps / count**0.5), source, folder / f"dbscan-{count}")
         click.echo(f"dbscan, {count:,} × 2, 30 neighbours: {cost}")
@@ -145,15 +156,6 @@ def run_all(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
         f"dbscan, a billion rows, ESTIMATED in proportion: {cost.seconds * 1e9 / rows * os.cpu_count() / 3600:.1f} "
         f"core-hours, {shuffled} shuffled, {held} held, {to_driver} sent to the driver"
     )
-    if peer:
-        measure(spark, mllib_kmeans, small / "0.parquet", folder / "warm")
-        theirs = measure(spark, mllib_kmeans, tables[rows], folder / "theirs")
-        errors = squared_error(folder / "ours"), squared_error(folder / "theirs")
-        click.echo(f"MLlib KMeans: {theirs.seconds:.1f} s ({theirs.cpu_seconds:.1f} s of CPU)")
-        click.echo(
-            f"ratio: {theirs.seconds / ours.seconds:.1f}× ({theirs.cpu_seconds / ours.cpu_seconds:.1f}× in CPU)"
-        )
-        click.echo(f"squared error: {errors[0]:.5g} against MLlib's {errors[1]:.5g}")
     # Last, since these run in the driver's process.
     for count, source in tables.items():
         if not labels_as_duckdb(source, folder / f"dbscan-{count}", unit_eps / count**0.5):
@@ -162,15 +164,22 @@ def run_all(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
 
 
 @click.command(help=__doc__)
+@click.argument("method", type=click.Choice(["kmeans", "dbscan"]))
+@click.option("--session", type=click.Choice(applications.KINDS), default=applications.CLASSIC)
 @click.option("--rows", default=10_000_000, help="DBSCAN also runs on a tenth of them.")
 @click.option("--peer/--no-peer", default=True, help="Whether to run MLlib.")
-def main(rows: int, peer: bool) -> None:
+def main(method: str, session: str, rows: int, peer: bool) -> None:
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-    spark = applications.start(f"local[{os.cpu_count()}]", {"spark.driver.memory": "4g"})
-    click.echo(f"Spark {spark.version}, {spark.sparkContext.master}, a heap of 4 GB")
+    spark = applications.start(f"local[{os.cpu_count()}]", {"spark.driver.memory": "4g"}, session)
+    click.echo(
+        f"Spark {spark.version}, a {session} session on {applications.context().master}, a heap of 4 GB"
+    )
     try:
         with tempfile.TemporaryDirectory() as folder:
-            run_all(spark, Path(folder), rows, peer)
+            if method == "kmeans":
+                run_kmeans(spark, Path(folder), rows, peer)
+            else:
+                run_dbscan(spark, Path(folder), rows)
     finally:
         applications.stop()
 

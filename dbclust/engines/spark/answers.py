@@ -1,5 +1,6 @@
 """The ways from a source to a function's answer: in one task, in passes over blocks, or through tiles too."""
 
+import pickle
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from pyspark.sql.types import StructType
 from dbclust import runtime
 from dbclust.engines.spark import tasks
 from dbclust.engines.spark.columns import answer_schema
-from dbclust.engines.spark.engine import PIECES, Engine
+from dbclust.engines.spark.engine import PIECES, Engine, Output
 from dbclust.engines.spark.source import Source, input_values
 from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.out_of_core import driver, sizes
@@ -39,7 +40,6 @@ def labelled_rows(engine: Engine, source: Source) -> DataFrame:
         return source.beside(answer_rows(engine, source))
     blocks, stage = spread
     if not stage.has_tiles:
-        engine.release(blocks)
         label = partial(tasks.label_batch, engine.allowance, request, stage)
         inputs = input_values(request, source.rows)
         return source.rows.withColumn("answer", row_by_row(label, function, inputs))
@@ -52,12 +52,13 @@ def labelled_rows(engine: Engine, source: Source) -> DataFrame:
 def answer_rows(engine: Engine, source: Source) -> DataFrame:
     """From one task: the function's answer in the struct `answer`, and its order in `row_no`."""
     schema = _numbered_schema(source.request.call.function)
-    return _nested(engine.hold(_in_one_task(engine, source, tasks.answer_as_rows, schema)))
+    return _nested(engine.hold_output(_in_one_task(engine, source, tasks.answer_as_rows, schema)).rows)
 
 
 def held_answers(engine: Engine, source: Source, inputs: DataFrame, task: tasks.Task) -> DataFrame:
     """As `answer_rows`, from a task of the caller's."""
-    return _nested(engine.hold(engine.map(inputs, task, _numbered_schema(source.request.call.function))))
+    schema = _numbered_schema(source.request.call.function)
+    return _nested(engine.hold_output(engine.map(inputs, task, schema)).rows)
 
 
 def collected_report(engine: Engine, source: Source) -> dict[str, Any]:
@@ -66,11 +67,9 @@ def collected_report(engine: Engine, source: Source) -> dict[str, Any]:
     if spread is None:
         [columns] = engine.collect(_in_one_task(engine, source, tasks.report_as_piece, PIECES)) or [{}]
     else:
-        held, columns = spread
+        blocks, columns = spread
         if isinstance(columns, ReportStage):
-            held, summaries = _through_tiles(engine, source, held, columns)
-            columns = columns.report(summaries)
-        engine.release(held)
+            columns = columns.report(_through_tiles(engine, source, blocks, columns)[1])
     return dict(columns)
 
 
@@ -110,16 +109,16 @@ def _in_one_task(engine: Engine, source: Source, task: Callable[..., Any], schem
 
 def _in_passes(
     engine: Engine, source: Source, steps: Callable[..., Passes[Any]]
-) -> tuple[DataFrame, Any] | None:
+) -> tuple[Output, Any] | None:
     """The held blocks, and what the passes return. None where one task is the better way, or the only one."""
     request, limits = source.request, _sizes(source, source.widths[1])
     is_worth_sharing = request.selection.partition and source.count > _FEWEST_ROWS_A_TASK
     if source.count <= limits.block_rows and not is_worth_sharing:
         return None
     inputs = source.inputs()
-    if source.partitions < min(engine.parallelism, source.ranges):
+    if source.partitions < source.ranges:
         inputs = inputs.repartition(source.ranges, "row_no")
-    blocks = engine.hold(engine.map(inputs, partial(tasks.pack, request)))
+    blocks = engine.hold_output(engine.map(inputs, partial(tasks.pack, request)))
     batch_rows = max(_FEWEST_ROWS_A_TASK, source.count // (_BATCHES_A_CORE * engine.parallelism))
     try:
         with runtime.running(replace(runtime.current_job(), most_in_a_batch=batch_rows)):
@@ -128,14 +127,13 @@ def _in_passes(
         # Some options have no form in blocks, such as eps := 'auto'. They are refused only past a task's size.
         if source.count > _sizes(source, source.widths[0]).most_rows:
             raise
-        engine.release(blocks)
         return None
 
 
 def _through_tiles(
-    engine: Engine, source: Source, blocks: DataFrame, stage: FinalStage
+    engine: Engine, source: Source, blocks: Output, stage: FinalStage
 ) -> tuple[DataFrame, dict[int, Any]]:
-    """The held pieces of answers, and each tile's summary. The blocks are released.
+    """The held pieces of answers, and each tile's summary.
 
     A tile is a region of a large group with its halo, or a batch of small groups.
     """
@@ -145,17 +143,15 @@ def _through_tiles(
     turn = f"CAST(pmod(IF(key < 0, spark_partition_id(), key + shiftright(key, 32)), {partitions}) AS INT)"
     has_early = any(getattr(outcome.result, "early", 0) for outcome in stage.outcomes.values())
 
-    held, pieces = blocks, engine.map(blocks, partial(tasks.route, stage))
+    pieces = engine.map(blocks.rows, partial(tasks.route, stage))
     for only_early in (True, False) if has_early else (False,):
         dealt = pieces.withColumn("turn", sql.expr(turn)).repartitionById(partitions, "turn").drop("turn")
         # Held, since a tile's labels mean something only beside the summary from the same attempt.
-        pieces = engine.hold(
-            engine.map(dealt.sortWithinPartitions("key"), partial(tasks.work, stage, only_early))
-        )
-        engine.release(held)
-        held = pieces
+        worked = engine.map(dealt.sortWithinPartitions("key"), partial(tasks.work, stage, only_early))
+        pieces = engine.hold_output(worked).rows
 
-    return pieces, dict(engine.collect(pieces.where(f"key = {tasks.SUMMARY}")))
+    summaries = pieces.where(f"key = {tasks.SUMMARY}").collect()
+    return pieces, dict(pickle.loads(row.piece) for row in summaries)
 
 
 def _numbered_schema(function: Function) -> StructType:

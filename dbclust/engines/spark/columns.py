@@ -58,9 +58,13 @@ def type_name(type_: types.DataType) -> str:
         return "CALENDAR INTERVAL"
     name = type_.simpleString()
     if name.startswith("geometry"):
-        srid = name.removeprefix("geometry(").removesuffix(")")  # 0 or "any" where it names no system
-        return f"GEOMETRY('EPSG:{srid}')" if srid.isdigit() and int(srid) else "GEOMETRY"
+        srid = name.removeprefix("geometry(").removesuffix(")")
+        return geometry_type(0 if srid == "any" else int(srid))
     return _TYPE_NAMES.get(name.partition("(")[0].partition(" ")[0], name.upper())
+
+
+def geometry_type(srid: int) -> str:
+    return f"GEOMETRY('EPSG:{srid}')" if srid else "GEOMETRY"
 
 
 def answer_schema(sql_types: Mapping[str, str]) -> types.StructType:
@@ -74,12 +78,6 @@ def output_value(output: Output, value: str) -> str:
     if not output.choices:
         return value
     return f"get(array({', '.join(exp.convert(word).sql('spark') for word in output.choices)}), {value})"
-
-
-def geometry_value(wkb: str, system: str) -> str:
-    """`system` is one that `type_name` gives, or nothing."""
-    srid = 4326 if system == "OGC:CRS84" else int(system.removeprefix("EPSG:") or 0)
-    return f"st_setsrid(st_geomfromwkb({wkb}), {srid})"
 
 
 def feature_value(column: SourceColumn, schema: types.StructType) -> Column:

@@ -34,12 +34,11 @@ def explained_rows(engine: Engine, request: Request, frame: DataFrame) -> DataFr
     inputs = ["cluster_no", "group_no", "is_noise", _weight(request)]
     inputs += map(_sent, described_columns(request))
     named = rows.selectExpr(*(f"{value} AS input{place}" for place, value in enumerate(inputs)))
-    blocks = engine.hold(engine.map(named, partial(tasks.pack_with, as_block)))
+    blocks = engine.hold_output(engine.map(named, partial(tasks.pack_with, as_block)))
     collated = [
         place for place, field in enumerate(frame.schema) if "collate" in field.dataType.simpleString()
     ]
     columns = engine.run_passes(load(function.run)(request, collated), blocks)
-    engine.release(blocks)
 
     types = answer_types(function)
     table = pa.table({"place": np.arange(len(columns["group_row"])), **to_arrow(columns, types)})
@@ -63,16 +62,14 @@ def term_rows(engine: Engine, request: Request, frame: DataFrame) -> DataFrame:
 
 def _run_steps(engine: Engine, steps: str, **frames: DataFrame) -> DataFrame:
     """The last of some CTEs. Spark would plan one again for each use, so those that say MATERIALIZED are held."""
-    given, done = len(frames), [f"{name} AS (SELECT * FROM {{{name}}})" for name in frames]
+    done = [f"{name} AS (SELECT * FROM {{{name}}})" for name in frames]
     for step in re.split(r",\s*\n(?=\w+ AS )", steps.replace("{", "{{").replace("}", "}}")):
         name, is_held, body = step.partition(" AS MATERIALIZED ")
         if is_held:
             query = f"WITH {', '.join(done)}, {name} AS {body} SELECT * FROM {name}"
             frames[name] = engine.hold(engine.spark.sql(query, None, **frames))
         done.append(f"{name} AS (SELECT * FROM {{{name}}})" if is_held else step)
-    *between, last = list(frames.values())[given:]
-    engine.release(*between)
-    return last
+    return list(frames.values())[-1]
 
 
 def _labelled_rows(engine: Engine, request: Request, frame: DataFrame) -> tuple[DataFrame, DataFrame]:

@@ -31,7 +31,9 @@ def read_files(spark: SparkSession, path: str, needs: Needs) -> DataFrame:
     try:
         if format_ == "csv":
             return _read_csv(spark, pattern, options, needs)
-        return spark.read.load(pattern, format_, **options)
+        rows = spark.read.load(pattern, format_, **options)
+        _ = rows.schema  # Connect looks for the files only now
+        return rows
     except AnalysisException as error:
         raise ArgumentError(f"Spark cannot read {show(path)}. {error.getMessage()}") from error
 

@@ -14,6 +14,7 @@ from pyspark.sql.types import ArrayType, StringType
 from dbclust.algorithms.primitives.points import Ints
 from dbclust.engines.spark import tasks
 from dbclust.engines.spark.answers import collected_report, row_by_row
+from dbclust.engines.spark.columns import identifier
 from dbclust.engines.spark.engine import Engine
 from dbclust.engines.spark.source import Source, by_position, hold_source, input_values
 from dbclust.execution.request import Request, read_request
@@ -96,9 +97,16 @@ def predicted_rows(
         require_rows(model)
     predictor_for(request, model)  # what it refuses is refused now, and not in a task
     predict = tasks.Prediction(engine.allowance, request, model)
-    rows = by_position(frames["source"])
+    rows = by_position(_pinned(frames["source"]))
     inputs = input_values(request, rows) + _keys_to_match(request, "model", model, rows)
     return rows.withColumn("answer", row_by_row(predict, request.call.function, inputs))
+
+
+def _pinned(frame: DataFrame) -> DataFrame:
+    """Connect looks a table up again for each action, and its columns may have changed places by then."""
+    names = frame.columns
+    are_distinct = len({name.lower() for name in names}) == len(names)
+    return frame.select(*map(identifier, names)) if are_distinct else frame
 
 
 def _stored_rows(

@@ -9,10 +9,11 @@ from pyspark.sql import functions as sql
 
 from dbclust.engines.spark import models
 from dbclust.engines.spark.answers import answer_rows, labelled_rows, report_rows
-from dbclust.engines.spark.columns import answer_schema, geometry_value, identifier, output_value, type_name
+from dbclust.engines.spark.columns import answer_schema, output_value, type_name
 from dbclust.engines.spark.drift import plan_drift
 from dbclust.engines.spark.engine import Engine
 from dbclust.engines.spark.explanations import explained_rows, term_rows
+from dbclust.engines.spark.geometry import geometry_value, points_of_any_srid, type_by_rows
 from dbclust.engines.spark.pairs import labelled_by_pairs
 from dbclust.engines.spark.source import hold_source
 from dbclust.execution.request import Request, read_request
@@ -42,19 +43,31 @@ def check_served(function: Function, relations: Collection[str]) -> None:
 
 def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> DataFrame:
     """`frames` are the relations that the options name."""
+    request = _request(function, arguments, frames)
+    engine = Engine(frames["source"].sparkSession, function.name)
+    with engine.running():
+        result = _PLANS[function.kind](engine, request, frames)
+        _ = result.schema  # Connect sends the plan only now, and may refuse it
+    return result
+
+
+def _request(function: Function, arguments: Mapping[str, Any], frames: Frames) -> Request:
+    source, settings = frames["source"], {}
     schemas = {
         option: [(field.name, type_name(field.dataType)) for field in frame.schema]
         for option, frame in frames.items()
     }
-    fields = {"function": function.name, "arguments": arguments, "schemas": schemas}
-    settings: dict[str, Any] = {"dialect": "spark"}
     if isinstance(function, LabelReport):
-        noted = (field for field in frames["source"].schema if _FIT in field.metadata)
+        noted = (field for field in source.schema if _FIT in field.metadata)
         settings["fits"] = [json.loads(field.metadata[_FIT]) | {"output": field.name} for field in noted]
-    request = read_request(json.dumps(fields | {"settings": settings}))
-    engine = Engine(frames["source"].sparkSession, function.name)
-    with engine.running():
-        return _PLANS[request.call.function.kind](engine, request, frames)
+    fields = {"function": function.name, "arguments": arguments, "schemas": schemas, "settings": settings}
+    request = read_request(json.dumps(fields))
+    # A prediction reads no rows yet, and its model says what they measure.
+    if function.kind is FunctionKind.PREDICTION or not (points := points_of_any_srid(request, source)):
+        return request
+    for point in points:
+        schemas["source"][point.position] = point.name, type_by_rows(point, source)
+    return read_request(json.dumps(fields))
 
 
 def _plan_labels(engine: Engine, request: Request, frames: Frames) -> DataFrame:
@@ -79,10 +92,11 @@ def _with_labels(request: Request, rows: DataFrame) -> DataFrame:
     assert isinstance(method, Method)
     values = [*map(alias, source)]
     values += [output_value(output, f"answer.{output.name}") for output in method.added]
-    labelled = _select(rows, zip(values, result_names(request), strict=True))
-    output = request.call["output"]
-    noted = sql.col(identifier(output)).alias(output, metadata={_FIT: json.dumps(fit_of(request))})
-    return labelled.withColumn(output, noted)
+    names = result_names(request)
+    place = names.index(request.call["output"])
+    noted = sql.expr(values[place]).alias("noted", metadata={_FIT: json.dumps(fit_of(request))})
+    values[place] = "noted"
+    return _select(rows.select("*", noted), zip(values, names, strict=True))
 
 
 def _plan_report(engine: Engine, request: Request, frames: Frames) -> DataFrame:

@@ -7,21 +7,19 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from dbclust.engines.spark import columns
-from dbclust.engines.spark.engine import Engine
+from dbclust.engines.spark.engine import PLACE_BITS, Engine
 from dbclust.execution.request import Request
 from dbclust.features.encoding import MOST_CATEGORIES
 from dbclust.features.schema import CATEGORIES, SourceColumn, alias
 from dbclust.runtime.errors import ArgumentError
 
-# monotonically_increasing_id() counts a partition's rows in its low bits, and the partition in the others.
-_PLACE_BITS = 33
 _FEWEST_ROWS_A_RANGE = 50_000
 _TEXT_SAMPLE = 2_000
 
 
 @dataclass(frozen=True)
 class Source:
-    """rows: the columns as c0, c1, ..., and `row_no`, which counts from 0 in source order.
+    """rows: the columns as c0, c1, ..., `row_no`, which counts from 0 in source order, and a constant `one_group`.
     widths: the least and the most features that there may be, since categories are not counted yet.
     partitions, ranges: how many partitions hold the rows, and how many a result has.
     """
@@ -104,15 +102,13 @@ def hold_source(engine: Engine, request: Request, frame: DataFrame) -> Source:
             "cluster_predict."
         )
     features = request.selection.features  # a bad column fails here, before the scan
-    held = engine.hold(
-        by_position(frame).selectExpr("*", "monotonically_increasing_id() AS place", "0 AS one_group")
-    )
+    held = engine.hold(by_position(frame).selectExpr("*", "monotonically_increasing_id() AS place"))
     lengths = [
         f"max(array_size({alias(c)}))"
         for c in features
         if held.schema[alias(c)].dataType.typeName() == "array"
     ]
-    census = held.groupBy(sql.expr(f"shiftright(place, {_PLACE_BITS})")).agg(
+    census = held.groupBy(sql.expr(f"shiftright(place, {PLACE_BITS})")).agg(
         *map(sql.expr, ["count(*)", *lengths])
     )
     partitions = sorted(census.collect())
@@ -121,8 +117,10 @@ def hold_source(engine: Engine, request: Request, frame: DataFrame) -> Source:
     elements = max((sum(length or 0 for length in partition[2:]) for partition in partitions), default=0)
     least = max(1, len(features) - len(lengths) + elements)
     most = least + min(count, MOST_CATEGORIES) * sum(column.kind in CATEGORIES for column in features)
-    ranges = min(max(len(partitions), engine.parallelism), max(1, count // _FEWEST_ROWS_A_RANGE))
-    rows = held.selectExpr("*", f"{_row_number(partitions)} AS row_no")
+    ranges = max(1, count // _FEWEST_ROWS_A_RANGE)
+    if ranges > max(1, len(partitions)):
+        ranges = min(ranges, max(len(partitions), engine.parallelism))
+    rows = held.selectExpr("*", f"{_row_number(partitions)} AS row_no", "place < 0 AS one_group")
     return Source(request, rows, count, (least, most), len(partitions), ranges)
 
 
@@ -134,5 +132,5 @@ def _row_number(partitions: Sequence[Sequence[int]]) -> str:
         count += size
     listed = ", ".join(f"{first}L" for first in firsts)
     return (
-        f"array({listed})[CAST(shiftright(place, {_PLACE_BITS}) AS INT)] + (place & {(1 << _PLACE_BITS) - 1})"
+        f"array({listed})[CAST(shiftright(place, {PLACE_BITS}) AS INT)] + (place & {(1 << PLACE_BITS) - 1})"
     )

@@ -1,10 +1,10 @@
-"""Running a statement: each call in it becomes a temporary view over that call's plan."""
+"""Running a statement: each call in it is replaced by a name for that call's DataFrame."""
 
 import logging
 import re
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from pyspark.errors import AnalysisException
@@ -16,10 +16,10 @@ from dbclust.engines.common.call_sites import Argument, CallSite, by_name, repla
 from dbclust.engines.common.csv_columns import Needs, needs_of
 from dbclust.engines.common.python_calls import plain
 from dbclust.engines.common.source_text import as_query, as_subquery, is_query, name_parts
-from dbclust.engines.spark import plans
+from dbclust.engines.spark import plans, session
 from dbclust.engines.spark.columns import identifier, type_name
-from dbclust.engines.spark.engine import MEMORY_SETTING
 from dbclust.engines.spark.files import ENDING, files_sql, read_files
+from dbclust.engines.spark.session import MEMORY_SETTING
 from dbclust.engines.spark.syntax import SPARK, defines_a_view
 from dbclust.features.schema import Schema
 from dbclust.functions.calls import check_call
@@ -41,42 +41,47 @@ _IN_SPARK_TERMS = {
 
 def run_statement(spark: SparkSession, text: str, args: Mapping[str, Any] | None) -> DataFrame:
     with Statement(spark, args) as statement:
-        result = statement.run(statement.rewrite(text))
-        if defines_a_view(text):
-            statement.views.clear()
-        return result
+        return (statement.define if defines_a_view(text) else statement.run)(statement.rewrite(text))
 
 
 class Statement:
-    """Drops its views on leaving. A DataFrame holds their plans by then, and outlives them."""
+    """The calls of one statement. On leaving, it puts an error of ours in Spark's terms."""
 
     def __init__(self, spark: SparkSession, args: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(spark, SparkSession) or not hasattr(spark, "sparkContext"):
+        if not hasattr(spark, "createDataFrame"):  # the two kinds of session have no class in common
             raise ArgumentError(
-                "dbclust.spark takes a SparkSession first, as in dbclust.spark.sql(spark, query). It must be a "
-                "classic one: Spark Connect is not served."
+                "dbclust.spark takes a SparkSession first, as in dbclust.spark.sql(spark, query)."
             )
         if not isinstance(args, Mapping | None):
             raise ArgumentError("args must be a dict. Write :name in the query where a value goes.")
         self._spark, self._args = spark, dict(args or {})
-        self.views: list[str] = []
+        self._results: dict[str, DataFrame] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        for view in self.views:
-            self._spark.catalog.dropTempView(view)
+        self._results.clear()  # or a traceback would keep them held
         if isinstance(error, DbclustError):
             for duckdb_words, spark_words in _IN_SPARK_TERMS.items():
                 error.args = (str(error).replace(duckdb_words, spark_words),)
 
     def run(self, text: str) -> DataFrame:
-        return self._spark.sql(text, self._args or None)
+        return session.query(self._spark, text, self._named_in(text), self._args or None)
+
+    def define(self, text: str) -> DataFrame:
+        """Spark reads a view's text again at each use, so its calls become views for the session."""
+        with ExitStack() as unless_defined:
+            for name, result in self._named_in(text).items():
+                result.createTempView(name)
+                unless_defined.callback(self._spark.catalog.dropTempView, name)
+            defined = self._spark.sql(text, self._args or None)
+            unless_defined.pop_all()
+        return defined
 
     def rewrite(self, text: str, outer_ctes: tuple[str, ...] = ()) -> str:
         return replace_calls(
-            text, SPARK, lambda site: self._view_of(site._replace(ctes=outer_ctes + site.ctes))
+            text, SPARK, lambda site: self._name_for(site._replace(ctes=outer_ctes + site.ctes))
         )
 
     def call(self, function: Function, arguments: Mapping[str, Any], ctes: tuple[str, ...] = ()) -> DataFrame:
@@ -101,13 +106,15 @@ class Statement:
                 frames[name] = self._read(relations[name], ctes, needs_of(call, schemas))
             return plans.run(function, values | {"source": caller.sign(source)}, frames)
 
-    def _view_of(self, site: CallSite) -> str:
+    def _named_in(self, text: str) -> dict[str, DataFrame]:
+        return {name: result for name, result in self._results.items() if name in text}
+
+    def _name_for(self, site: CallSite) -> str:
         with speaking_for(site.function.name):
             named = by_name(site)
             values = {name: self._value(name, argument) for name, argument in named.items()}
         name = f"__dbclust_{site.function.name}_{uuid.uuid4().hex}"
-        self.call(site.function, values, site.ctes).createTempView(name)
-        self.views.append(name)
+        self._results[name] = self.call(site.function, values, site.ctes)
         return name
 
     def _value(self, name: str, argument: Argument) -> Any:

@@ -3,12 +3,15 @@
 Between tasks, blocks, records and summaries travel as pieces: rows of a key and a pickle.
 """
 
+import gc
 import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from importlib import metadata
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -36,31 +39,66 @@ Task = Callable[[Batches], Batches]
 
 # The keys of pieces that are bound for no tile.
 ANSWERS, SUMMARY = -1, -2
+REFUSAL = "refusal"
 
 _PIECE_BYTES = 4 << 20
+_BLOCK_BYTES_A_ROW = 1 << 10
 _BATCH_ROWS = 1 << 16
 _PROTOCOL = 5  # the first that copies an array only once
 
 
 class Allowance(NamedTuple):
-    """What a task of the function may use."""
+    """What a task of the function may use. `version` is the caller's dbclust."""
 
     function_name: str
     threads: int
     memory: int
+    version: str | None
 
     @contextmanager
     def running(self) -> Iterator[None]:
         with runtime.running(runtime.Job(self.threads, self.memory)), speaking_for(self.function_name):
+            if self.version and version() not in (self.version, None):
+                raise DbclustError(not_installed(self.version))
+            _freeze_libraries(len(sys.modules))
             yield
 
 
-def run_refusing(allowance: Allowance, refusal: Any, task: Task, batches: Batches) -> Batches:
+@cache
+def _freeze_libraries(module_count: int) -> None:
+    """Spark's worker collects garbage after each task, which takes 0.1 s among all of Numba's objects."""
+    gc.freeze()
+
+
+@cache
+def version() -> str | None:
+    """None where the package was shipped as plain files."""
+    return next((found.version for found in metadata.distributions(name="dbclust")), None)
+
+
+def not_installed(wanted: str | None) -> str:
+    return (
+        f"Spark's executors do not have this program's version of dbclust ({wanted}). Install it in the "
+        "Python that they run."
+    )
+
+
+def run_refusing(allowance: Allowance, schema: Any, task: Task, batches: Batches) -> Batches:
+    """A refusal goes out as a row, and later tasks pass it on. Raised, it would be retried and logged as a crash."""
     try:
-        yield from run(allowance, task, batches)
+        for batch in run(allowance, task, map(_unless_refused, batches)):
+            yield batch.append_column(REFUSAL, pa.nulls(len(batch), pa.binary()))
     except DbclustError as error:
-        refusal.add(error)
         deque(batches, maxlen=0)  # Spark discards a worker that leaves input unread
+        yield pa.RecordBatch.from_pylist([{REFUSAL: pickle.dumps(error)}], schema)
+
+
+def _unless_refused(batch: Any) -> Any:
+    if REFUSAL not in batch.schema.names:
+        return batch
+    if refusals := batch[REFUSAL].drop_null():
+        raise pickle.loads(refusals[0].as_py())
+    return batch.drop_columns(REFUSAL)
 
 
 def run(allowance: Allowance, task: Task, batches: Batches) -> Batches:
@@ -120,10 +158,16 @@ def pack_with(make_block: Callable[[Sequence[Any]], Any], batches: Batches) -> B
         waiting.append(batch)
         size += batch.nbytes
         if size >= _PIECE_BYTES:
-            yield _piece(0, make_block(waiting))
+            yield _padded(_piece(0, make_block(waiting)))
             waiting, size = [], 0
     if waiting:
-        yield _piece(0, make_block(waiting))
+        yield _padded(_piece(0, make_block(waiting)))
+
+
+def _padded(piece: Any) -> Any:
+    """With empty rows. Spark ends a batch at 10,000 rows or 64 MB, and sends small ones four times as fast."""
+    padding = [pa.nulls(piece.nbytes // _BLOCK_BYTES_A_ROW, field.type) for field in piece.schema]
+    return pa.concat_batches([piece, pa.record_batch(padding, piece.schema)])
 
 
 def _block(request: Request, batches: Sequence[Any]) -> _HeldBlock:
@@ -205,8 +249,9 @@ def finish(stage: FinalStage, numbers: Mapping[int, Labels], batches: Batches) -
 
 def _pieces(batches: Batches) -> Iterator[tuple[int, Any]]:
     for batch in batches:
-        for key, piece in zip(*batch.columns, strict=True):
-            yield key.as_py(), piece.as_buffer()
+        keys, pieces = batch.columns
+        for row in np.flatnonzero(keys.is_valid()).tolist():
+            yield keys[row].as_py(), pieces[row].as_buffer()
 
 
 def _records(keyed: Iterable[tuple[int, Records]]) -> Batches:

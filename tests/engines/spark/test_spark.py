@@ -3,15 +3,26 @@
 A call takes Spark some tenths of a second in one task, and seconds in passes. So all of it is in the slow tier,
 which runs each shared promise on every method. DBCLUST_SPARK_MATRIX=1 adds every
 variant of each promise, in passes too.
+
+A test that asks for no kind of session gets a classic or a Connect one, by a hash of its name.
+DBCLUST_SPARK_SESSION=classic or =connect gives them all that kind.
 """
 
+import gc
 import itertools
 import os
 import shutil
+import struct
+import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -28,7 +39,10 @@ from tests.reports.term_texts import LANGUAGES, messages
 from tests.test_docs import BLOCK, ROOT
 
 WHOLE_MATRIX = os.environ.get("DBCLUST_SPARK_MATRIX") == "1"
-FEATURES = ["x0", "x1"]
+PATIENCE = 180  # seconds, after which a call counts as hung
+
+on_both = pytest.mark.parametrize("spark", applications.KINDS, indirect=True)
+on_connect = pytest.mark.parametrize("spark", [applications.CONNECT], indirect=True)
 
 pytestmark = [
     pytest.mark.slow,
@@ -41,13 +55,16 @@ def start(tmp_path_factory):
     if missing := applications.what_is_missing():
         (pytest.fail if os.environ.get("DBCLUST_REQUIRE_SPARK") == "1" else pytest.skip)(missing)
     settings = {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))}
-    yield lambda master: applications.start(master, applications.QUICK_SETTINGS | settings)
+    yield lambda master, kind: applications.start(master, applications.QUICK_SETTINGS | settings, kind)
     applications.stop()
 
 
 @pytest.fixture
-def spark(start):
-    return start(applications.LOCAL)
+def spark(start, request):
+    by_name = applications.KINDS[zlib.crc32(request.node.name.encode()) % 2]
+    kind = getattr(request, "param", os.environ.get("DBCLUST_SPARK_SESSION", by_name))
+    print(f"on a {kind} session")
+    return start(applications.LOCAL, kind)
 
 
 @pytest.fixture
@@ -78,8 +95,30 @@ def sql(spark, query, **args):
     return columns_of(dbclust.spark.sql(spark, query, args))
 
 
-def held(spark):
-    return set(spark.sparkContext._jsc.getPersistentRDDs())
+def held():
+    return set(applications.context()._jsc.sc().getPersistentRDDs().keySet().mkString(" ").split())
+
+
+def wait_until(is_done):
+    deadline = time.monotonic() + PATIENCE
+    while not is_done():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def collect_garbage(spark):
+    """In Python and in the JVM. A Connect server also keeps its last 32 plans, so others take their place."""
+    gc.collect()
+    for end in range(33):
+        assert spark.range(end).columns
+    applications.context()._jvm.System.gc()
+
+
+def in_a_thread(function, *arguments, **options):
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, *arguments, **options)
+    pool.shutdown(wait=False)
+    return future
 
 
 # The shared promises
@@ -160,25 +199,35 @@ def test_old_numbers_are_kept_as_on_duckdb(spark, con, shrink, in_passes):
 # Statements
 
 
+@on_both
 def test_calls_stand_in_ctes_and_joins_and_outlive_their_views(spark, con):
     share(spark, con, blobs(200), id=np.arange(200))
     query = """
         WITH kept AS (SELECT * FROM t WHERE id >= 50),
         centred AS (SELECT * FROM kmeans('kept', 1 + 1, columns := ['x0', 'x1'], init => [[0, 0], [1, 1.5]]))
-        SELECT id, a.cluster AS first, b.cluster AS second, b.previous_cluster
+        SELECT id, a.cluster AS first, b.cluster AS second, b.previous_cluster, '{a} {' AS braces
         FROM centred AS a JOIN dbclust.dbscan('SELECT * FROM centred WHERE ''it'' = ''it''', $eps) AS b USING (id)
         ORDER BY id"""
-    result = dbclust.spark.sql(spark, query.replace("$", ":"), {"eps": 0.2})
-    assert [view.tableName for view in spark.sql("SHOW TABLES LIKE '__dbclust*'").collect()] == []
+    views = spark.sql("SHOW VIEWS").collect()
+    result = dbclust.spark.sql(spark, query.replace("$", ":"), {"eps": 0.2}).select("*")
+    gc.collect()  # what is made from a result keeps its checkpoints too
+    assert spark.sql("SHOW VIEWS").collect() == views
     assert columns_of(result) == con.sql(query, params={"eps": 0.2}).to_arrow_table().to_pydict()
 
 
+@on_both
 def test_a_view_over_a_call_can_be_read_later(spark):
     source = "VALUES (0), (1), (9) AS given(x)"
     dbclust.spark.sql(spark, f"CREATE OR REPLACE TEMP VIEW later AS FROM dbscan(TABLE({source}), 1, 2)")
-    assert columns_of(spark.table("later"))["cluster"] == [0, 0, -1]
+    dbclust.spark.sql(spark, f"FROM dbscan(TABLE({source}), 1, 2)").createOrReplaceTempView("also")
+    stored = f"stored_{id(spark)}"
+    dbclust.spark.sql(spark, f"CREATE TABLE {stored} USING parquet AS FROM dbscan('also', 1, 2)")
+    gc.collect()
+    for name in ("later", "also", stored):
+        assert columns_of(spark.table(name))["cluster"] == [0, 0, -1]
 
 
+@on_both
 def test_names_stay_names_and_files_are_read(spark, tmp_path):
     names = ["Größe (cm)", "it's", "a`b.c", "select", "row_no"]
     rows = pa.table({name: [0.0, 1.0, 9.0] for name in names})
@@ -194,6 +243,7 @@ def test_names_stay_names_and_files_are_read(spark, tmp_path):
         assert found == rows.to_pydict() | {"a.`b": [0, 0, -1], "a.`b_role": ["core", "core", "noise"]}
 
 
+@on_both
 def test_spark_types_are_read_as_duckdb_reads_its_own(spark, con):
     frame = spark.sql(
         """SELECT timestamp_seconds(1.71e9 + id * id * 3000.5) AS zoned, CAST(zoned AS TIMESTAMP_NTZ) AS naive,
@@ -226,13 +276,13 @@ def test_a_refusal_ends_with_a_call_that_runs_on_spark(spark, tmp_path, form):
     assert (found["it's"], found["cluster"]) == ([-1200.5, -1200.5, None], [0, 0, None])
 
 
+@on_both
 def test_intervals_and_mllib_vectors(spark):
-    from pyspark.ml.feature import VectorAssembler
+    from pyspark.ml.functions import array_to_vector
 
     visits = spark.sql("SELECT 1.0D AS x, timestamp_seconds(60 * col1) AS ts FROM VALUES 0, 5, 30, 35, 39")
-    VectorAssembler(inputCols=["x"], outputCol="v").transform(visits).drop("x").createOrReplaceTempView(
-        "visits"
-    )
+    lists = visits.selectExpr("ts", "array(x) AS v")
+    lists.withColumn("v", array_to_vector(lists.v)).createOrReplaceTempView("visits")
     found = dbclust.spark.sql(
         spark, "FROM dbscan('visits', 1, 2, time := 'ts', max_gap := INTERVAL 10 MINUTE)"
     )
@@ -241,11 +291,13 @@ def test_intervals_and_mllib_vectors(spark):
         dbclust.spark.cluster(visits, "dbscan", eps=1, time="x", max_gap=timedelta(minutes=10))
 
 
+@on_both
 @pytest.mark.parametrize(
     ("query", "message"),
     [
         ("kmeans('absent', 3)", "kmeans: Spark cannot read 'absent'"),
         ("kmeans('absent/*.csv', 3)", "kmeans: Spark cannot read 'absent/"),
+        ("kmeans('absent/*.parquet', 3)", "kmeans: Spark cannot read 'absent/"),
         ("kmeans('t', 3, metric = 'cosine')", "a single = is a comparison"),
         ("kmeans('t', k := 3, 'cosine')", "needs an option's name"),
         ("kmeans('t', 3, k := 4)", "k is given twice"),
@@ -261,8 +313,9 @@ def test_bad_calls_are_refused(spark, query, message):
         dbclust.spark.sql(spark, f"SELECT * FROM {query}")
 
 
+@on_both
 def test_what_fits_no_task_is_refused_and_nothing_stays_held(spark):
-    before, rows = held(spark), spark.range(20_000).selectExpr("id / 7 AS x", "string(id) AS text")
+    before, rows = held(), spark.range(20_000).selectExpr("id / 7 AS x", "string(id) AS text")
     spark.conf.set("spark.dbclust.taskMemory", "1m")
     try:
         with pytest.raises(
@@ -276,7 +329,7 @@ def test_what_fits_no_task_is_refused_and_nothing_stays_held(spark):
         spark.conf.unset("spark.dbclust.taskMemory")
     with pytest.raises(dbclust.DataError, match=r"'text' is text, but holds numbers.*exclude=\['text'\]"):
         dbclust.spark.cluster(rows.limit(30), "hdbscan")
-    assert held(spark) <= before
+    wait_until(lambda: collect_garbage(spark) or held() <= before)
 
 
 @pytest.mark.parametrize(
@@ -317,6 +370,7 @@ def test_stops_of_many_tracks_and_their_outlines_are_those_of_duckdb(spark, con,
     assert sql(spark, fit)["cluster"] == labels
 
 
+@on_both
 def test_a_column_of_labels_tells_reports_its_fit(spark, con):
     share(spark, con, blobs(60) * [1, 100], x2=np.arange(60.0))
     fit = "FROM kmeans('t', 3, columns := ['x0', 'x1'], scale := 'standard')"
@@ -337,6 +391,145 @@ def test_rules_run_in_sparks_dialect_and_say_the_truth(spark):
     assert list(frame.selectExpr(*right).first()) == [True] * 9, rules
     assert {(rule.precision, rule.recall, rule.size) for rule in rules} == {(1, 1, 100)}
     assert dbclust.spark.cluster(frame.limit(0), "cluster_rules").collect() == []
+
+
+def points_as(spark, geometry):
+    """Two triangles near Berlin. `geometry` is made from `wkb` and `id`."""
+    corners = [(13 + far + x / 1000, 52 + y / 1000) for far in (0, 1) for x, y in ((0, 0), (1, 0), (0, 1))]
+    rows = [(place, struct.pack("<BIdd", 1, 1, *corner)) for place, corner in enumerate(corners)]
+    return spark.createDataFrame(rows, "id INT, wkb BINARY").selectExpr(f"{geometry} AS place")
+
+
+@pytest.mark.parametrize(
+    ("geometry", "srid"),
+    [
+        ("st_geomfromwkb(wkb)", 0),
+        ("st_setsrid(st_geomfromwkb(wkb), 3857)", 3857),
+        ("st_setsrid(st_geomfromwkb(wkb), 4326)", 4326),
+        ("st_geogfromwkb(wkb)", 4326),
+        ("CAST(st_setsrid(st_geomfromwkb(wkb), 4326) AS GEOMETRY(ANY))", 4326),
+        ("CAST(st_setsrid(st_geomfromwkb(wkb), 32633) AS GEOMETRY(ANY))", 32633),
+    ],
+)
+def test_a_points_srid_says_what_it_measures_and_reaches_its_outline(spark, geometry, srid):
+    points, options, area = points_as(spark, geometry), {}, 0.001**2 / 2
+    if srid == 4326:
+        with pytest.raises(dbclust.ArgumentError, match="metric='haversine'"):
+            dbclust.spark.cluster(points, "kmeans", k=2)
+        options, area = {"metric": "haversine"}, 111.2**2 * np.cos(np.radians(52)) / 2
+    outlines = dbclust.spark.cluster(
+        dbclust.spark.cluster(points, "kmeans", k=2, **options), "cluster_outlines"
+    )
+    found = outlines.selectExpr("st_srid(outline)", "area").collect()
+    assert list(map(tuple, found)) == [(srid, pytest.approx(area, rel=0.01))] * 2
+
+
+def test_points_of_several_srids_are_refused(spark):
+    points = points_as(spark, "st_setsrid(st_geomfromwkb(wkb), IF(id < 3, 4326, 3857))")
+    with pytest.raises(dbclust.DataError, match=r"several coordinate systems \(SRID 3857 and 4326\)"):
+        dbclust.spark.cluster(points, "kmeans", k=2)
+
+
+# Sessions
+
+
+@on_both
+def test_a_call_is_cancelled_by_its_callers_tag(spark, tmp_path):
+    from pyspark.sql import is_remote
+
+    started, context = tmp_path / "started", applications.context()
+    # A classic session's own tags reach only the thread that set them.
+    tag, cancel = (
+        (spark.addTag, spark.interruptTag) if is_remote() else (context.addJobTag, context.cancelJobsWithTag)
+    )
+
+    def stall(batches):
+        started.touch()
+        time.sleep(2 * PATIENCE)
+        yield from batches
+
+    def tagged_call():
+        tag("nightly")
+        dbclust.spark.cluster(spark.range(0, 9, 1, 1).mapInArrow(stall, "x LONG"), "kmeans", k=2)
+
+    running = in_a_thread(tagged_call)
+    wait_until(started.exists)
+    cancel("nightly")
+    assert "cancel" in str(running.exception(PATIENCE)).lower()
+
+
+@on_both
+def test_executors_without_this_version_are_named_as_the_cause(spark, monkeypatch):
+    from dbclust.engines.spark import tasks
+
+    class Absent:
+        def __call__(self):
+            pass
+
+        def __reduce__(self):
+            return __import__, ("dbclust_absent",)
+
+    rows = spark.sql("SELECT 0.5 AS x")
+    for name, value in (("version", lambda: "99"), ("answer_as_rows", Absent())):
+        with (
+            monkeypatch.context() as patched,
+            pytest.raises(dbclust.DbclustError, match=r"^kmeans: .*Install it"),
+        ):
+            patched.setattr(tasks, name, value)
+            dbclust.spark.cluster(rows, "kmeans", k=1)
+
+
+@on_connect
+def test_a_prediction_follows_its_columns_when_they_change_places(spark):
+    spark.sql("FROM VALUES (0.5, 9.5), (9.5, 0.5), (9.5, 0.5) AS given(x, y)").createOrReplaceTempView("t")
+    predicted = dbclust.spark.sql(
+        spark, "FROM cluster_predict('t', TABLE(FROM cluster_model('t', 'kmeans', k := 2)))"
+    )
+    spark.sql("SELECT 9.5 AS y, 0.5 AS x").createOrReplaceTempView("t")
+    assert predicted.first()[:3] == (0.5, 9.5, 1)
+
+
+@on_connect
+def test_a_second_connect_session_is_served_and_a_long_message_is_refused(spark, con):
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    channel = DefaultChannelBuilder(applications.address(), [("grpc.max_send_message_length", 50_000)])
+    second = type(spark).builder.channelBuilder(channel).create()
+    try:
+        rows = share(second, con, blobs(200))
+        assert columns_of(dbclust.spark.cluster(rows, "kmeans", k=3)) == call(con, "kmeans", k=3)
+        rows = second.range(9000).selectExpr("rand(1) AS x0", "rand(2) AS x1")
+        with pytest.raises(dbclust.TooLargeError, match="larger than one message"):
+            model = dbclust.spark.cluster(rows, "cluster_model", method="dbscan", eps=0.1)
+            dbclust.spark.cluster(rows, "cluster_predict", model=model)
+    finally:
+        second.stop()
+
+
+@on_connect
+def test_a_session_with_no_settings_and_no_cache_is_served(spark, con, shrink, monkeypatch):
+    """These are what Databricks' serverless compute forbids."""
+    from pyspark.errors import AnalysisException
+
+    from dbclust.engines.spark import session
+
+    rows, expected = share(spark, con, blobs(300)), call(con, "dbscan", eps=0.2)
+
+    def forbid(*_, **__):
+        raise AnalysisException("[CONFIG_NOT_AVAILABLE] or NOT_SUPPORTED_WITH_SERVERLESS")
+
+    for name in ("cache", "persist", "unpersist", "checkpoint", "createGlobalTempView"):
+        monkeypatch.setattr(type(rows), name, forbid)
+    get = type(spark.conf).get
+
+    def get_sql_setting(conf, key, *default):
+        return (get if key.startswith("spark.sql.") else forbid)(conf, key, *default)
+
+    monkeypatch.setattr(type(spark.conf), "get", get_sql_setting)
+    monkeypatch.setattr(type(spark.conf), "set", forbid)
+    shrink()
+    assert columns_of(dbclust.spark.cluster(rows, "dbscan", eps=0.2)) == expected
+    assert session.task_memory(spark) == 512 << 20
 
 
 # Files
@@ -451,6 +644,7 @@ def test_keys_are_equal_as_their_collation_says(spark):
     assert sql(spark, "FROM cluster_predict(:rows, :model)", rows=rows, model=model)["cluster"] == [0, 0, 1]
 
 
+@on_both
 def test_a_refit_keeps_the_numbers_and_a_stream_is_labelled(spark, con, tmp_path):
     frame = share(spark, con, blobs(200), g=np.arange(200) % 2)
     model = dbclust.spark.cluster(frame.limit(30), "cluster_model", method="kmeans", k=3, partition_by="g")
@@ -477,22 +671,41 @@ def test_groups_are_dealt_to_tasks_and_rows_come_back_in_order(spark, con, monke
     frame = share(spark, con, blobs(6000), g=np.arange(6000) % 40, step=np.arange(6000)[::-1].astype(str))
     options = {"k": 3, "order_by": "step", "partition_by": "g"}
     found = dbclust.spark.cluster(frame, "ordered_clusters", **options)
-    assert found.rdd.getNumPartitions() == 2
+    assert found.selectExpr("spark_partition_id()").distinct().count() == 2
     assert columns_of(found) == call(con, "ordered_clusters", **options)
 
 
+@on_both
 def test_a_random_source_is_read_once_and_only_it_stays_held(spark, con, shrink, monkeypatch):
     from dbclust.engines.spark import engine
 
     rows = spark.range(0, 400, 1, 3).selectExpr("double(reflect('java.lang.Math', 'random')) AS x")
-    before = held(spark)
+    before = held()
     with monkeypatch.context() as tiny:
         tiny.setattr(sizes, "for_width", lambda width: sizes.Sizes(100, 20, 100))
         tiny.setattr(engine, "_MERGED_AT_ONCE", 2)
         found = dbclust.spark.cluster(rows, "kmeans", k=3, max_iter=1)
-    assert len(held(spark) - before) == 1
+    wait_until(lambda: collect_garbage(spark) or len(held() - before) == 1)
     con.register("t", found.select("x").toArrow())
     assert columns_of(found) == call(con, "kmeans", k=3, max_iter=1)
+
+
+@pytest.mark.parametrize("merged_at_once", [1000, 2])
+def test_a_refusal_in_a_pass_comes_back_as_itself(spark, monkeypatch, merged_at_once):
+    from dbclust.engines.spark import engine, tasks
+    from dbclust.runtime.passes import Pass
+
+    def refuse(block):
+        raise dbclust.DataError(f"a block of {block} rows")
+
+    monkeypatch.setattr(engine, "_MERGED_AT_ONCE", merged_at_once)
+    ours = engine.Engine(spark, "kmeans")
+    blocks = ours.hold_output(
+        ours.map(spark.range(0, 9, 1, 3), partial(tasks.pack_with, lambda got: len(got[0])))
+    )
+    assert blocks.partitions == 3
+    with pytest.raises(dbclust.DataError, match=r"^kmeans: a block of 3 rows$"):
+        ours.run_passes((step for step in [Pass(refuse, sum, "reading")]), blocks)
 
 
 def test_what_has_no_form_in_blocks_runs_in_one_task_if_it_fits(spark, con, monkeypatch):
@@ -501,6 +714,7 @@ def test_what_has_no_form_in_blocks_runs_in_one_task_if_it_fits(spark, con, monk
     assert columns_of(dbclust.spark.cluster(frame, "dbscan", eps="auto")) == expected
 
 
+@on_both
 def test_the_examples_in_the_docs_run(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     points = spark.read.csv(
@@ -514,44 +728,6 @@ def test_the_examples_in_the_docs_run(spark, tmp_path, monkeypatch):
         elif language == "sql":
             assert dbclust.spark.sql(spark, code).collect()
     assert "labelled" in names
-
-
-def failing_once(run, folder):
-    """`run`, but that the first attempt at each stage's first task dies after its first batch."""
-
-    def run_or_fail(*arguments):
-        from pyspark import TaskContext
-
-        task = TaskContext.get()
-        for batch in run(*arguments):
-            yield batch
-            if task.partitionId() == task.attemptNumber() == 0:
-                Path(folder, f"{task.stageId()} {os.getpid()}").touch()
-                raise OSError("this task fails once")
-
-    return run_or_fail
-
-
-def test_dbscan_on_executors_with_skew_and_retried_tasks(start, con, shrink, monkeypatch, tmp_path):
-    from dbclust.engines.spark import tasks
-
-    spark = start(applications.CLUSTER)
-    spark.sparkContext.setCheckpointDir(str(tmp_path / "checkpoints"))
-    random = np.random.default_rng(0)
-    values = random.permutation(np.vstack([blobs(3000, spread=0.4), random.normal(0.5, 0.002, (3000, 2))]))
-    values[::97, 1] = np.nan
-    frame = share(spark, con, values, n=random.choice([0, 0.5, 1, 3], 6000))
-    expected = call(con, "dbscan", eps=0.05, weight="n")
-
-    shrink(400)
-    cuts, plan_cut = [], cut.plan_cut
-    monkeypatch.setattr(cut, "plan_cut", lambda *given: cuts.append(plan_cut(*given)) or cuts[-1])
-    failing = failing_once(lambda ending, *rest: tasks.work(ending, *rest), tmp_path)
-    monkeypatch.setattr(tasks, "work", failing)
-    np.testing.assert_equal(
-        columns_of(dbclust.spark.cluster(frame, "dbscan", eps=0.05, weight="n")), expected
-    )
-    assert cuts[0].first_region > 0 and len(list(tmp_path.glob("* *"))) == 2
 
 
 def test_nanoseconds_exactly_max_gap_apart_are_neighbours(spark, con, shrink):
@@ -606,3 +782,104 @@ def test_terms_are_duckdbs(spark, con):
     options = {"text": "text", "partition_by": "language", "weight": "w"}
     found = columns_of(dbclust.spark.cluster(spark.createDataFrame(table), "cluster_terms", **options))
     assert found == call(con, "cluster_terms", **options) and "信用卡" in found["name"]
+
+
+# Executors in processes of their own. These come last, since they need another application.
+
+
+def executors():
+    """Those of the application that this process started."""
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if any(word.endswith("CoarseGrainedExecutorBackend") for word in child.cmdline()):
+                found.append(child)
+    return found
+
+
+@pytest.fixture
+def skewed(start, con, shrink, request):
+    """A call of dbscan through tiles, a crowd among them, and DuckDB's answer."""
+    spark = start(applications.CLUSTER, request.param)
+    random = np.random.default_rng(0)
+    values = random.permutation(np.vstack([blobs(3000, spread=0.4), random.normal(0.5, 0.002, (3000, 2))]))
+    values[::97, 1] = np.nan
+    frame = share(spark, con, values, n=random.choice([0, 0.5, 1, 3], 6000))
+    expected = call(con, "dbscan", eps=0.05, weight="n")
+    shrink(400)
+    return partial(dbclust.spark.cluster, frame, "dbscan", eps=0.05, weight="n"), expected
+
+
+@pytest.fixture
+def lose_an_executor(monkeypatch, tmp_path):
+    """Its answer is a future of `run()`, in which the first executor to have finished a tile is killed."""
+    from dbclust.engines.spark import tasks
+
+    claim = tmp_path / "claim"
+
+    def work_until_killed(*arguments):
+        for batch in tasks.work(*arguments):
+            yield batch
+            with suppress(FileExistsError):
+                claim.symlink_to(str(os.getpid()))
+                time.sleep(PATIENCE)
+
+    def lose(run):
+        with monkeypatch.context() as patched:
+            patched.setattr(tasks, "work", work_until_killed)
+            running = in_a_thread(run)
+            wait_until(lambda: claim.is_symlink() or running.done())
+            worker = psutil.Process(int(os.readlink(claim)))
+            [executor] = set(executors()) & set(worker.parents())
+            executor.kill()
+            worker.kill()
+            running.exception(PATIENCE)
+        return running
+
+    return lose
+
+
+def failing_once(run, folder):
+    """`run`, but that the first attempt at each stage's first task dies after its first batch."""
+
+    def run_or_fail(*arguments):
+        from pyspark import TaskContext
+
+        task = TaskContext.get()
+        for batch in run(*arguments):
+            yield batch
+            if task.partitionId() == task.attemptNumber() == 0:
+                Path(folder, f"{task.stageId()} {os.getpid()}").touch()
+                raise OSError("this task fails once")
+
+    return run_or_fail
+
+
+@pytest.mark.parametrize("skewed", [applications.CLASSIC], indirect=True)
+def test_with_a_checkpoint_folder_a_call_outlives_an_executor(skewed, lose_an_executor, tmp_path):
+    run, expected = skewed
+    applications.context().setCheckpointDir(str(tmp_path / "checkpoints"))
+    try:
+        np.testing.assert_equal(columns_of(lose_an_executor(run).result()), expected)
+    finally:
+        applications.context().setCheckpointDir(None)
+
+
+@pytest.mark.parametrize("skewed", [applications.CONNECT], indirect=True)
+def test_without_one_it_may_fail_and_the_next_call_outlives_failed_tasks(
+    skewed, lose_an_executor, monkeypatch, tmp_path
+):
+    from dbclust.engines.spark import tasks
+
+    run, expected = skewed
+    ended = lose_an_executor(lambda: columns_of(run()))
+    if ended.exception():
+        assert "heckpoint block" in str(ended.exception())
+    else:
+        np.testing.assert_equal(ended.result(), expected)
+
+    cuts, plan_cut = [], cut.plan_cut
+    monkeypatch.setattr(cut, "plan_cut", lambda *given: cuts.append(plan_cut(*given)) or cuts[-1])
+    monkeypatch.setattr(tasks, "work", failing_once(lambda *given: tasks.work(*given), tmp_path))
+    np.testing.assert_equal(columns_of(run()), expected)
+    assert cuts[0].first_region > 0 and len(list(tmp_path.glob("* *"))) == 2
