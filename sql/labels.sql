@@ -8,8 +8,5 @@ WHERE CASE
     WHEN numbered.$row_key $lines_up_with answer.answer_no THEN true
     -- When a LIMIT stops the scan early, the join still flushes the labels that are left.
     WHEN numbered.$row_key IS NULL THEN false
-    ELSE error(
-        'dbclust: the labels did not line up with their rows. If this statement changes the table that it '
-        'clusters, store the labels first. Otherwise this is a bug: please report it.'
-    )
+    ELSE $misaligned
 END

@@ -120,6 +120,11 @@ def working_on(tickets: Any) -> Iterator[Any]:
         yield inbox
 
 
+def replace(ticket: int, inbox: Any) -> None:
+    with _lock:
+        _entries[ticket].inbox = inbox
+
+
 def remove(ticket: int) -> None:
     with _lock:
         _entries.pop(ticket, None)

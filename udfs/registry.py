@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from dbclust.engines.duckdb.planning.inputs import answer_udf, prediction_udf
-from dbclust.functions.declarations import Function, Output
+from dbclust.engines.duckdb.planning.inputs import answer_udf, prediction_udf, pulling_udf
+from dbclust.functions.declarations import Function, FunctionKind, Output
 from dbclust.functions.registry import all_functions, prediction_outputs
 
-from . import binding, boundary, models, pieces, rounds, streaming
+from . import binding, boundary, models, pieces, pulling, rounds, streaming
 
 
 class Udf(NamedTuple):
@@ -35,9 +35,9 @@ def _guarded(udf: Udf) -> Callable[..., Any]:
 
 
 def _declared() -> dict[str, Udf]:
-    functions = (
+    functions = [
         replace(f, outputs=f.outputs + wanted) for f in all_functions().values() for wanted in f.requests()
-    )
+    ]
     return {
         "_dbclust_refusal": Udf(boundary.fetch_refusal, [], "VARCHAR", arrow=False),
         "_dbclust_describe": Udf(
@@ -51,6 +51,7 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_open": Udf(streaming.open_inbox, None, "BIGINT"),
         "_dbclust_receive": Udf(streaming.receive, None, "BLOB"),
         "_dbclust_receive_all": Udf(streaming.receive_all, None, "BIGINT"),
+        "_dbclust_hold": Udf(pulling.hold, ["BIGINT"], "BIGINT[]"),
         "_dbclust_summarize": Udf(rounds.summarize, ["BIGINT", "BLOB"], "BOOLEAN"),
         "_dbclust_advance": Udf(rounds.advance, ["BIGINT"], "BOOLEAN"),
         "_dbclust_route": Udf(rounds.route, ["BIGINT", "BLOB", "BIGINT"], f"{pieces.SQL_TYPE}[]"),
@@ -62,7 +63,7 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_drift": Udf(models.report_drift, None, models.DRIFT_TYPE),
         **{
             prediction_udf(outputs): Udf(
-                models.predict, None, f"STRUCT({streaming.answer_fields(_prediction(outputs))})"
+                models.predict, None, _row_type(_prediction(outputs))
             )
             for outputs in prediction_outputs().values()
         },
@@ -78,9 +79,18 @@ def _declared() -> dict[str, Udf]:
             )
             for function in functions
         },
+        **{
+            pulling_udf(function): Udf(pulling.pull, ["BIGINT", "BIGINT"], _row_type(function))
+            for function in functions
+            if function.kind is FunctionKind.LABELS
+        },
         # Last, since it is the sign that a database has them all.
         "_dbclust_bind": Udf(binding.bind, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
     }
+
+
+def _row_type(function: Function) -> str:
+    return f"STRUCT({streaming.answer_fields(function)})"
 
 
 def _prediction(outputs: tuple[Output, ...]) -> Function:

@@ -22,6 +22,8 @@ def last_steps(request: Request) -> str:
     """The CTEs from `blocks` to `answer`."""
     function = request.call.function
     udf = answer_udf(function)
+    if request.settings.get("is_pulled"):
+        return render("held")
     if is_gathered(request) or not passes_of(request):
         return render("in_parts" if is_in_parts(function) else "whole", udf=udf)
     if (isinstance(function, Method) and function.tiled) or request.selection.partition:

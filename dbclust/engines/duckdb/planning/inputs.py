@@ -1,5 +1,6 @@
 """Source columns as SQL expressions in the form that the UDFs take, and the way back for their values."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dbclust.algorithms.distances.table import Metric
 from dbclust.engines.common.geometry import coordinates_sql
 from dbclust.engines.duckdb.templates import literal, render
+from dbclust.execution.answers import answer_types
 from dbclust.execution.request import Request
 from dbclust.features.choice import AuxiliaryColumn
 from dbclust.features.rows import MISSING_TIME, sent_as
@@ -74,6 +76,12 @@ def answer_udf(function: Function) -> str:
     return "_".join(
         ["_dbclust", function.name, *(o.name for o in function.on_request if o in function.outputs)]
     )
+
+
+def pulling_udf(method: Function) -> str:
+    """Likewise for `sql/pulled.sql`. Methods that add the same columns share one."""
+    fields = "_".join(f"{name}_{type_}" for name, type_ in answer_types(method).items())
+    return "_dbclust_pull_" + re.sub(r"\W", "_", fields.lower())
 
 
 def prediction_udf(outputs: Sequence[Output], is_gathered: bool = False) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dbclust.engines.duckdb.planning.inputs import output_value
+from dbclust.engines.duckdb.planning.inputs import output_value, pulling_udf
 from dbclust.engines.duckdb.planning.steps import answer_steps, is_stored_table
 from dbclust.engines.duckdb.templates import identifier, render
 from dbclust.execution.request import Request
@@ -20,14 +20,20 @@ def plan(request: Request) -> str:
 def labelled_rows(request: Request, steps: Callable[[Request, str], str]) -> str:
     """`steps` is such as `answer_steps`."""
     is_stored = is_stored_table(request)
+    pieces = {
+        "steps": steps(request, "max(row_id) + 1 - count(*)" if is_stored else "0"),
+        "columns": result_columns(request),
+        "misaligned": render("misaligned"),
+    }
+    if request.settings.get("is_pulled"):
+        return render("pulled", udf=pulling_udf(request.call.function), **pieces)
     keeps_order = is_stored or request.settings["preserve_insertion_order"]
     return render(
         "labels",
-        steps=steps(request, "max(row_id) + 1 - count(*)" if is_stored else "0"),
-        columns=result_columns(request),
         row_key="row_id" if is_stored else "row_no",
         lines_up_with="<=" if is_stored else "=",
         ordering="" if keeps_order else "ORDER BY row_no ASC",
+        **pieces,
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from dbclust.engines.common.source_text import name_parts
-from dbclust.engines.duckdb.planning.gathering import most_gathered
+from dbclust.engines.duckdb.planning.routes import most_gathered, suits_pulling
 from dbclust.engines.duckdb.planning.sources import (
     file_query,
     may_be_table,
@@ -115,7 +115,7 @@ def _plan_for(request_json: str, count: int | None) -> str:
         most = most_gathered(request)
         if count is None:
             return _write_plan(request_json, most_gathered=most)
-        return _write_plan(request_json, is_gathered=count <= most)
+        return _write_plan(request_json, is_gathered=count <= most, is_pulled=suits_pulling(request, count))
 
 
 @lru_cache(maxsize=64)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbclust.engines.duckdb.planning import gathering, planner
+from dbclust.engines.duckdb.planning import routes, planner
 
 ROWS = """SELECT i AS id, if(i % 97 = 0, NULL, i % 7 * 5 + sin(i)) AS x, cos(1.7 * i)::FLOAT AS y, 1 + i % 3 AS w,
     'shop ' || i % 4 AS shop, i % 5 AS a, i % 11 AS b, i % 13 AS c FROM range({}) AS r(i)"""
@@ -39,7 +39,7 @@ def test_a_list_and_a_stream_give_the_same_answer(con, monkeypatch, count, call)
 
 @pytest.mark.parametrize("count", [0, 1, 5_000, 5_001])
 def test_a_query_goes_one_way_or_the_other_by_its_count(con, monkeypatch, count):
-    monkeypatch.setattr(gathering, "MOST_VALUES", 10_000)
+    monkeypatch.setattr(routes, "MOST_VALUES", 10_000)
     rows = f"SELECT range AS id, range % 2 AS x FROM range({count})"
     found = con.execute("SELECT id, cluster FROM dbscan(?, 0.1, 1, columns := 'x')", [rows]).fetchall()
     assert found == [(i, i % 2) for i in range(count)]
@@ -51,7 +51,7 @@ def test_a_table_streams_once_it_is_large_for_a_list_or_for_the_memory(con, monk
     assert is_streamed(con, call)
     con.execute("SET memory_limit = '1GB'")
     assert not is_streamed(con, call)
-    monkeypatch.setattr(gathering, "MOST_VALUES", 149_999)
+    monkeypatch.setattr(routes, "MOST_VALUES", 149_999)
     assert is_streamed(con, call)
 
 
