@@ -6,5 +6,7 @@ FROM (
     SELECT *, $udf(
         held[1], CASE WHEN row_id <= held[2] + row_no AND row_no < held[3] THEN row_no ELSE $misaligned END
     ) AS answer
-    FROM numbered CROSS JOIN (SELECT any_value(held) AS held FROM held)
+    -- Past any positional join, the optimizer expects no rows. So a DELETE or MERGE reads the whole call before it
+    -- changes the table, as it does with labels.sql.
+    FROM numbered CROSS JOIN (FROM held POSITIONAL JOIN (SELECT true AS is_held))
 ) AS numbered

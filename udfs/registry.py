@@ -62,9 +62,7 @@ def _declared() -> dict[str, Udf]:
         "_dbclust_keep_groups": Udf(models.keep_groups, None, models.KEPT_TYPE),
         "_dbclust_drift": Udf(models.report_drift, None, models.DRIFT_TYPE),
         **{
-            prediction_udf(outputs): Udf(
-                models.predict, None, _row_type(_prediction(outputs))
-            )
+            prediction_udf(outputs): Udf(models.predict, None, _row_type(_prediction(outputs)))
             for outputs in prediction_outputs().values()
         },
         **{

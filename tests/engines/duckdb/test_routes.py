@@ -1,15 +1,20 @@
-"""A small stored table goes to Python in one list, and gets the labels that a stream of its rows gets."""
+"""The quicker ways in and out give what a stream and a join give."""
 
+import duckdb
 import pytest
 
-from dbclust.engines.duckdb.planning import routes, planner
+from dbclust.engines.duckdb.planning import planner, routes
 
 ROWS = """SELECT i AS id, if(i % 97 = 0, NULL, i % 7 * 5 + sin(i)) AS x, cos(1.7 * i)::FLOAT AS y, 1 + i % 3 AS w,
     'shop ' || i % 4 AS shop, i % 5 AS a, i % 11 AS b, i % 13 AS c FROM range({}) AS r(i)"""
 
 
+def plan_of(con, call):
+    return con.sql(f"SELECT json_serialize_plan($$FROM {call}$$)").fetchall()[0][0]
+
+
 def is_streamed(con, call):
-    plan = con.sql(f"SELECT json_serialize_plan($$FROM {call}$$)").fetchall()[0][0]
+    plan = plan_of(con, call)
     return '"_dbclust_receive"' in plan or "_dbclust_predict_distance" in plan
 
 
@@ -61,3 +66,35 @@ def test_a_prepared_statement_follows_a_table_that_outgrows_the_memory(con):
     assert con.execute("EXECUTE sizes").fetchall() == [(100,)]
     con.execute("INSERT INTO t (y) SELECT sin(range) FROM range(300_000)")
     assert con.execute("EXECUTE sizes").fetchall() == [(300_100,)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "dbscan('t', 0.05, columns := ['x', 'y'], partition_by := 'shop')",
+        "gaussian_mixture('t', 2, columns := 'x', probabilities := true, max_iter := 2)",
+    ],
+)
+@pytest.mark.parametrize("most_values", [0, routes.MOST_VALUES])
+def test_threads_that_ask_for_their_labels_keep_the_rows_in_order(con, monkeypatch, call, most_values):
+    monkeypatch.setattr(routes, "MOST_VALUES", most_values)
+    con.execute(
+        f"SET threads = 4; CREATE TABLE t AS SELECT *, 'row ' || id AS name FROM ({ROWS.format(420_000)})"
+    )
+    con.execute("DELETE FROM t WHERE id % 4096 > 2 AND id // 2048 % 2 = 0")  # leaves nearly empty batches
+    queries = [f"FROM {call}", f"FROM {call} WHERE id % 5 = 0", f"FROM {call} POSITIONAL JOIN range(9)"]
+    assert "_dbclust_pull" in plan_of(con, call)
+    pulled = [con.sql(query).to_arrow_table() for query in queries]
+    con.execute(f"SET threads = 1; CREATE TEMP TABLE joined AS FROM {call}")
+    for query, found in zip(queries, pulled, strict=True):
+        assert con.sql(query.replace(call, "joined")).to_arrow_table().equals(found)
+
+
+def test_a_call_whose_labels_are_not_selected_still_refuses(con):
+    con.execute(
+        f"SET threads = 2; CREATE TABLE t AS SELECT *, 'row ' || id AS name FROM ({ROWS.format(200_000)})"
+    )
+    call = "kmeans('t', 2, columns := 'x', weight := 'y')"
+    assert "_dbclust_pull" in plan_of(con, call)
+    with pytest.raises(duckdb.Error, match="cannot be negative"):
+        con.sql(f"SELECT count(*) FROM {call}").fetchall()

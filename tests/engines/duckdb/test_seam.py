@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import dbclust
+from dbclust.engines.duckdb.planning import routes
 from dbclust.udfs import inboxes
 from tests.helpers import call
 
@@ -153,9 +154,12 @@ def test_a_stored_table_is_not_copied(con):
         assert ('"numbered"' in plan) == (source == "seen")
 
 
-@pytest.fixture
-def islands(con):
+@pytest.fixture(params=["joined", "pulled"])
+def islands(con, request, monkeypatch):
     """With gaps among the rowids. A row's cluster is `x // 10`."""
+    if request.param == "pulled":
+        monkeypatch.setattr(routes, "_LEAST_COLUMNS", 0)
+        con.execute("SET threads = 4")
     con.execute("""CREATE TABLE islands AS SELECT i AS id, i % 1000 AS shop,
         10 * (i % 7 // 4) + i % 100 / 100 AS x FROM range(400000) AS numbers(i)""")
     con.execute("DELETE FROM islands WHERE id % 11 = 0")
@@ -213,13 +217,21 @@ def test_adding_to_the_table_that_is_clustered(islands):
     assert added.fetchall() == [(count, True)]
 
 
+AHEAD = """MERGE INTO islands USING dbscan('islands', 1, columns := 'x') AS d
+    ON islands.id = d.id + 200000 WHEN MATCHED AND d.cluster = 1 THEN DELETE"""
+
+
+def test_a_delete_of_later_rows_waits_for_the_call(islands):
+    doomed = "SELECT count(*) FROM islands JOIN islands AS d ON islands.id = d.id + 200000 WHERE d.x >= 10"
+    assert islands.sql(doomed).fetchall() == islands.execute(AHEAD).fetchall()
+
+
 def test_a_delete_that_runs_ahead_of_the_scan_fails_and_loses_nothing(islands):
     # Left to itself, DuckDB reads the whole call before it deletes. This makes it do both at once.
     islands.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     before = islands.sql("SELECT count(*) FROM islands").fetchall()
     with pytest.raises(duckdb.Error, match="store the labels first"):
-        islands.execute("""MERGE INTO islands USING dbscan('islands', 1, columns := 'x') AS d
-            ON islands.id = d.id + 200000 WHEN MATCHED AND d.cluster = 1 THEN DELETE""")
+        islands.execute(AHEAD)
     assert islands.sql("SELECT count(*) FROM islands").fetchall() == before
 
 

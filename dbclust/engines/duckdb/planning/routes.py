@@ -33,7 +33,9 @@ def suits_pulling(request: Request, count: int) -> bool:
     Its order holds only where DuckDB keeps its threads' batches in order.
     """
     settings, source = request.settings, request.schemas["source"]
-    columns = sum(1 if column.kind in (*NUMBERS, "time", "enum") else _NUMBERS_A_TEXT for column in source.columns)
+    columns = sum(
+        1 if column.kind in (*NUMBERS, "time", "enum") else _NUMBERS_A_TEXT for column in source.columns
+    )
     return (
         request.call.function.kind is FunctionKind.LABELS
         and settings["threads"] > 1
