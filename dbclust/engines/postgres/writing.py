@@ -64,7 +64,7 @@ def write_labels(
         session, f"({labels})", keys | {f"c{n}": own for n, own in enumerate(sendings.values())}
     )
 
-    for statement in changes.statements + run.comment_statements(session.local, literal):
+    for statement in changes.statements + run.comment_statements(session.local, fetched, literal):
         server.execute(statement)
     values = {
         identifier(

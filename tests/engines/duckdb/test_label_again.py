@@ -58,6 +58,16 @@ def test_which_runs_keep_numbers(con, method, options, is_kept):
     assert numbers(con) == ({0: 0, 10: 1, 20: 2} if is_kept else {0: 1, 10: 2, 20: 0})
 
 
+@pytest.mark.parametrize("lost", ["x = 20", "true"])
+def test_a_row_that_moves_brings_no_retired_number_back(con, lost):
+    add(con, {0: 3, 10: 2, 20: 1}, "b")
+    for night in ("", f"DELETE FROM t WHERE g = 'b' AND {lost}", "", "UPDATE t SET g = 'b' WHERE x = 20"):
+        con.execute(night)
+        dbclust.label(con, "t", "dbscan", **DBSCAN, partition_by="G")
+    assert numbers(con) == {0: 0, 10: 1}
+    assert numbers(con, "b") == ({20: 3} if lost == "true" else {0: 0, 10: 1, 20: 3})
+
+
 def test_a_retired_number_is_never_given_again_in_any_group(con):
     add(con, {0: 2, 10: 1}, "b")
     for night in ("", "DELETE FROM t WHERE x = 20 OR g = 'b'", ""):

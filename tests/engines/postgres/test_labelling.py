@@ -296,3 +296,12 @@ def test_the_command_line_and_its_remedies(db, tmp_path, monkeypatch):
     assert len(shown.stdout.splitlines()) == ROWS + 1 and (tmp_path / "p.png").exists()
     assert CliRunner().invoke(main, ["sql", "SELECT 1 / 0", "--db", url]).exit_code == 1
     assert CliRunner().invoke(main, ["sql", "SELECT 1::int AS n", "--db", url]).stdout == "n\n1\n"
+
+
+def test_a_row_that_moves_brings_no_retired_number_back(db):
+    db.run("DROP TABLE points; CREATE TABLE points (id int, g text, x float8)")
+    rows = "INSERT INTO points VALUES (1, 'a', 0), (2, 'a', 9), (3, 'b', 0), (4, 'b', 9)"
+    for night in (rows, "DELETE FROM points WHERE id = 4", "UPDATE points SET g = 'b' WHERE id = 2"):
+        db.run(night)
+        db.label(method="dbscan", eps=1, min_pts=1, partition_by="g")
+    assert stored(db) == {1: 0, 2: 2, 3: 0}

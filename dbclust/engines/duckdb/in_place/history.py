@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from dbclust.engines.duckdb.in_place.catalog import Table, TableColumn, read_mark, run_of
+from dbclust.engines.duckdb.in_place.group_numbers import GroupNumbers
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import NEXT_NUMBER, PREVIOUS, FunctionKind, Method
 from dbclust.functions.options import Relation
@@ -21,12 +23,14 @@ class History(NamedTuple):
     labels: their column, if any of them are to live on.
     next_number: above all that have been given, in any group, as far as the comment knows.
     fitted: the method and options of the fit whose labels a prediction for some rows leaves in the others.
+    group_numbers: those that each group's clusters had, as far as the comment knows.
     """
 
     keeps_numbers: bool = False
     labels: TableColumn | None = None
     next_number: int = 0
     fitted: Mapping[str, Any] | None = None
+    group_numbers: GroupNumbers = MappingProxyType({})
 
     def above(self, label: int | None) -> "History":
         """With a next number that is above this one too."""
@@ -56,7 +60,9 @@ def read_history(table: Table, call: Call, keep_numbers: bool | None, is_partial
     is_rerun = keep_numbers is None and not has_numbers and _is_same_run(method, fitted, run_of(call))
     names_others = PREVIOUS.name in call.kinds and not wants_own_labels(call)
     can_keep = method.makes_clusters and method.kind is FunctionKind.LABELS and not names_others
-    return History(True, labels, next_number) if can_keep and (is_asked or is_rerun) else History()
+    if can_keep and (is_asked or is_rerun):
+        return History(True, labels, next_number, group_numbers=mark.get("group_numbers", {}))
+    return History()
 
 
 def _is_same_run(method: Method, last: Mapping[str, Any], this: Mapping[str, Any]) -> bool:

@@ -8,6 +8,7 @@ import duckdb
 from dbclust.engines.common.python_calls import checked_call
 from dbclust.engines.duckdb.in_place.catalog import Table, mark
 from dbclust.engines.duckdb.in_place.changes import Changes
+from dbclust.engines.duckdb.in_place.group_numbers import is_own_number, numbers_in, to_note
 from dbclust.engines.duckdb.in_place.history import History
 from dbclust.engines.duckdb.rewriting import with_builtins
 from dbclust.engines.duckdb.statements import call_sql
@@ -22,6 +23,7 @@ from dbclust.functions.spelling import Caller
 LABELS = "temp.main.__dbclust_labels"
 KEY = "__dbclust_row_id"  # named like a key, so never a default feature
 _PREVIOUS = "__dbclust_previous"
+_NUMBER = "__dbclust_number"
 
 
 class _RowsAndColumns(NamedTuple):
@@ -55,6 +57,11 @@ class LabelRun(NamedTuple):
     changes: Changes
     history: History
 
+    @property
+    def _groups(self) -> list[str]:
+        named = self.call.options.get("partition_by") or ()
+        return sorted(column.name for column in map(self.table.get, named) if column)
+
     def arguments(self) -> dict[str, Any]:
         """The user's, for the columns that the method reads, and without any old numbers."""
         table, call, options, changes, history = self
@@ -80,7 +87,8 @@ class LabelRun(NamedTuple):
         selected = [*(identifier(column.name) for column in self.changes.read), KEY]
         if self.history.keeps_numbers:
             number = f"TRY_CAST({identifier(self.call['output'])} AS INTEGER)"
-            selected.append(f"CASE WHEN {number} >= 0 THEN {number} ELSE -1 END AS {_PREVIOUS}")
+            is_own = is_own_number(connection, rows, self._groups, number, self.history.group_numbers)
+            selected.append(f"CASE WHEN {number} >= 0 AND {is_own} THEN {number} ELSE -1 END AS {_PREVIOUS}")
             arguments |= {"previous": _PREVIOUS, "next_number": self.history.next_number}
         arguments["source"] = f"SELECT {', '.join(selected)} FROM {rows}"
         caller = caller._replace(in_place=True, source=self.call["source"], relation=self.table.sql)
@@ -90,15 +98,22 @@ class LabelRun(NamedTuple):
         return int(row_count)
 
     def comment_statements(
-        self, connection: duckdb.DuckDBPyConnection, literal: Callable[[str], str]
+        self, connection: duckdb.DuckDBPyConnection, rows: str, literal: Callable[[str], str]
     ) -> list[str]:
-        """Once the labels are found. `literal` quotes text for the table's database."""
+        """Once the labels of those `rows` are found. `literal` quotes text for the table's database."""
         table, call, _, changes, history = self
         notes: dict[str, Any] = {"features": changes.features, "fitted": history.fitted}
         if isinstance(call.function, Method) and call.function.makes_clusters:
             notes["next_number"] = history.above(
                 highest_label(connection, LABELS, call["output"])
             ).next_number
+            if self._groups:
+                keys = ", ".join([KEY, *map(identifier, self._groups)])
+                labelled = f"""(SELECT {keys} FROM {rows}) AS source
+                JOIN (SELECT DISTINCT {KEY}, {identifier(call["output"])} AS {_NUMBER} FROM {LABELS}) AS found
+                ON source.{KEY} IS NOT DISTINCT FROM found.{KEY}"""
+                now = numbers_in(connection, labelled, self._groups, _NUMBER)
+                notes["group_numbers"] = to_note(history.group_numbers, now)
         return [
             f"COMMENT ON COLUMN {table.sql}.{identifier(table.stored_name(name))} "
             f"IS {literal(mark(call, name, **notes))}"

@@ -54,9 +54,10 @@ def label_table(
             history = history.above(highest_label(connection, table.sql, history.labels.name))
         run = LabelRun(table, call, options, changes, history)
         keyed_by = table.columns if is_partial else changes.read
-        row_count = run.find_labels(connection, _rows(connection, table, changes, keyed_by, where), caller)
+        rows = _rows(connection, table, changes, keyed_by, where)
+        row_count = run.find_labels(connection, rows, caller)
         with _aborting_on_failure(connection):
-            for statement in changes.statements + run.comment_statements(connection, literal):
+            for statement in changes.statements + run.comment_statements(connection, rows, literal):
                 connection.execute(statement).fetchall()
             changed = _copy_labels(connection, table, changes, keyed_by, row_count)
             connection.execute(f"DROP TABLE {LABELS}").fetchall()
