@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dbclust.engines.common.python_calls import as_keyword, own_errors
 from dbclust.engines.duckdb.connection import register
+from dbclust.engines.duckdb.frames import frame_name
 from dbclust.engines.duckdb.in_place.runs import Labelled
 from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
@@ -25,6 +26,7 @@ from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
 _serial_numbers = itertools.count()
+_IN_MEMORY = ("pandas", "polars", "pyarrow")
 
 
 def cluster(
@@ -191,10 +193,16 @@ def _named(connection: duckdb.DuckDBPyConnection, arguments: Mapping[str, Any]) 
     with ExitStack() as names:
         for option, value in arguments.items():
             if _is_frame(value):
-                named[option] = name = f"__dbclust_{option}_{next(_serial_numbers)}"
+                named[option] = name = names.enter_context(frame_name(option, _row_count(value)))
                 connection.register(name, _portable(connection, value))
                 names.callback(_forget, connection, name)
         yield named
+
+
+def _row_count(frame: Any) -> int | None:
+    """Of rows that are in memory. A relation or a lazy frame would have to run."""
+    is_held = type(frame).__name__ in ("DataFrame", "Table") and type(frame).__module__.startswith(_IN_MEMORY)
+    return len(frame) if is_held else None
 
 
 def _forget(connection: duckdb.DuckDBPyConnection, name: str) -> None:

@@ -4,7 +4,7 @@ import json
 import threading
 from typing import Any
 
-from dbclust.engines.duckdb import interrupts
+from dbclust.engines.duckdb import frames, interrupts
 from dbclust.engines.duckdb.planning import planner
 from dbclust.execution.request import read_request
 from dbclust.functions.declarations import Method, load
@@ -58,7 +58,8 @@ def describe(option: str, structs: list[str], lists: list[str]) -> str:
 def plan(call_json: str) -> str:
     has_rowid, count = vars(_located).pop("has_rowid", False), vars(_located).pop("count", None)
     seen: dict[str, Any] = {"has_rowid": has_rowid, "interruptible": interrupts.prepare()}
-    function = read_request(call_json).call.function
+    call = read_request(call_json).call
+    function, count = call.function, frames.row_counts.get(call.options.get("source", ""), count)
     if isinstance(function, LabelReport):
         seen["fits"] = vars(_reading).get("fits", [])
         vars(_reading).clear()

@@ -28,7 +28,7 @@ def most_gathered(request: Request) -> int:
 
 
 def suits_pulling(request: Request, count: int) -> bool:
-    """Whether a stored table of so many rows takes `sql/pulled.sql`.
+    """Whether a table of so many rows takes `sql/pulled.sql`.
 
     Its order holds only where DuckDB keeps its threads' batches in order.
     """
@@ -40,6 +40,7 @@ def suits_pulling(request: Request, count: int) -> bool:
         request.call.function.kind is FunctionKind.LABELS
         and settings["threads"] > 1
         and settings["preserve_insertion_order"]
+        and settings["has_rowid"]
         and source.get("rowid") is None
         and columns >= _LEAST_COLUMNS
         and LEAST_PULLED <= count <= _sure_to_fit(request)
