@@ -1,4 +1,11 @@
-"""The k nearest neighbours on the k-d tree. Of equally near points the earlier row wins."""
+"""The k nearest neighbours on the k-d tree. Of equally near points the earlier row wins.
+
+Eight queries of a leaf walk the tree together, one to a lane. The walk keeps only their k least distances, which
+takes a fraction of the time of keeping the points beside them, and notes the points that it met. Those then find
+their places by their distances.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +18,8 @@ from dbclust.algorithms.neighbors.tree import (
     STACK_SIZE,
     KdTree,
     group_at,
+    lane_box_distances,
+    lane_distances,
 )
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints
@@ -26,23 +35,27 @@ from dbclust.algorithms.primitives.simd.lanes import (
 )
 
 
+class _Room(NamedTuple):
+    """One packet's working space."""
+
+    least: Floats  # (k, WIDTH) each lane's least distances so far, rising
+    by_lane: Floats  # the same transposed, with infinity after them to fill the lanes
+    met: Ints  # the positions that were among some lane's least
+    stack: Ints
+    gaps: Floats
+    distances: Floats
+
+
 def k_nearest(tree: KdTree, k: int, queries: KdTree, limit: float) -> Neighbors:
     """By position in `queries`, for the points in its `leaves`, up to the reduced distance `limit`."""
     shape = (len(queries.rows), k)
     found = Neighbors(np.empty(shape, np.int64), np.empty(shape))
-    arguments = (tree, queries, _positions(tree), float(limit), found)
+    arguments = (tree, queries, queries.rows is tree.rows, float(limit), found)
     chunk = _leaves_a_call(tree, k)
     runtime.run_chunks(
         _search_leaves, len(queries.leaves), *arguments, chunk=chunk, name="finding neighbours"
     )
     return found
-
-
-def _positions(tree: KdTree) -> Ints:
-    """Each row's position, and a last entry of -1 for no row."""
-    positions = np.full(len(tree.rows) + 1, -1)
-    positions[tree.rows] = np.arange(len(tree.rows))
-    return positions
 
 
 def _leaves_a_call(tree: KdTree, k: int) -> int:
@@ -53,64 +66,106 @@ def _leaves_a_call(tree: KdTree, k: int) -> int:
 
 @kernel
 def _search_leaves(
-    first: int, last: int, tree: KdTree, queries: KdTree, positions: Ints, limit: float, found: Neighbors
+    first: int, last: int, tree: KdTree, queries: KdTree, is_own: bool, limit: float, found: Neighbors
 ) -> None:
-    """Eight queries of a leaf walk the tree together, one to a lane."""
-    k, no_row = found.reduced.shape[1], len(tree.rows)
-    best, best_rows, distances = np.empty((k, WIDTH)), np.empty((k, WIDTH)), np.empty((SPAN, WIDTH))
-    stack, bounds = np.empty(STACK_SIZE, np.int64), np.empty((STACK_SIZE, WIDTH))
+    k = found.reduced.shape[1]
+    room = _Room(
+        np.empty((k, WIDTH)),
+        np.full((WIDTH, k + WIDTH), np.inf),
+        np.empty(len(tree.rows), np.int64),
+        np.empty(STACK_SIZE, np.int64),
+        np.empty((STACK_SIZE, WIDTH)),
+        np.empty((SPAN, WIDTH)),
+    )
     for index in range(first, last):
         leaf = queries.leaves[index]
+        root = tree.roots[group_at(queries, queries.start[leaf])]
         for packet in range(queries.start[leaf], queries.stop[leaf], WIDTH):
             used = first_lanes(queries.stop[leaf] - packet)
             for rank in range(k):
-                store(best, (rank, 0), choose(used, spread(limit), spread(-1.0)))
-                store(best_rows, (rank, 0), spread(no_row))
-            stack[0] = tree.roots[group_at(queries, packet)]
-            _search_packet(tree, queries.columns, packet, best, best_rows, stack, bounds, distances)
-            for rank in range(k):
-                missing = load(best_rows, (rank, 0)) == spread(no_row)
-                store(best, (rank, 0), choose(missing, spread(np.inf), load(best, (rank, 0))))
-            for lane in range(count_lanes(used)):
-                query = np.uint64(packet + lane)
+                store(room.least, (rank, 0), choose(used, spread(limit), spread(-1.0)))
+            size = _start_walk(tree, root, leaf if is_own else root, queries.columns, packet, room)
+            met = _walk(tree, queries.columns, packet, room, size)
+            for at in range(count_lanes(used)):
+                query = np.uint64(packet + at)
                 for rank in range(k):
-                    found.positions[query, rank] = positions[np.uint64(best_rows[rank, lane])]
-                    found.reduced[query, rank] = best[rank, lane]
+                    room.by_lane[at, rank] = room.least[rank, at]
+                    found.positions[query, rank], found.reduced[query, rank] = -1, np.inf
+            _list_nearest(tree, queries.columns, packet, room, met, found)
 
 
 @inner_kernel
-def _search_packet(
-    tree: KdTree,
-    columns: Floats,
-    packet: int,
-    best: Floats,
-    best_rows: Floats,
-    stack: Ints,
-    bounds: Floats,
-    distances: Floats,
-) -> None:
-    last = len(best) - 1
-    store(bounds, (0, 0), spread(0.0))
-    size = 1
+def _start_walk(tree: KdTree, node: int, home: int, columns: Floats, packet: int, room: _Room) -> int:
+    """Stack the branches off the way from `node` down to `home`, and then that. Returns their count.
+
+    No step waits for the last one's distances, as a step of the walk must.
+    """
+    size = 0
+    while node != home:
+        left, right = node + 1, tree.right[np.uint64(node)]
+        node, other = (left, right) if home < right else (right, left)
+        room.stack[np.uint64(size)] = other
+        store(room.gaps, (size, 0), lane_box_distances(tree, np.uint64(other), columns, packet))
+        size += 1
+    room.stack[np.uint64(size)] = home
+    store(room.gaps, (size, 0), spread(0.0))
+    return size + 1
+
+
+@inner_kernel
+def _walk(tree: KdTree, columns: Floats, packet: int, room: _Room, size: int) -> int:
+    """Returns the count of the points met."""
+    least, stack, gaps, last = room.least, room.stack, room.gaps, len(room.least) - 1
+    met = 0
     while size:
         size -= 1
         node = stack[np.uint64(size)]
-        wanted = load(bounds, (size, 0)) <= load(best, (last, 0))
+        wanted = load(gaps, (size, 0)) <= load(least, (last, 0))
         if not wanted:
             continue
         if tree.right[np.uint64(node)] != LEAF:
-            push_children(tree, columns, packet, wanted, stack, bounds, size)
+            push_children(tree, columns, packet, wanted, stack, gaps, size)
             size += 2
             continue
-        near = measure_leaf(tree, columns, packet, node, load(best, (last, 0)), distances)
+        near = measure_leaf(tree, columns, packet, node, load(least, (last, 0)), room.distances)
         while near:
             place = lowest_lane(near)
             near &= near - 1
-            reduced, row = load(distances, (place, 0)), spread(tree.rows[np.uint64(tree.start[node] + place)])
-            above, above_row, passed = spread(-1.0), row, 0
+            room.met[np.uint64(met)] = tree.start[np.uint64(node)] + place
+            met += 1
+            reduced, above = load(room.distances, (place, 0)), spread(-1.0)
             for rank in range(last + 1):  # insertion without branches
-                held, held_row = load(best, (rank, 0)), load(best_rows, (rank, 0))
-                closer = (reduced < held) | ((reduced == held) & (row < held_row))
-                store(best, (rank, 0), max(above, min(reduced, held)))
-                store(best_rows, (rank, 0), choose(passed, above_row, choose(closer, row, held_row)))
-                above, above_row, passed = held, held_row, closer
+                held = load(least, (rank, 0))
+                store(least, (rank, 0), max(above, min(reduced, held)))
+                above = held
+    return met
+
+
+@inner_kernel
+def _list_nearest(tree: KdTree, columns: Floats, packet: int, room: _Room, met: int, found: Neighbors) -> None:
+    k, kept = len(room.least), 0
+    limits = load(room.least, (k - 1, 0))
+    for index in range(met):  # a test in the next loop would often mispredict
+        position = room.met[np.uint64(kept)] = room.met[index]
+        kept += (lane_distances(tree.metric, columns, packet, tree.values, np.uint64(position)) <= limits) != 0
+    for index in range(kept):
+        distances = lane_distances(tree.metric, columns, packet, tree.values, np.uint64(room.met[index]))
+        store(room.distances, (0, 0), distances)
+        lanes = distances <= limits
+        while lanes:
+            at = lowest_lane(lanes)
+            lanes &= lanes - 1
+            query, position = np.uint64(packet + at), room.met[index]
+            reduced, nearer = room.distances[0, np.uint64(at)], 0
+            for first in range(0, k, WIDTH):
+                nearer += count_lanes(load(room.by_lane, (at, first)) < spread(reduced))
+            rank = np.uint64(nearer)
+            while found.positions[query, rank] >= 0:  # equally near points go by their rows
+                held = found.positions[query, rank]
+                if tree.rows[np.uint64(position)] < tree.rows[np.uint64(held)]:
+                    found.positions[query, rank], position = position, held
+                rank += np.uint64(1)
+                if rank == np.uint64(k):
+                    break
+            else:
+                found.positions[query, rank], found.reduced[query, rank] = position, reduced
