@@ -35,6 +35,7 @@ EVENLY = 0  # in place of k, for a sample that favours only heavy rows
 _BUCKETS = 1 << 14
 _MOST_GUIDE_CENTERS = 32
 _GUIDE_ROWS = 2048
+_GUIDE_VALUES = 1 << 17
 _MOST_GROWN_VALUES = 1 << 20
 
 
@@ -193,7 +194,8 @@ def guide_from(surveyed: PilotSample, k: int, seed: int) -> Guide:
     heaviness = np.maximum(surveyed.bucket_weights / surveyed.bucket_weights.mean() / 4, 1.0)
     if k == EVENLY:
         return Guide(np.empty((0, 0)), np.empty(0), heaviness)
-    points = _head(surveyed.sample.points, _GUIDE_ROWS)
+    points = surveyed.sample.points
+    points = _head(points, min(_GUIDE_ROWS, max(256, _GUIDE_VALUES // points.values.shape[1])))
     centers = plus_plus(points, min(k, _MOST_GUIDE_CENTERS), np.random.default_rng(seed))[0]
     labels, distances, _ = nearest_centers(points, Centers.of(centers))
     # A remote row that became a centre is at no distance from it, so small clusters must count for more.

@@ -12,20 +12,27 @@ from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.centers.seeding import random_partition, random_rows
 from dbclust.algorithms.kmeans.breathing import after_lloyd, search
+from dbclust.algorithms.kmeans.cells import cell_means
 from dbclust.algorithms.kmeans.wide_search import suits_wide_search, wide_search
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Points
-from dbclust.algorithms.primitives.segments import Centers, select_groups, sizes_of
+from dbclust.algorithms.primitives.segments import Centers, join_groups, select_groups, sizes_of
 
 MAX_ITER = 300
 TOL = 1e-3
 
 _SEARCH_VALUES = 1 << 19
 _MOST_SEARCHES = 4
-_ROWS_A_SEARCH = 1 << 13  # for each value of the centres
+_ROWS_A_SEARCH = 1 << 11  # for each value of the centres
+_MOST_WIDTH_FOR_CELLS = 64
 
 
-def sample_size(k: int) -> int:
-    return max(16_384, 64 * k)
+def sample_size(k: int, width: int) -> int:
+    return max(min(16_384, _SEARCH_VALUES // width), 64 * k)
+
+
+def tolerance(tol: float | None, width: int) -> float:
+    """With many features, centres lie close together beside their rows' spread, and a small move gains little."""
+    return TOL * min(max(width / 32, 1), 10) if tol is None else tol
 
 
 def kmeans(points: Points, *options: Any, **named: Any) -> Clustering:
@@ -40,12 +47,14 @@ def fit_kmeans(
     init: str | Floats = "k-means++",
     n_init: int = 1,
     max_iter: int = MAX_ITER,
-    tol: float = TOL,
+    tol: float | None = None,
     seed: int = 0,
 ) -> Fit:
     """`init` is a way of seeding, or centres as (groups, k, d)."""
+    width = points.values.shape[1]
+    tol = tolerance(tol, width)
     if isinstance(init, str):
-        sample = representatives(points, sample_size(k), k, seed)
+        sample = representatives(points, sample_size(k, width), k, seed)
         start = first_centers(sample, k, init, n_init, max_iter, tol, seed)
     else:
         start = Centers.of(init)
@@ -79,6 +88,8 @@ def _best_start(
         n_init,
         _affordable_searches(sample, k) if init == "k-means++" else np.ones(len(sample.bounds) - 1, np.int64),
     )
+    if init == "k-means++":
+        sample = _condensed(sample, k)
 
     def attempt(number: int) -> tuple[Floats, Floats]:
         trying = select_groups(sample, attempts > number)
@@ -96,6 +107,21 @@ def _best_start(
             better = (errors < least[groups]) | (number == 0)
             best[groups[better]], least[groups[better]] = start[better], errors[better]
     return best
+
+
+def _condensed(sample: Points, k: int) -> Points:
+    """With cells' means in place of the rows of each group that has several rows to a cell."""
+    count, sizes = max(512, 32 * k), sizes_of(sample.bounds)
+    large = np.flatnonzero(sizes >= 4 * count).tolist()
+    if not large or sample.values.shape[1] > _MOST_WIDTH_FOR_CELLS:
+        return sample
+    groups = [sample.group(group) for group in range(len(sizes))]
+    for group, cells in zip(
+        large, runtime.run_each(lambda own: cell_means(groups[own], count), large), strict=True
+    ):
+        if len(cells.values) > k:  # rows may be too close together to be told apart by their squares
+            groups[group] = cells
+    return join_groups(groups)
 
 
 def _search(sample: Points, k: int, seed: tuple[int, ...]) -> tuple[Floats, Floats]:
@@ -117,6 +143,9 @@ def _affordable_searches(sample: Points, k: int) -> Ints:
     """How many searches to make. One may end a few percent above the best, and on a large table more add little
     time.
     """
-    rows = np.add.reduceat(sample.weights, sample.bounds[:-1]) * (sizes_of(sample.bounds) >= sample_size(k))
-    searches: Floats = rows // (_ROWS_A_SEARCH * k * sample.values.shape[1])
+    width = sample.values.shape[1]
+    is_drawn = sizes_of(sample.bounds) >= sample_size(k, width)
+    searches: Floats = (
+        np.add.reduceat(sample.weights, sample.bounds[:-1]) * is_drawn // (_ROWS_A_SEARCH * k * width)
+    )
     return searches.clip(1, _MOST_SEARCHES).astype(np.int64)

@@ -16,7 +16,7 @@ from dbclust.algorithms.centers.model import numbered, numbered_in_a_pass
 from dbclust.algorithms.centers.passes import draw_sample
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.kmeans import passes
-from dbclust.algorithms.kmeans.method import first_centers, sample_size
+from dbclust.algorithms.kmeans.method import first_centers, sample_size, tolerance
 from dbclust.algorithms.matching.numbers import match_clusters
 from dbclust.algorithms.matching.overlaps import Overlaps
 from dbclust.algorithms.primitives.blocks import Block, ByBlock, Group, on_points
@@ -45,13 +45,15 @@ def labelled(points: Points, clusters: ModelClusters, labels: Labels) -> Cluster
 
 
 def fit(
-    block: Block, k: int, init: KeptCenters, n_init: int, max_iter: int, tol: float, seed: int
+    block: Block, k: int, init: KeptCenters, n_init: int, max_iter: int, tol: float | None, seed: int
 ) -> tuple[ModelClusters, Labels]:
     """With each row's centre. A group that the model lacks is fitted and numbered as it would be without one."""
     points, (start, numbers, _) = block.points, init
+    width = points.values.shape[1]
+    tol = tolerance(tol, width)
     is_new, is_resized = sizes_of(start.bounds) == 0, sizes_of(start.bounds) != k
     if is_resized.any():
-        sample = representatives(select_groups(points, is_resized), sample_size(k), k, seed)
+        sample = representatives(select_groups(points, is_resized), sample_size(k, width), k, seed)
         fresh = first_centers(sample, k, _FRESH, n_init, max_iter, tol, seed)
         start = replace_groups(start, is_resized, fresh)
         is_fresh, numbers = per_row(is_resized, start.bounds), np.empty(len(start.values), np.int32)
@@ -71,14 +73,14 @@ def label_in_passes(group: Group, **options: Any) -> Passes[ByBlock]:
 
 
 def fit_in_passes(
-    group: Group, k: int, init: KeptCenters, n_init: int, max_iter: int, tol: float, seed: int
+    group: Group, k: int, init: KeptCenters, n_init: int, max_iter: int, tol: float | None, seed: int
 ) -> Passes[ModelClusters]:
-    start, numbers, _ = init
+    (start, numbers, _), tol = init, tolerance(tol, group.width)
     if not len(numbers):
         fresh = yield from passes.fit_kmeans(group, k, _FRESH, n_init, max_iter, tol, seed)
         return (yield from numbered_in_a_pass(fresh, on_points(nearest.label_rows, fresh)))
     if len(numbers) != k:
-        sample = yield from draw_sample(group, sample_size(k), k, seed)
+        sample = yield from draw_sample(group, sample_size(k, group.width), k, seed)
         start = first_centers(sample, k, _FRESH, n_init, max_iter, tol, seed)
         numbers = matched_numbers(sample, start, init)
     moved, weights = yield from move_centers(group, lloyd.State(start.values, max_iter), tol)

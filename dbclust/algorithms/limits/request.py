@@ -29,7 +29,7 @@ class Search(NamedTuple):
     init: str | Floats
     n_init: int
     max_iter: int
-    tol: float
+    tol: float | None
     seed: int
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.centers.seeding import random_rows
-from dbclust.algorithms.kmeans.method import fit_kmeans
+from dbclust.algorithms.kmeans.method import TOL, fit_kmeans
 from dbclust.algorithms.limits.evening import Window, sizes_by_label
 from dbclust.algorithms.limits.request import Search, Sizes
 from dbclust.algorithms.limits.rounding import Stacks, whole_rows
@@ -108,7 +108,8 @@ def _searched(
     else:
         starts = [search.init[0]]
     window = Window(min(max(window.low, 1), total // k), max(window.high, -(-total // k)))
-    best = best_trial(stacks, starts, window, points.metric, search.max_iter, search.tol / 2)
+    tol = TOL if search.tol is None else search.tol
+    best = best_trial(stacks, starts, window, points.metric, search.max_iter, tol / 2)
     return whole_rows(stacks, stack_of, amounts, best.centers, best.prices, window)
 
 

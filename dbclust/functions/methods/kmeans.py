@@ -66,8 +66,8 @@ FUNCTION = _KMeans(
         Option(
             "tol",
             Real(zero=True),
-            "Stop when the centres move, on average, less than this share of the distance to the next centre.",
-            0.001,
+            "Stop when the centres move, on average, less than this share of the distance to the next centre. "
+            "The default is 0.001 with up to 32 features, and rises in proportion to 0.01 at 320.",
         ),
         SEED,
         *LIMITS,

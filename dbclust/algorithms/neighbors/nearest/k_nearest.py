@@ -142,12 +142,16 @@ def _walk(tree: KdTree, columns: Floats, packet: int, room: _Room, size: int) ->
 
 
 @inner_kernel
-def _list_nearest(tree: KdTree, columns: Floats, packet: int, room: _Room, met: int, found: Neighbors) -> None:
+def _list_nearest(
+    tree: KdTree, columns: Floats, packet: int, room: _Room, met: int, found: Neighbors
+) -> None:
     k, kept = len(room.least), 0
     limits = load(room.least, (k - 1, 0))
     for index in range(met):  # a test in the next loop would often mispredict
         position = room.met[np.uint64(kept)] = room.met[index]
-        kept += (lane_distances(tree.metric, columns, packet, tree.values, np.uint64(position)) <= limits) != 0
+        kept += (
+            lane_distances(tree.metric, columns, packet, tree.values, np.uint64(position)) <= limits
+        ) != 0
     for index in range(kept):
         distances = lane_distances(tree.metric, columns, packet, tree.values, np.uint64(room.met[index]))
         store(room.distances, (0, 0), distances)
