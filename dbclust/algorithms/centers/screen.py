@@ -93,7 +93,7 @@ class Screen(NamedTuple):
 
 def rows_per_screen(count: int, k: int, width: int) -> int:
     """Rows for about a millisecond of work, but enough of them to repay converting the centres."""
-    rows = max(rows_per_task(k * (width + 5) // 16), min(1024, rows_per_task(k * width // 1024)))
+    rows = max(rows_per_task((k + 32) * (width + 5) // 8) // 2, min(1024, rows_per_task(k * width // 1024)))
     return -(-count // -(-count // rows)) if count else rows
 
 

@@ -15,6 +15,7 @@ from dbclust.algorithms.hdbscan.significance import (
 )
 from dbclust.algorithms.neighbors.graph import may_approximate
 from dbclust.algorithms.neighbors.queries import NearestRows, nearest_among
+from dbclust.algorithms.primitives.gathering import put_rows, take_rows
 from dbclust.algorithms.primitives.merge_tree import Edges, by_height, merges_of
 from dbclust.algorithms.primitives.points import NOISE, Clustering, Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import per_row, select_groups, subset, within_groups
@@ -115,7 +116,7 @@ def extract_clusters(
     hanging: for each weightless point, the nearest of the `points` with weight, where their values do not tell.
     """
     weighted, rows = subset(points, points.weights > 0)
-    bounds, weights = weighted.bounds, weighted.weights.take(hierarchy.rows)
+    bounds, weights = weighted.bounds, take_rows(weighted.weights, hierarchy.rows)
     merges = merges_of(by_height(hierarchy.edges), weights)
     runtime.checkpoint()
     min_size = float(rule.min_size or least_size or max(hierarchy.min_pts, LEAST_ROWS))
@@ -135,9 +136,10 @@ def extract_clusters(
     if weighs_chance:
         _add_borders(hierarchy, births, found, exits)
 
-    count, placed = len(points.values), rows[hierarchy.rows]
+    count, placed = len(points.values), take_rows(rows, hierarchy.rows)
     clusters, heights = np.empty(count, np.int32), np.empty(count)
-    clusters[placed], heights[placed] = found, exits
+    put_rows(clusters, placed, found)
+    put_rows(heights, placed, exits)
     if len(rows) < count:
         # A weightless row hangs from the nearest other, and drops off when the height falls below that gap.
         weightless, extra = subset(points, points.weights == 0)

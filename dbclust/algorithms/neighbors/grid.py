@@ -14,11 +14,12 @@ from dbclust import runtime
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Floats, Ints
 from dbclust.algorithms.primitives.simd.lanes import WIDTH, count_lanes, lanes_below
+from dbclust.algorithms.primitives.sorting import sort_keys
 
 MOST_WIDTH = 4  # with more features, there are too many strips
 SLICES = 8  # cells to a radius along the last axis
 _SAMPLE = 1024
-_CHUNK = 1 << 17
+_CHUNK = 1 << 16
 
 # Cells are this much too wide, and no more to an axis than this, so rounding never parts two neighbours.
 _MARGIN = 1 + 2.0**-10
@@ -47,7 +48,7 @@ def build_grid(values: Floats, radii: Floats) -> Grid:
     keys, rows = np.empty(count + WIDTH, np.int64), np.empty(count, np.int64)
     keys[count:] = np.iinfo(np.int64).max
     runtime.run_chunks(_pack_keys, count, values, axes, row_bits, keys, chunk=_CHUNK, name="indexing")
-    _sort(keys[:count])
+    sort_keys(keys[:count])
     runtime.run_chunks(_unpack_keys, count, row_bits, keys, rows, chunk=_CHUNK, name="indexing")
     return Grid(keys, rows, strip_offsets(axes.cells))
 
@@ -91,19 +92,6 @@ def _unpack_keys(start: int, stop: int, row_bits: int, keys: Ints, rows: Ints) -
     for position in range(np.uint64(start), np.uint64(stop)):
         rows[position] = keys[position] & ((1 << row_bits) - 1)
         keys[position] >>= row_bits
-
-
-def _sort(keys: Ints) -> None:
-    """Halve about the median until each thread has a part, and no part keeps Ctrl-C waiting."""
-
-    def halve(part: Ints) -> list[Ints]:
-        part.partition(len(part) // 2)
-        return np.split(part, [len(part) // 2])
-
-    parts = [keys]
-    while len(parts[0]) > (_CHUNK if len(parts) < runtime.current_job().threads else 64 * _CHUNK):
-        parts = list(itertools.chain(*runtime.run_each(halve, parts)))
-    runtime.run_each(np.ndarray.sort, parts)
 
 
 def mean_candidates(grid: Grid) -> float:

@@ -45,7 +45,9 @@ def lane_distances(metric: int, columns: Floats, first: int, values: Floats, i: 
     """Reduced distances from `values[i]` to the eight positions from `first` on."""
     reduced = spread(0.0)
     for feature in range(values.shape[1]):
-        reduced = accumulate(metric, reduced, load(columns, (feature, first)) - spread(values[i, feature]))
+        reduced = accumulate(
+            metric, reduced, load(columns, (feature, first)) - spread(values[np.uint64(i), feature])
+        )
     return reduced
 
 
@@ -64,9 +66,10 @@ def box_distance(tree: KdTree, node: int, values: Floats, i: int) -> float:
 def lane_box_distances(tree: KdTree, node: int, columns: Floats, first: int) -> Lanes:
     """`box_distance` for the eight positions from `first` on."""
     reduced = zero = spread(0.0)
+    box = np.uint64(node)
     for feature in range(len(columns)):
         value = load(columns, (feature, first))
-        gap = max(spread(tree.low[node, feature]) - value, value - spread(tree.high[node, feature]))
+        gap = max(spread(tree.low[box, feature]) - value, value - spread(tree.high[box, feature]))
         reduced = accumulate(tree.metric, reduced, max(gap, zero))
     return reduced
 

@@ -15,6 +15,7 @@ from dbclust.algorithms.distances.metrics import true_distance
 from dbclust.algorithms.neighbors.graph import NearestByGraph
 from dbclust.algorithms.neighbors.interface import Neighbors
 from dbclust.algorithms.neighbors.search import nearest_costs, nearest_search
+from dbclust.algorithms.primitives.gathering import put_rows, take_rows
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel
 from dbclust.algorithms.primitives.points import Clustering, Floats, Points
 from dbclust.algorithms.primitives.segments import sizes_of, subset
@@ -45,7 +46,7 @@ def outlier_scores(
     finder = NearestByGraph(weighted) if search == "approximate" else nearest_search(weighted)
     scores = np.empty(count)
     members = _Lists(finder.k_nearest(listed + 1), finder.weights, points.metric, True)
-    asking = [(rows[finder.rows], members)]
+    asking = [(take_rows(rows, finder.rows), members)]
     if len(rows) < count:
         weightless, extra = subset(points, points.weights == 0)
         asking.append(
@@ -54,13 +55,13 @@ def outlier_scores(
 
     if method == "distance":
         for own, lists in asking:
-            scores[own] = _for_each(_kth_distances, lists, float(neighbors))
+            put_rows(scores, own, _for_each(_kth_distances, lists, float(neighbors)))
     else:
         radii = _for_each(_kth_distances, members, np.inf)
         reaches = _for_each(_mean_reachabilities, members, radii)
         for own, lists in asking:
             own_reaches = reaches if lists.are_members else _for_each(_mean_reachabilities, lists, radii)
-            scores[own] = _for_each(_factors, lists, own_reaches, reaches)
+            put_rows(scores, own, _for_each(_factors, lists, own_reaches, reaches))
     return Clustering(np.zeros(count, np.int32), {"outlier_score": scores}, numbered=True)
 
 

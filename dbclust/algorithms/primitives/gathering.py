@@ -10,6 +10,7 @@ from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Ints
 
 _CHUNK_BYTES = 1 << 20
+_MOST_ROWS_A_CHUNK = 1 << 15  # each may miss the cache
 
 
 def take_rows(array: NDArray[Any], rows: Ints) -> NDArray[Any]:
@@ -19,8 +20,21 @@ def take_rows(array: NDArray[Any], rows: Ints) -> NDArray[Any]:
     def take(start: int, stop: int) -> None:
         array.take(rows[start:stop], axis=0, out=taken[start:stop], mode="clip")  # "raise" would buffer
 
-    runtime.run_chunks(take, len(rows), chunk=1 + _CHUNK_BYTES // max(8, taken[:1].nbytes))
+    runtime.run_chunks(take, len(rows), chunk=_rows_a_chunk(taken))
     return taken
+
+
+def put_rows(array: NDArray[Any], rows: Ints, values: NDArray[Any]) -> None:
+    """`array[rows] = values` on all threads, for rows that differ."""
+
+    def put(start: int, stop: int) -> None:
+        array[rows[start:stop]] = values[start:stop]
+
+    runtime.run_chunks(put, len(rows), chunk=_rows_a_chunk(array))
+
+
+def _rows_a_chunk(array: NDArray[Any]) -> int:
+    return min(1 + _CHUNK_BYTES // max(1, array[:1].nbytes), _MOST_ROWS_A_CHUNK)
 
 
 def order_by_group(groups: Ints, count: int) -> tuple[Ints, Ints]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbclust.algorithms.primitives.gathering import take_rows
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Floats, Ints, Labels
 from dbclust.algorithms.primitives.simd.lane_math import prefetch
@@ -28,7 +29,7 @@ class Edges(NamedTuple):
         return cls(np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count))
 
     def take(self, which: Ints | slice) -> "Edges":
-        return Edges(self.first[which], self.second[which], self.heights[which])
+        return Edges._make(own[which] if isinstance(which, slice) else take_rows(own, which) for own in self)
 
 
 class Merges(NamedTuple):

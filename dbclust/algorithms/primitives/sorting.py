@@ -1,5 +1,6 @@
 """Rows in the order of their values: how ties are settled without regard to row order."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ from numpy.typing import NDArray
 from dbclust import runtime
 from dbclust.algorithms.primitives.comparison import compare_rows
 from dbclust.algorithms.primitives.copies import merge_copies
-from dbclust.algorithms.primitives.gathering import take_rows
+from dbclust.algorithms.primitives.gathering import put_rows, take_rows
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
 
-_CHUNK = 1 << 16
+_CHUNK = 1 << 15
+_TIES_A_CHUNK = 1 << 13
+_LONGEST_SORT = 1 << 23
 
 
 class Distinct(NamedTuple):
@@ -34,18 +37,48 @@ def value_order(values: Floats, bounds: Ints) -> Ints:
         return np.empty(0, np.int64)
     row_bits = (count - 1).bit_length()
     value_bits = max(0, 62 - row_bits - (len(bounds) - 2).bit_length())
-    keys = _ordered_bits(values[:, 0]) >> 1
-    keys -= keys.min()
-    keys >>= max(0, int(keys.max()).bit_length() - value_bits)
-    if len(bounds) > 2:
-        keys |= np.repeat(np.arange(len(bounds) - 1) << value_bits, np.diff(bounds))
-    keys <<= row_bits
-    keys |= np.arange(count)
-    keys.sort()
-    order = keys & ((1 << row_bits) - 1)
-    keys >>= row_bits
-    runtime.run_chunks(_sort_ties, count, values, keys, order, np.empty_like(order), chunk=_CHUNK)
+    keys, order = np.empty(count, np.int64), np.empty(count, np.int64)
+    groups = np.repeat(np.arange(len(bounds) - 1) << value_bits, np.diff(bounds)) if len(bounds) > 2 else None
+
+    def read(start: int, stop: int) -> tuple[int, int]:
+        own = np.right_shift(_ordered_bits(values[start:stop, 0]), 1, out=keys[start:stop])
+        return int(own.min()), int(own.max())
+
+    lows, highs = zip(*runtime.run_chunks(read, count, chunk=_CHUNK), strict=True)
+    least = min(lows)
+    shift = max(0, (max(highs) - least).bit_length() - value_bits)
+
+    def pack(start: int, stop: int) -> None:
+        own = keys[start:stop]
+        own -= least
+        own >>= shift
+        if groups is not None:
+            own |= groups[start:stop]
+        own <<= row_bits
+        own |= np.arange(start, stop)
+
+    def unpack(start: int, stop: int) -> None:
+        np.bitwise_and(keys[start:stop], (1 << row_bits) - 1, out=order[start:stop])
+        keys[start:stop] >>= row_bits
+
+    runtime.run_chunks(pack, count, chunk=_CHUNK)
+    sort_keys(keys)
+    runtime.run_chunks(unpack, count, chunk=_CHUNK)
+    runtime.run_chunks(_sort_ties, count, values, keys, order, np.empty_like(order), chunk=_TIES_A_CHUNK)
     return order
+
+
+def sort_keys(keys: Ints) -> None:
+    """In place. Halve about the median until each thread has a part, and no part keeps Ctrl-C waiting."""
+
+    def halve(part: Ints) -> list[Ints]:
+        part.partition(len(part) // 2)
+        return np.split(part, [len(part) // 2])
+
+    parts = [keys]
+    while len(parts[0]) > (2 * _CHUNK if len(parts) < runtime.current_job().threads else _LONGEST_SORT):
+        parts = list(itertools.chain(*runtime.run_each(halve, parts)))
+    runtime.run_each(np.ndarray.sort, parts)
 
 
 def _ordered_bits(column: Floats) -> NDArray[np.int64]:
@@ -98,15 +131,15 @@ def _sort_and_merge(points: Points) -> Distinct:
     runtime.run_chunks(_mark_changes, len(values), values, is_new, chunk=_CHUNK)
     is_new[points.bounds[:-1]] = True
     of_row = np.empty_like(order)
-    weights = points.weights.take(order)
+    weights = take_rows(points.weights, order)
     if is_new.all():
-        of_row[order] = np.arange(len(order))
+        put_rows(of_row, order, np.arange(len(order)))
         return Distinct(points._replace(values=values, weights=weights), of_row, order)
-    of_row[order] = np.cumsum(is_new) - 1
+    put_rows(of_row, order, np.cumsum(is_new) - 1)
     starts = np.flatnonzero(is_new)
     bounds = np.searchsorted(starts, points.bounds)
-    merged = Points(values.take(starts, axis=0), np.add.reduceat(weights, starts), points.metric, bounds)
-    return Distinct(merged, of_row, order[starts])
+    merged = Points(take_rows(values, starts), np.add.reduceat(weights, starts), points.metric, bounds)
+    return Distinct(merged, of_row, take_rows(order, starts))
 
 
 @kernel(_nrt=False)

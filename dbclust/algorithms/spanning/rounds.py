@@ -106,7 +106,7 @@ def _grow(around: Neighborhoods, component: Ints) -> Edges:
     with runtime.stage("spanning tree", len(sizes)) as advance:
         while made < len(sizes) - groups:
             components.upper_bounds[: len(sizes) - made] = min(around.limit, sys.float_info.max)
-            runtime.run_chunks(consult_lists, count, around.listed, components, chunk=1 << 15)
+            runtime.run_chunks(consult_lists, count, around.listed, components, chunk=1 << 14)
             # A round is sound without any one component, and the largest has the most points to ask.
             components.upper_bounds[largest[largest >= 0]] = -1.0
             find_edges(len(sizes) - made)

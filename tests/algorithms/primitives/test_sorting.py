@@ -7,7 +7,7 @@ from dbclust import runtime
 from dbclust.algorithms.primitives.copies import merge_copies
 from dbclust.algorithms.primitives.numbering import measure_clusters
 from dbclust.algorithms.primitives.points import Points
-from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.primitives.sorting import distinct_points, value_order
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -37,3 +37,14 @@ def test_each_clusters_weight_and_smallest_member(threads):
     order = np.lexsort((*values[rows].T[::-1], weights[rows] == 0, own))
     assert np.array_equal(sizes, np.bincount(own, weights[rows]))
     assert np.array_equal(smallest, rows[order][np.unique(own[order], return_index=True)[1]])
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("bounds", [[0, 200_000], [0, 5, 70_000, 200_000]])
+def test_value_order_across_chunks(threads, bounds):
+    values = np.random.default_rng(0).standard_t(1, (200_000, 2)).round(1)
+    with runtime.running(runtime.Job(threads=threads)):
+        order = value_order(values, np.array(bounds))
+    assert np.array_equal(
+        order, np.lexsort((*values.T[::-1], np.arange(len(bounds) - 1).repeat(np.diff(bounds))))
+    )

@@ -97,7 +97,7 @@ class NearestByTree:
     def edge_finder(self, components: Components) -> Callable[[int], None]:
         tree, (count, width) = self._tree, self._tree.values.shape
         nodes = NodeComponents(np.empty(len(tree.right), np.int64), least_in_nodes(tree, components.core))
-        chunk = max(WIDTH, min(1 << 14, 10**9 // max(1, width * min(count, 64 << min(width, 40)))))
+        chunk = max(WIDTH, min(1 << 13, 10**9 // max(1, width * min(count, 64 << min(width, 40)))))
         arguments = (tree, nodes, components)
 
         def find_edges(left: int) -> None:

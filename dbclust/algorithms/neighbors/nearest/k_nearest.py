@@ -105,7 +105,7 @@ def _start_walk(tree: KdTree, node: int, home: int, columns: Floats, packet: int
         left, right = node + 1, tree.right[np.uint64(node)]
         node, other = (left, right) if home < right else (right, left)
         room.stack[np.uint64(size)] = other
-        store(room.gaps, (size, 0), lane_box_distances(tree, np.uint64(other), columns, packet))
+        store(room.gaps, (size, 0), lane_box_distances(tree, other, columns, packet))
         size += 1
     room.stack[np.uint64(size)] = home
     store(room.gaps, (size, 0), spread(0.0))
@@ -149,11 +149,9 @@ def _list_nearest(
     limits = load(room.least, (k - 1, 0))
     for index in range(met):  # a test in the next loop would often mispredict
         position = room.met[np.uint64(kept)] = room.met[index]
-        kept += (
-            lane_distances(tree.metric, columns, packet, tree.values, np.uint64(position)) <= limits
-        ) != 0
+        kept += (lane_distances(tree.metric, columns, packet, tree.values, position) <= limits) != 0
     for index in range(kept):
-        distances = lane_distances(tree.metric, columns, packet, tree.values, np.uint64(room.met[index]))
+        distances = lane_distances(tree.metric, columns, packet, tree.values, room.met[index])
         store(room.distances, (0, 0), distances)
         lanes = distances <= limits
         while lanes:

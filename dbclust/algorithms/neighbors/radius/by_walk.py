@@ -87,7 +87,7 @@ class RadiusByWalk:
                 start = step(start, stop, self.layout, self._space, self._packets, walk, *arguments)
 
         width = len(self._space.columns)
-        chunk = 4096 if width <= MOST_WIDTH else max(64, 32768 // width**2)
+        chunk = 1024 if width <= MOST_WIDTH else max(64, 32768 // width**2)
         runtime.run_chunks(run, len(self._packets) - 1, chunk=chunk, name=name)
 
 

@@ -9,10 +9,15 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 
-def register_vector(kind: Any, vector: Any) -> Any:
-    """Have the instances of a Numba type's class held as that LLVM vector. Returns the type."""
-    register_model(type(kind))(lambda manager, kind: models.PrimitiveModel(manager, kind, vector))
-    return kind
+class VectorType(types.Type):  # type: ignore[misc]
+    """A Numba type whose values are held as that LLVM vector."""
+
+    def __init__(self, name: str, vector: Any) -> None:
+        super().__init__(name)
+        self.vector = vector
+
+
+register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def define(kind: Any, operation: Any, result: Any, emit: Callable[..., Any], operands: int = 2) -> None:
@@ -25,7 +30,7 @@ def define(kind: Any, operation: Any, result: Any, emit: Callable[..., Any], ope
         return result if left == right == kind else None
 
     type_callable(operation)(lambda context: type_one if operands == 1 else type_two)
-    lower_builtin(operation, *[type(kind)] * operands)(lambda _, builder, __, values: emit(builder, *values))
+    lower_builtin(operation, *[kind] * operands)(lambda _, builder, __, values: emit(builder, *values))
 
 
 def lesser(builder: Any, left: Any, right: Any) -> Any:

@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from dbclust.algorithms.primitives.simd.emit import (
+    VectorType,
     as_mask,
     call_llvm,
     comparison,
@@ -23,7 +24,6 @@ from dbclust.algorithms.primitives.simd.emit import (
     greater,
     lesser,
     read_elements,
-    register_vector,
     repeated,
 )
 
@@ -36,12 +36,7 @@ _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGER = ir.IntType(64)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("Lanes")
-
-
-LANES = register_vector(_LanesType(), _VECTOR)
+LANES = VectorType("Lanes", _VECTOR)
 define(LANES, operator.add, LANES, lambda builder, a, b: builder.fadd(a, b))
 define(LANES, operator.sub, LANES, lambda builder, a, b: builder.fsub(a, b))
 define(LANES, operator.mul, LANES, lambda builder, a, b: builder.fmul(a, b))

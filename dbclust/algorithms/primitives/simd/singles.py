@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from dbclust.algorithms.primitives.simd.emit import (
+    VectorType,
     as_mask,
     comparison,
     define,
@@ -22,7 +23,6 @@ from dbclust.algorithms.primitives.simd.emit import (
     greater,
     lesser,
     read_elements,
-    register_vector,
     repeated,
 )
 
@@ -44,12 +44,7 @@ def aligned_singles(*shape: int) -> Singles:
     return room[first : first + size].reshape(shape)
 
 
-class _SinglesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("SingleLanes")
-
-
-_singles = register_vector(_SinglesType(), _VECTOR)
+_singles = VectorType("SingleLanes", _VECTOR)
 define(_singles, operator.add, _singles, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
 define(_singles, operator.sub, _singles, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
 define(_singles, operator.mul, _singles, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
