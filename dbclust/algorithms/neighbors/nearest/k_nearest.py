@@ -145,20 +145,22 @@ def _walk(tree: KdTree, columns: Floats, packet: int, room: _Room, size: int) ->
 def _list_nearest(
     tree: KdTree, columns: Floats, packet: int, room: _Room, met: int, found: Neighbors
 ) -> None:
-    k, kept = len(room.least), 0
+    """Eight of the points met make one mask with the eight queries: a loop for each would often mispredict."""
+    k = len(room.least)
     limits = load(room.least, (k - 1, 0))
-    for index in range(met):  # a test in the next loop would often mispredict
-        position = room.met[np.uint64(kept)] = room.met[index]
-        kept += (lane_distances(tree.metric, columns, packet, tree.values, position) <= limits) != 0
-    for index in range(kept):
-        distances = lane_distances(tree.metric, columns, packet, tree.values, room.met[index])
-        store(room.distances, (0, 0), distances)
-        lanes = distances <= limits
-        while lanes:
-            at = lowest_lane(lanes)
-            lanes &= lanes - 1
-            query, position = np.uint64(packet + at), room.met[index]
-            reduced, nearer = room.distances[0, np.uint64(at)], 0
+    for start in range(0, met, WIDTH):
+        pairs = 0
+        for index in range(WIDTH):
+            position = room.met[np.uint64(min(start + index, met - 1))]
+            distances = lane_distances(tree.metric, columns, packet, tree.values, position)
+            store(room.distances, (index, 0), distances)
+            pairs |= ((distances <= limits) & -(start + index < met)) << (WIDTH * index)
+        while pairs:
+            pair = np.uint64(lowest_lane(pairs))
+            pairs &= pairs - 1
+            point, at = pair >> np.uint64(3), pair & np.uint64(7)
+            query, position = np.uint64(packet) + at, room.met[np.uint64(start) + point]
+            reduced, nearer = room.distances[point, at], 0
             for first in range(0, k, WIDTH):
                 nearer += count_lanes(load(room.by_lane, (at, first)) < spread(reduced))
             rank = np.uint64(nearer)

@@ -21,6 +21,8 @@ def push_children(
     left, right = node + np.uint64(1), np.uint64(tree.right[node])
     if len(columns) == 2 and is_squared(tree.metric):  # with constants, the loop over features is unrolled
         to_left, to_right = _to_boxes(EUCLIDEAN, 2, tree.low, tree.high, left, right, columns, packet)
+    elif len(columns) == 3 and is_squared(tree.metric):
+        to_left, to_right = _to_boxes(EUCLIDEAN, 3, tree.low, tree.high, left, right, columns, packet)
     else:
         to_left, to_right = _to_boxes(
             tree.metric, len(columns), tree.low, tree.high, left, right, columns, packet
@@ -63,6 +65,8 @@ def measure_leaf(tree: KdTree, columns: Floats, packet: int, leaf: int, limits: 
     start, stop = tree.start[np.uint64(leaf)], tree.stop[np.uint64(leaf)]
     if len(columns) == 2 and is_squared(tree.metric):
         return _to_points(EUCLIDEAN, 2, tree.values, start, stop, columns, packet, limits, out)
+    if len(columns) == 3 and is_squared(tree.metric):
+        return _to_points(EUCLIDEAN, 3, tree.values, start, stop, columns, packet, limits, out)
     return _to_points(tree.metric, len(columns), tree.values, start, stop, columns, packet, limits, out)
 
 
@@ -87,9 +91,13 @@ def _to_points(
         store(out, (place + 1, 0), b)
         store(out, (place + 2, 0), c)
         store(out, (place + 3, 0), d)
-        lanes = (a <= limits) | (b <= limits) << 8 | (c <= limits) << 16 | (d <= limits) << 24
-        lanes = ((lanes & 0x7F7F7F7F) + 0x7F7F7F7F | lanes) & 0x80808080  # a bit for each byte that has one
-        near |= (lanes * 0x204081 >> 28 & 15) << place
+        some = (
+            ((a <= limits) != 0)
+            | ((b <= limits) != 0) << 1
+            | ((c <= limits) != 0) << 2
+            | ((d <= limits) != 0) << 3
+        )
+        near |= some << place
     return near & (1 << stop - start) - 1
 
 
