@@ -49,7 +49,7 @@ def _require_room(survey: ColumnSurvey, most_categories: int) -> None:
 
 def _about_column(survey: ColumnSurvey, counts: Counts, place: int, facts: Facts) -> dict[str, Any]:
     described, (clusters, codes, values, overall, contrasts) = survey.columns[place], facts
-    if described.form is ColumnRole.TIME:
+    if described.role is ColumnRole.TIME:
         values, overall = values / 1e6, overall / 1e6
     categories = np.full(len(clusters), None)
     if place in survey.categories:
@@ -63,7 +63,7 @@ def _about_column(survey: ColumnSurvey, counts: Counts, place: int, facts: Facts
     strengths[firsts] = np.where(of_gaps > 0, np.maximum(strengths[firsts], of_gaps), strengths[firsts])
 
     spread = 2 * float(np.nan_to_num(np.abs(values / 2 - overall / 2)).max())
-    has_lift = (overall != 0) & (described.form is not ColumnRole.TIME or described.column.type == "INTERVAL")
+    has_lift = (overall != 0) & (described.role is not ColumnRole.TIME or described.column.type == "INTERVAL")
     return {
         "group_row": clusters,
         "column_name": np.full(len(clusters), described.column.name, object),

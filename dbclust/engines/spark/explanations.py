@@ -106,10 +106,10 @@ def _number(keys: list[str]) -> Column:
 def _sent(described: Described) -> str:
     """See `ColumnRole`."""
     name = alias(described.column)
-    if described.form is ColumnRole.CATEGORY:
+    if described.role is ColumnRole.CATEGORY:
         return f"CAST({name} AS STRING)"
-    if described.form is ColumnRole.OPAQUE:
+    if described.role is ColumnRole.OPAQUE:
         return f"IF({name} IS NULL, NULL, 0D)"
-    if described.form is ColumnRole.TIME:
+    if described.role is ColumnRole.TIME:
         return f"CAST({microseconds(described.column)} AS DOUBLE)"
     return name if described.is_sent_exactly else f"CAST({name} AS DOUBLE)"

@@ -32,12 +32,12 @@ class ColumnRole(Enum):
 
 class Described(NamedTuple):
     column: SourceColumn
-    form: ColumnRole
+    role: ColumnRole
 
     @property
     def is_sent_exactly(self) -> bool:
         """A DOUBLE could not tell on which side of a bound some of its values lie."""
-        return self.form is ColumnRole.NUMBER and self.column.type.startswith(
+        return self.role is ColumnRole.NUMBER and self.column.type.startswith(
             ("DECIMAL", "BIGINT", "UBIGINT")
         )
 
@@ -48,11 +48,11 @@ def described_columns(request: Request) -> list[Described]:
     if compared := _compared(request):
         return [Described(column, ColumnRole.NUMBER) for column in compared]
     if call["columns"]:
-        return [Described(column, _form(column)) for column in selection.features]
+        return [Described(column, _role(column)) for column in selection.features]
     left_out = {*selection.partition, *(auxiliary.column for auxiliary in selection.auxiliaries.values())}
     left_out |= {source.find(name, "exclude") for name in call["exclude"] or ()}
     return [
-        Described(column, ColumnRole.CATEGORY if _is_numbered_category(column) else _form(column))
+        Described(column, ColumnRole.CATEGORY if _is_numbered_category(column) else _role(column))
         for column in source.columns
         if column not in left_out and not names.is_added(column.name, call["output"])
     ]
@@ -79,11 +79,11 @@ def _is_numbered_category(column: SourceColumn) -> bool:
     return column.kind == "integer" and (names.is_key(column.name) or names.is_code(column.name))
 
 
-def _form(column: SourceColumn) -> ColumnRole:
+def _role(column: SourceColumn) -> ColumnRole:
     if column.kind == "time" and column.type not in ("TIME WITH TIME ZONE", "TIME_NS"):
         return ColumnRole.TIME
-    forms = dict.fromkeys(NUMBERS, ColumnRole.NUMBER) | dict.fromkeys(CATEGORIES, ColumnRole.CATEGORY)
-    return (forms | {"boolean": ColumnRole.BOOLEAN}).get(column.kind, ColumnRole.OPAQUE)
+    roles = dict.fromkeys(NUMBERS, ColumnRole.NUMBER) | dict.fromkeys(CATEGORIES, ColumnRole.CATEGORY)
+    return (roles | {"boolean": ColumnRole.BOOLEAN}).get(column.kind, ColumnRole.OPAQUE)
 
 
 def as_block(batches: Sequence[Any]) -> Any:

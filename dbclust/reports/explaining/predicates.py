@@ -22,9 +22,9 @@ _BYTE_ORDER = {"duckdb": '"binary"', "spark": "UTF8_BINARY"}
 def ruler_of(described: Described) -> Ruler | None:
     """None for a column whose values have no order."""
     column = described.column
-    if described.form is ColumnRole.TIME:
+    if described.role is ColumnRole.TIME:
         return partial(round_times, units=_TIME_UNITS.get(column.type, _TIMESTAMP_UNITS))
-    if described.form is not ColumnRole.NUMBER:
+    if described.role is not ColumnRole.NUMBER:
         return None
     if column.type == "FLOAT":
         return partial(round_numbers, finest=-37, largest=3e38, is_single=True)
@@ -74,8 +74,8 @@ def _range(condition: Between, column: SourceColumn, dialect: Dialect) -> str:
 
 
 def _membership(condition: Among, survey: ColumnSurvey, dialect: Dialect) -> str:
-    column, form = survey.columns[condition.column]
-    if form is ColumnRole.BOOLEAN:
+    column, role = survey.columns[condition.column]
+    if role is ColumnRole.BOOLEAN:
         values = [("FALSE", "TRUE")[code] for code in condition.codes]
     else:
         texts = survey.categories[condition.column].values.take(list(condition.codes)).to_pylist()

@@ -84,11 +84,11 @@ def _count(survey: ColumnSurvey, block: Any) -> Counts:
         gaps = np.flatnonzero(~np.isfinite(values))
         counts.missing_rows[place] = np.bincount(clusters[gaps], minlength=count)
         counts.present[place] = sizes - np.bincount(clusters[gaps], weights[gaps], count)
-        if described.form is ColumnRole.CATEGORY:
+        if described.role is ColumnRole.CATEGORY:
             listed = np.flatnonzero(values >= 0)
             pairs = clusters[listed] * len(survey.categories[place].values) + values[listed].astype(np.int64)
             counts.shares[place] = Totals.of(pairs, weights[listed])
-        elif described.form is not ColumnRole.OPAQUE:
+        elif described.role is not ColumnRole.OPAQUE:
             counts.sums[place] = _sum_finite(values / _unit(survey, place), weights, clusters, count)
     return counts
 
@@ -149,7 +149,7 @@ def _no_facts(clusters: Ints) -> Facts:
 def _mean_facts(survey: ColumnSurvey, place: int, sums: Sums, overall: Floats, deviations: Floats) -> Facts:
     clusters, unit, means = np.flatnonzero(survey.rows), _unit(survey, place), _means(sums)
     overall, deviations = overall[survey.groups], deviations[survey.groups]
-    if survey.columns[place].form is ColumnRole.BOOLEAN:
+    if survey.columns[place].role is ColumnRole.BOOLEAN:
         deviations = _deviations(overall * unit) / unit
     contrasts = _contrasts(means, overall, deviations, sums.weights, _group_totals(survey, sums.weights))
     numbers = (means * unit, overall * unit, contrasts)

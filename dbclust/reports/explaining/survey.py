@@ -133,7 +133,7 @@ def _look(columns: Sequence[Described], block: Any) -> _Seen:
     texts, magnitudes = {}, np.zeros(len(columns))
     for place, described in enumerate(columns):
         column = column_of(block, place)
-        if described.form is ColumnRole.CATEGORY:
+        if described.role is ColumnRole.CATEGORY:
             texts[place] = _count_values(column.drop_null().cast(pa.large_string()), None, True)
         else:
             sizes = np.abs(as_floats(column))

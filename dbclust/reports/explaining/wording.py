@@ -14,9 +14,9 @@ def value_text(described: Described, value: float, spread: float) -> str | None:
     """`spread` is how far the clusters' values lie apart. Enough digits are shown to tell them apart."""
     if math.isnan(value):
         return None
-    if described.form is ColumnRole.TIME:
+    if described.role is ColumnRole.TIME:
         return _time(described.column.type, value, spread)
-    if described.form is not ColumnRole.NUMBER:
+    if described.role is not ColumnRole.NUMBER:
         if 0 < value < 0.001 or 0.999 < value < 1:
             return "<0.1%" if value < 0.5 else ">99.9%"
         return f"{value:.0%}" if value in (0, 1) or 0.01 <= value <= 0.99 else f"{value:.1%}"

@@ -78,11 +78,11 @@ def _position_if_collated(column: SourceColumn) -> str:
 def _sent(described: Described) -> str:
     """See `ColumnRole`."""
     name, type_ = f"numbered.{alias(described.column)}", described.column.type
-    if described.form is ColumnRole.CATEGORY:
+    if described.role is ColumnRole.CATEGORY:
         return f"{name}::VARCHAR"
-    if described.form is ColumnRole.OPAQUE:
+    if described.role is ColumnRole.OPAQUE:
         return f"CASE WHEN {name} IS NOT NULL THEN 0::DOUBLE END"
-    if described.form is not ColumnRole.TIME:
+    if described.role is not ColumnRole.TIME:
         return name if described.is_sent_exactly else f"{name}::DOUBLE"
     microseconds = f"epoch_us({name})::DOUBLE"
     if type_ in ("TIME", "INTERVAL"):
