@@ -135,8 +135,6 @@ class OverPairs:
 # The model that suits any method: its distinct rows, with their labels.
 LABELLED_ROWS = StoredAs("dbclust.algorithms.labelled_rows.model:MODEL")
 
-LINEAR_SCALES = ("none", "standard", "minmax", "robust")
-
 SOURCE = Option("source", Relation(), "The rows to read.", required=True)
 SEED = Option("seed", Whole(0), "The seed for the random draws.", 0)
 COLUMNS = Option("columns", Names(may_be_empty=False), "The features. By default, the numeric columns.")
@@ -146,7 +144,7 @@ PARTITION_BY = Option("partition_by", Names(), "Columns to group by. Each group 
 WEIGHT = Option("weight", Column(), "A column that says how many copies each row stands for.")
 SCALE = Option(
     "scale",
-    Choice((*LINEAR_SCALES, "auto")),
+    Choice(("none", "standard", "minmax", "robust", "auto")),
     "How to scale the features. By default, not at all. 'auto' tames long tails, and weighs all columns alike.",
 )
 MISSING = Option(

@@ -1,4 +1,4 @@
-"""What `grid_index` asks of Python: the refusals, and each group's scaling."""
+"""What `grid_index` asks of Python: the refusals, and each group's fitted transforms."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,15 +11,23 @@ from dbclust.execution.out_of_core.report_stage import Columns, ReportStage
 from dbclust.execution.request import Request
 from dbclust.features.dataset import Dataset, FeatureSpace, prepare
 from dbclust.features.rows import SourceRows
-from dbclust.features.transforms.steps import Scale
+from dbclust.features.transforms.steps import Impute, Scale, TameTails, Weigh
 from dbclust.runtime.passes import Passes
+
+# What the index calls each transform's first arrays.
+_FIELDS: dict[type, tuple[str, ...]] = {
+    Impute: ("median",),
+    TameTails: ("curve",),
+    Scale: ("origin", "unit"),
+    Weigh: ("factor",),
+}
 
 
 def fit_in_passes(
     request: Request, count: int, text_samples: Sequence[Sequence[str | None]]
 ) -> Passes[ReportStage | Columns]:
     reader = yield from read_table(request, count, text_samples)
-    if request.call.scale == "none":
+    if request.call.scale == "none" and not (request.call.imputes or request.call["column_weights"]):
         return _scaling_columns([])
     layout = yield from groups.lay_out(reader, count)
     outcomes = yield from groups.for_each_group(reader, layout.large, _space_alone)
@@ -46,13 +54,19 @@ def fit_scalings(request: Request, rows: SourceRows) -> Columns:
 
 
 def _scaling_columns(spaces: Sequence[FeatureSpace]) -> Columns:
-    """A row for each group that is scaled. A group's code is its first row."""
+    """A row for each group that has transforms. A group's code is its first row."""
     codes, scalings = [], []
-    for _, pipeline, own_codes in spaces:
-        if (scale := pipeline.step(Scale)) is not None:
-            codes += own_codes.tolist()
-            scalings += [
-                {"origin": origin, "unit": unit}
-                for origin, unit in zip(scale.offsets.tolist(), scale.divisors.tolist(), strict=True)
-            ]
+    for encoding, pipeline, own_codes in spaces:
+        if not pipeline.steps:
+            continue
+        widths = [span.stop - span.start for span in encoding.spans.values()]
+        fields = {
+            field: array.tolist()
+            for step in pipeline.steps
+            for field, array in zip(_FIELDS[type(step)], step, strict=False)
+        }
+        codes += own_codes.tolist()
+        scalings += [
+            dict(zip(fields, own, strict=True), width=widths) for own in zip(*fields.values(), strict=True)
+        ]
     return {"group_row": np.array(codes, np.int64), "grid_scaling": scalings}

@@ -1,38 +1,28 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dbclust.algorithms.distances.table import ALL_METRICS
 from dbclust.functions.declarations import (
-    COLUMN_WEIGHTS,
-    LINEAR_SCALES,
-    MISSING,
     OUTPUT,
-    SCALE,
     FunctionKind,
     Option,
     Output,
     Report,
 )
-from dbclust.functions.options import Choice, Distance
+from dbclust.functions.options import Distance
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Index(Report):
-    """Its columns have fixed names, by which they are found again. SQL repeats its scaling, so that must be linear."""
+    """Its columns have fixed names, by which they are found again."""
 
     @property
     def shared_options(self) -> tuple[Option, ...]:
-        linear = replace(
-            SCALE, kind=Choice(LINEAR_SCALES), help="How to scale features. By default, not at all."
-        )
-        taken = (
-            option for option in super().shared_options if option not in (OUTPUT, MISSING, COLUMN_WEIGHTS)
-        )
-        return tuple(linear if option == SCALE else option for option in taken)
+        return tuple(option for option in super().shared_options if option is not OUTPUT)
 
 
 FUNCTION = _Index(
     name="grid_index",
-    summary="The source's rows in the order of their cells on a grid, to store for `region_query` and `index :=`.",
+    summary="The source's rows in the order of their cells on a grid, to store, search and cluster.",
     options=(
         Option("eps", Distance(), "The radius that the cells suit best. Any other works.", required=True),
     ),
@@ -43,8 +33,9 @@ FUNCTION = _Index(
         ),
         Output(
             "grid_scaling",
-            "STRUCT(origin DOUBLE[], unit DOUBLE[])",
-            "Only with `scale`, on one row of each group: a value is scaled to (value − origin) / unit.",
+            "STRUCT(origin DOUBLE[], unit DOUBLE[], "
+            "median DOUBLE[], width BIGINT[], curve DOUBLE[][], factor DOUBLE[])",
+            "On one row of each group: those of these fields that `scale`, `missing` and `column_weights` need.",
         ),
     ),
     run="dbclust.reports.grid_scalings:fit_scalings",

@@ -66,6 +66,7 @@ def test_tiles_give_the_labels_of_one_block(skewed, shrink, options):
         {"scale": "standard"},
         {"partition_by": "shop"},
         {"scale": "robust", "weight": "n", "partition_by": "shop"},
+        {"scale": "auto", "missing": "impute", "column_weights": {"x0": 2}, "partition_by": "shop"},
     ],
     ids=str,
 )

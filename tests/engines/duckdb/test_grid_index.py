@@ -213,7 +213,7 @@ def test_a_change_that_leaves_the_features_changes_no_label(indexed, change):
         ("ALTER TABLE ix DROP COLUMN x1", "lost the column 'x1'"),
         ("ALTER TABLE ix DROP COLUMN grid_row_id", "lost the column 'grid_row_id'"),
         ("ALTER TABLE ix ALTER x1 TYPE FLOAT", "is damaged"),
-        ('ALTER TABLE ix RENAME COLUMN {last} TO "grid_index {{""format"": 2}}"', "from a newer dbclust"),
+        ('ALTER TABLE ix RENAME COLUMN {last} TO "grid_index {{""format"": 3}}"', "from a newer dbclust"),
         ('ALTER TABLE ix RENAME COLUMN {last} TO "grid_index {{""format"": 1}}"', "is damaged"),
         ('ALTER TABLE ix RENAME COLUMN {last} TO "grid_index {{""form"', "is damaged"),
     ],
@@ -272,7 +272,7 @@ def test_groups_and_weights_are_in_the_fingerprint(indexed, change):
         ("grid_index('t', 0)", "eps must be"),
         ("grid_index('t', 1, columns := ['x0', 'shop'])", "Name it in partition_by"),
         ("grid_index('SELECT 91 AS lat, 0 AS lon', 1, metric := 'haversine')", "outside ±90"),
-        ("grid_index('SELECT x0, x1 * 1e6 AS income FROM t', 1)", "scale := 'standard'"),
+        ("grid_index('SELECT x0, x1 * 1e6 AS income FROM t', 1)", "scale := 'auto'"),
     ],
 )
 def test_bad_input_is_named(indexed, query, words):

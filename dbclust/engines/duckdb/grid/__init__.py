@@ -1,1 +1,2 @@
-"""The grid as a stored table: `building` makes it, `searching` is `region_query`, `checking` is `index :=`."""
+"""The grid as a stored table: `building` makes it, `searching` and `joining` are `region_query`, and `checking` is
+`index :=`."""

@@ -1,10 +1,11 @@
-"""`grid_index`. Python checks the features and fits their scaling; SQL finds the cells and sorts the rows."""
+"""`grid_index`. Python checks the features and fits their transforms; SQL finds the cells and sorts the rows."""
 
 from collections.abc import Sequence
 
 from dbclust.engines.duckdb.grid import vectors
 from dbclust.engines.duckdb.grid.cells import cell, cell_side
 from dbclust.engines.duckdb.grid.description import KEYS, ROW, SCALING, Description
+from dbclust.engines.duckdb.grid.embedding import embed
 from dbclust.engines.duckdb.planning.steps import answer_steps
 from dbclust.engines.duckdb.templates import identifier, render
 from dbclust.execution.request import Request
@@ -20,21 +21,22 @@ _KINDS_WITH_FIXED_TEXT = ("text", "enum", "integer", "boolean")
 def plan(request: Request) -> str:
     call, selection, source = request.call, request.selection, request.schemas["source"].columns
     refuse_categories(selection.features)
-    scaled, relation = call.scale != "none", "numbered"
-    if scaled:
+    names = kept_names([column.name for column in source], [ROW, *KEYS, SCALING])
+    renamed = {column.name: name for column, name in zip(source, names, strict=True) if name != column.name}
+    built, relation = Description.of(call, selection, call["eps"], renamed), "numbered"
+    if built.fitted_fields:
         relation = f"(FROM numbered LEFT JOIN scalings ON {same_group(selection.partition)})"
-    raw = vectors.raw_vector(request, selection.features, call.metric)
-    relation, embedded = vectors.embed(relation, raw, call.metric, scaled, "row")
+    raw = vectors.raw_vector(request, selection.features, call.metric, with_gaps=built.imputes)
+    relation, embedded = embed(relation, raw, built, "row")
     axes = [embedded[axis + 1] for axis in range(vectors.axis_count(selection.features, call.metric))]
     side = cell_side(call.metric, call["eps"])
     keys = [f"CASE WHEN isfinite({axis}) THEN {cell(axis, side)} END" for axis in axes]
 
     own = {ROW: "row_no", **dict(zip(KEYS, keys, strict=False))}
-    if scaled:
-        own[SCALING] = "CASE WHEN row_no = group_row THEN scaling END"
-    names = kept_names([column.name for column in source], [ROW, *KEYS, SCALING])
-    renamed = {column.name: name for column, name in zip(source, names, strict=True) if name != column.name}
-    own[Description.of(call, selection, call["eps"], renamed).column_name()] = "fingerprint"
+    if built.fitted_fields:
+        fields = ", ".join(f"{identifier(field)}: scaling.{field}" for field in built.fitted_fields)
+        own[SCALING] = f"CASE WHEN row_no = group_row THEN {{{fields}}} END"
+    own[built.column_name()] = "fingerprint"
     # The columns of an index that this one was built on must give way.
     kept = [(name, alias(c)) for c, name in zip(source, names, strict=True) if name not in own]
     return render(

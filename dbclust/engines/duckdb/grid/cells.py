@@ -6,13 +6,13 @@ from dbclust.algorithms.neighbors.reach import span_of
 from dbclust.engines.duckdb.grid.vectors import number
 
 FARTHEST_CELL = 2**62
+WIDEST_CELL = 1e280
 
 _MARGIN = 1 + 2.0**-10
-_WIDEST = 1e280
 
 
 def cell_side(metric: Metric, eps: float) -> float:
-    return min(span_of(metric.code, reduced_radius(metric.code, eps)), _WIDEST) * _MARGIN
+    return min(span_of(metric.code, reduced_radius(metric.code, eps)), WIDEST_CELL) * _MARGIN
 
 
 def cell(coordinate: str, side: float) -> str:

@@ -7,7 +7,6 @@ from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.templates import literal, render
 from dbclust.execution.request import Request
 from dbclust.features.schema import CATEGORIES, SourceColumn, alias
-from dbclust.functions.declarations import LINEAR_SCALES
 from dbclust.runtime.errors import ArgumentError
 from dbclust.runtime.messages import show
 
@@ -17,15 +16,9 @@ def checking_steps(request: Request) -> str:
     call, selection = request.call, request.selection
     name, eps = call["index"], call["eps"]
     refuse_categories(selection.features)
-    if (
-        call.imputes
-        or call["column_weights"]
-        or call.scale not in LINEAR_SCALES
-        or call.metric.scales_by_range
-    ):
+    if call.metric.scales_by_range:
         raise ArgumentError(
-            "a grid index holds rows as they are, or scaled linearly, so it cannot serve missing, column_weights, "
-            "scale := 'auto' or gower. Leave index out: it changes no label."
+            f"a grid index cannot serve {call.metric.name}. Leave index out: it changes no label."
         )
     wanted = Description.of(call, selection, eps if isinstance(eps, float) else 1.0, {})
     index = read_index(name, request.schemas["index"], wanted)

@@ -1,4 +1,4 @@
-"""A row's features in SQL, with the arithmetic of the kernels: scaled, on the sphere, in a cell, at a distance."""
+"""A row's features in SQL, with the arithmetic of the kernels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from dbclust.engines.duckdb.grid.description import KEYS
 from dbclust.engines.duckdb.planning.inputs import feature_sql
 from dbclust.execution.request import Request
 from dbclust.features.schema import SEQUENCES, SourceColumn
-from dbclust.features.transforms.steps import FAR_OUT, ROUNDING
 
 Place = int | str  # from 1, or SQL that gives one
 Term = Callable[[str, Place], str]
@@ -43,8 +42,15 @@ class Vector:
         """`combine` has two {}. The values are taken from first to last."""
         if isinstance(self.values, tuple):
             return reduce(combine.format, (self[place + 1] for place in range(len(self.values))))
-        terms = f"list_transform(nullif({self.values}, []), lambda item, place: {self.then('item', 'place')})"
-        return f"list_reduce({terms}, lambda total, term: {combine.format('total', 'term')})"
+        return f"list_reduce({self.listed()}, lambda total, term: {combine.format('total', 'term')})"
+
+    def listed(self) -> str:
+        """Of one that is a list. An empty one is NULL."""
+        return f"list_transform(nullif({self.values}, []), lambda item, place: {self.then('item', 'place')})"
+
+    @property
+    def expressions(self) -> tuple[str, ...]:
+        return self.values if isinstance(self.values, tuple) else (self.values,)
 
 
 def known_width(features: Sequence[SourceColumn], metric: Metric) -> int | None:
@@ -60,51 +66,31 @@ def axis_count(features: Sequence[SourceColumn], metric: Metric) -> int:
     return 3 if metric.on_globe else min(known_width(features, metric) or 2, len(KEYS))
 
 
-def raw_vector(request: Request, features: Sequence[SourceColumn], metric: Metric) -> Vector:
-    """In the user's units."""
+def raw_vector(
+    request: Request, features: Sequence[SourceColumn], metric: Metric, with_gaps: bool = False
+) -> Vector:
+    """In the user's units. `with_gaps`: a missing list has a NULL for each value, by the widths in `scaling`."""
     values = [feature_sql(request.call.function.name, column, metric) for column in features]
     if not any(column.kind in SEQUENCES for column in features):
         return Vector(tuple(values) if len(values) <= _MOST_WRITTEN_OUT else f"[{', '.join(values)}]")
-    lists = (
-        f"({value})::DOUBLE[]" if column.kind in SEQUENCES else f"[{value}]"
-        for value, column in zip(values, features, strict=True)
-    )
+    lists = []
+    for place, (value, column) in enumerate(zip(values, features, strict=True), 1):
+        listed = f"({value})::DOUBLE[]" if column.kind in SEQUENCES else f"[{value}]"
+        gaps = f"list_resize([]::DOUBLE[], scaling.width[{place}])"
+        lists.append(
+            f"coalesce(nullif({listed}, []), {gaps})" if with_gaps and column.kind in SEQUENCES else listed
+        )
     return Vector(f"({' || '.join(lists)})")
 
 
-def embed(relation: str, raw: Vector, metric: Metric, scaled: bool, name: str) -> tuple[str, Vector]:
-    """As `Pipeline.embed`. Gives the relation too, with the columns that it needs. If `scaled`, it has `scaling`."""
-    if metric.on_globe:
-        latitude, longitude = raw[1], raw[2]
-        ring = f"CASE WHEN abs({latitude}) = 90 THEN 0 ELSE cos({_angle(latitude)}) END"
-        turn = _angle(f"({longitude} - 360 * floor({longitude} / 360 + 0.5e0))")
-        return relation, Vector(
-            (f"{ring} * cos({turn})", f"{ring} * sin({turn})", f"sin({_angle(latitude)})")
-        )
-    if scaled:
-        raw = raw.map(_scaled)
-    if metric.needs_direction:
-        largest = raw.map(lambda value, place: f"abs({value})").fold("greatest({}, {})")
-        raw = raw.map(lambda value, place: f"({value} / {name}_largest)")
-        length = raw.map(lambda value, place: f"{value} * {value}").fold("{} + {}")
-        # Under some settings, dividing by zero is an error.
-        relation = f"(SELECT *, nullif({largest}, 0) AS {name}_largest FROM {relation})"
-        relation = f"(SELECT *, sqrt({length}) AS {name}_length FROM {relation})"
-        raw = raw.map(lambda value, place: f"({value} / {name}_length)")
-    return relation, raw
-
-
-def _scaled(value: str, place: Place) -> str:
-    """As `Scale.apply`."""
-    origin, unit = f"scaling.origin[{place}]", f"scaling.unit[{place}]"
-    gap = f"({value} - {origin})"
-    departs = f"isinf({unit}) AND isfinite({gap}) AND abs({gap}) > {number(2 * ROUNDING)} * abs({origin})"
-    return f"(CASE WHEN {departs} THEN sign({gap}) * {number(FAR_OUT)} ELSE {gap} / {unit} END)"
-
-
-def _angle(degrees: str) -> str:
-    """cos() and sin() refuse infinity."""
-    return f"CASE WHEN isfinite({degrees}) THEN radians({degrees}) END"
+def as_columns(relation: str, vector: Vector, name: str) -> tuple[str, Vector]:
+    """Adds the values to the relation, so that they are computed once. In a list, NaN stands for NULL."""
+    if isinstance(vector.values, str):
+        listed = vector.map(lambda value, place: f"coalesce({value}, 'nan')").listed()
+        return f"(SELECT *, {listed} AS {name} FROM {relation})", Vector(name)
+    columns = {f"{name}_{place}": vector[place] for place in range(1, len(vector.values) + 1)}
+    added = ", ".join(f"{value} AS {column}" for column, value in columns.items())
+    return f"(SELECT *, {added} FROM {relation})", Vector(tuple(columns))
 
 
 def reduced_distance(one: Vector, other: Vector, metric: Metric) -> str:
