@@ -1,21 +1,24 @@
 -- A table's columns, and what would keep DuckDB from dropping, renaming or retyping each.
-WITH target AS (FROM duckdb_tables() WHERE database_name = $database AND table_oid = ($oid)),
-rules AS (FROM duckdb_constraints() SEMI JOIN target USING (database_name, schema_oid))
+WITH rules AS (
+    SELECT
+        flatten(list(constraint_column_names) FILTER (table_oid = ($oid))) AS constrained,
+        max(list_aggregate(constraint_column_indexes, 'max'))
+            FILTER (table_oid = ($oid) AND constraint_type NOT IN ('CHECK', 'NOT NULL')) AS last_indexed,
+        bool_or(lower(referenced_table) = lower($name)) AS is_referenced
+    FROM duckdb_constraints()
+    WHERE database_name = $database AND schema_oid = ($schema_oid)
+),
+indexes AS (
+    SELECT count(*) > 0 AS has_index FROM duckdb_indexes() WHERE database_name = $database AND table_oid = ($oid)
+)
 SELECT
     column_name,
     data_type,
     comment,
     generation_expression,
     -- A column before an indexed one cannot be dropped either.
-    EXISTS (
-        FROM rules
-        WHERE table_oid = ($oid) AND (
-            list_contains(constraint_column_names, column_name)
-            OR constraint_type NOT IN ('CHECK', 'NOT NULL')
-                AND EXISTS (FROM unnest(constraint_column_indexes) AS ruled(place) WHERE place >= column_index)
-        )
-    ) AS is_constrained,
-    EXISTS (FROM rules JOIN target ON lower(referenced_table) = lower(target.table_name))
-        OR EXISTS (FROM duckdb_indexes() SEMI JOIN target USING (database_name, table_oid)) AS has_dependents
-FROM duckdb_columns() SEMI JOIN target USING (database_name, table_oid)
+    list_contains(constrained, column_name) OR last_indexed >= column_index AS is_constrained,
+    is_referenced OR has_index AS has_dependents
+FROM duckdb_columns(), rules, indexes
+WHERE database_name = $database AND table_oid = ($oid)
 ORDER BY column_index ASC

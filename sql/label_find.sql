@@ -6,6 +6,6 @@ WITH RECURSIVE schemas (database_name, schema_oid, path) AS (
     FROM duckdb_schemas() AS child
     JOIN schemas ON child.database_name = schemas.database_name AND parent_schema_oid = schema_oid
 )
-SELECT schemas.path || [table_name], table_oid, readonly, type
+SELECT schemas.path || [table_name], table_oid, schema_oid, readonly, type
 FROM duckdb_tables() JOIN schemas USING (database_name, schema_oid) JOIN duckdb_databases() USING (database_name)
 WHERE lower(table_name) = lower($name)

@@ -94,10 +94,17 @@ def find_table(connection: duckdb.DuckDBPyConnection, text: str) -> Table:
             f"{fault}. Labels are written into a table; to keep those of anything else, use "
             "CREATE TABLE ... AS with the method."
         )
-    path, oid, is_read_only, storage = found
+    path, oid, schema_oid, is_read_only, storage = found
     if is_read_only:
         raise ArgumentError(f"{show(text)} is in a read-only database. Open it for writing.")
-    rows = _ask(connection, "label_columns", database=literal(path[0]), oid=oid)
+    rows = _ask(
+        connection,
+        "label_columns",
+        database=literal(path[0]),
+        name=literal(path[-1]),
+        oid=oid,
+        schema_oid=schema_oid,
+    )
     formulas = " ".join(row[3] for row in rows if row[3])
     columns = [
         TableColumn(column, type_, comment, bool(formula), any(ties) or _mentions(formulas, column))
