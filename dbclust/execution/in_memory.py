@@ -155,7 +155,8 @@ def own_options(call: Call, space: FeatureSpace) -> dict[str, Any]:
     """With points moved to where the rows are."""
     if call.function.prepares:
         return {"call": call, "encoding": space.encoding}
-    options = {option.name: call[option.name] for option in call.function.options if option is not INDEX}
+    names = (option.name for option in call.function.options)
+    options = {name: call[name] for name in names if name != INDEX.name}
     for name, value in options.items():
         if isinstance(value, InUserUnits):
             options[name] = value.embedded(space)

@@ -15,7 +15,7 @@ from pyspark.sql.types import StructType
 from dbclust import runtime
 from dbclust.engines.spark import tasks
 from dbclust.engines.spark.columns import answer_schema
-from dbclust.engines.spark.engine import PIECES, Engine, Output
+from dbclust.engines.spark.engine import PIECES, Engine, HeldOutput
 from dbclust.engines.spark.source import Source, input_values
 from dbclust.execution.answers import answer_types, to_arrow
 from dbclust.execution.out_of_core import driver, sizes
@@ -109,7 +109,7 @@ def _in_one_task(engine: Engine, source: Source, task: Callable[..., Any], schem
 
 def _in_passes(
     engine: Engine, source: Source, steps: Callable[..., Passes[Any]]
-) -> tuple[Output, Any] | None:
+) -> tuple[HeldOutput, Any] | None:
     """The held blocks, and what the passes return. None where one task is the better way, or the only one."""
     request, limits = source.request, _sizes(source, source.widths[1])
     is_worth_sharing = request.selection.partition and source.count > _FEWEST_ROWS_A_TASK
@@ -131,7 +131,7 @@ def _in_passes(
 
 
 def _through_tiles(
-    engine: Engine, source: Source, blocks: Output, stage: FinalStage
+    engine: Engine, source: Source, blocks: HeldOutput, stage: FinalStage
 ) -> tuple[DataFrame, dict[int, Any]]:
     """The held pieces of answers, and each tile's summary.
 

@@ -32,7 +32,7 @@ _MESSAGE_TOO_LARGE = re.compile(
 )  # from the client, or the server
 
 
-class Output(NamedTuple):
+class HeldOutput(NamedTuple):
     """What tasks gave, held. `partitions` counts those that have rows."""
 
     rows: DataFrame
@@ -93,12 +93,12 @@ class Engine:
         is_ours = held.sparkSession is self.spark
         return held if is_ours else session.query(self.spark, "SELECT * FROM held", {"held": held})
 
-    def hold_output(self, mapped: DataFrame) -> Output:
+    def hold_output(self, mapped: DataFrame) -> HeldOutput:
         held = self.hold(mapped)
         is_first = f"monotonically_increasing_id() % {1 << PLACE_BITS} = 0"
         found = held.where(f"{is_first} OR {tasks.REFUSAL} IS NOT NULL").select(tasks.REFUSAL).collect()
         _raise_refusal(found)
-        return Output(held.drop(tasks.REFUSAL), len(found))
+        return HeldOutput(held.drop(tasks.REFUSAL), len(found))
 
     def collect(self, mapped: DataFrame) -> list[Any]:
         """The values of its pieces."""
@@ -106,11 +106,11 @@ class Engine:
         _raise_refusal(rows)
         return [pickle.loads(row.piece) for row in rows]
 
-    def run_passes(self, passes: Passes[Result], blocks: Output) -> Result:
+    def run_passes(self, passes: Passes[Result], blocks: HeldOutput) -> Result:
         """A job for each pass. Only merged summaries reach the driver."""
         return drive(passes, lambda step: self._summarize(step, blocks))
 
-    def _summarize(self, step: Pass, blocks: Output) -> Any:
+    def _summarize(self, step: Pass, blocks: HeldOutput) -> Any:
         summaries, partitions = self.map(blocks.rows, partial(tasks.summarize, step)), blocks.partitions
         merging = Pass(tasks.unchanged, step.merge, step.name)
         while partitions > _MERGED_AT_ONCE:
