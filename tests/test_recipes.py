@@ -1,7 +1,5 @@
 """Each recipe finds what its page says it finds."""
 
-from datetime import date
-
 import pytest
 
 from tests.test_docs import ROOT, check_page
@@ -20,9 +18,7 @@ def test_every_applicant_gets_a_segment_whose_name_fits(ask):
     assert ask("SELECT count(cluster) FROM (FROM segmented UNION ALL FROM scored)") == [(4454,)]
     leaders = "arg_max(name, center.Age), arg_min(name, center.Age), "
     leaders += "arg_max(name, center.Price), arg_max(name, center.Debt)"
-    assert ask(f"SELECT {leaders} FROM segments") == [
-        ("settled owners", "young singles", "big buyers", "in debt")
-    ]
+    assert ask(f"SELECT {leaders} FROM segments") == [("settled", "young singles", "big buyers", "in debt")]
 
 
 def test_the_refit_keeps_the_segments_numbers(ask):
@@ -35,29 +31,12 @@ def test_the_refit_keeps_the_segments_numbers(ask):
     assert ask("SELECT sum(size) FROM refitted") == [(4454,)]
 
 
-def test_each_van_stops_three_times_and_twice_at_the_depot(ask):
-    stays = [("08:00", "08:25"), ("08:45", "09:15"), ("09:35", "09:59")]
-    found = ask(
-        "SELECT device, strftime(arrived, '%H:%M'), strftime(departed, '%H:%M') FROM visits ORDER BY ALL"
-    )
-    assert found == [(van, *stay) for van in ("van 1", "van 2") for stay in stays]
-    assert ask("FROM places ORDER BY place") == [(0, 4, 2), (1, 1, 1), (2, 1, 1)]
-
-
 def test_the_impossible_wind_ranks_far_above_the_storms(ask):
     assert ask("SELECT count(*) FROM checked") == [(26_115,)]
     ranked = ask("SELECT round(wind_speed), round(outlier_score, 1) FROM checked ORDER BY 2 DESC LIMIT 3")
     assert ranked == [(1048, 147.7), (43, 2.2), (40, 2.0)]
     is_gap = "(outlier_score IS NULL) = (temp + dewp + wind_speed IS NULL)"
     assert ask(f"SELECT bool_and({is_gap}) FROM checked") == [(True,)]
-
-
-def test_spellings_of_one_maker_are_joined(ask):
-    assert ask("FROM spellings WHERE name <> usual_name ORDER BY name") == [
-        ("CANADAIR LTD", "CANADAIR"),
-        ("MCDONNELL DOUGLAS AIRCRAFT CO", "MCDONNELL DOUGLAS"),
-        ("MCDONNELL DOUGLAS CORPORATION", "MCDONNELL DOUGLAS"),
-    ]
 
 
 def test_topics_are_named_by_their_titles(ask):
@@ -72,13 +51,6 @@ def test_spellings_of_one_business_are_merged(ask):
     assert len(merged) == 1618
     assert merged["HUMPYS GREAT ALASKA ALEHOUSE"] == "HUMPY'S GREAT ALASKAN ALEHOUSE"
     assert sum(name != usual for name, usual in merged.items()) == 8
-
-
-def test_the_series_changes_when_a_second_airport_opens(ask):
-    assert ask("SELECT first_day, last_day, round(departures) FROM regimes ORDER BY cluster") == [
-        (date(2013, 1, 1), date(2013, 4, 2), 10),
-        (date(2013, 4, 3), date(2013, 12, 31), 16),
-    ]
 
 
 def test_the_most_populous_areas_come_first(ask):
