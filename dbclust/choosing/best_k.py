@@ -32,7 +32,7 @@ from dbclust.runtime.passes import Passes
 _SAMPLE_ROWS = 20_000  # of a group past memory
 
 
-class Sweep(NamedTuple):
+class KSweep(NamedTuple):
     """Arrays of (groups, ks). `labels` are those of the watched rows, as (ks, rows)."""
 
     scores: Scores
@@ -54,7 +54,7 @@ def sweep(
     sample_size: int | None = None,
     seed: int = 0,
     watched: Ints | None = None,
-) -> Sweep:
+) -> KSweep:
     """`call` is the method's, and `ks` rise. The labels that it gives `dataset` are scored on `points`."""
     is_in_order, width = is_sequence(call, dataset), points.values.shape[1]
     row_counts = totals(points.weights, points.bounds) / copy_weights(points)
@@ -76,7 +76,7 @@ def sweep(
         merits = without_peelings(separation(scores, row_counts, width), scores.clusters, sizes.substantial)
     asked = np.searchsorted(tried, ks)
     scores = Scores._make(column[:, asked] for column in scores)
-    return Sweep(scores, sizes.smallest_share[:, asked], merits[:, asked], np.array(kept)[asked])
+    return KSweep(scores, sizes.smallest_share[:, asked], merits[:, asked], np.array(kept)[asked])
 
 
 def _suggested_ks(call: Call, dataset: Dataset, codes: Ints) -> Ints:

@@ -11,7 +11,7 @@ from dbclust.algorithms.primitives.segments import per_row, sizes_of
 from dbclust.algorithms.scores.best_k import CLEAR_SHARPNESS
 from dbclust.algorithms.scores.gaps import neighbor_graph
 from dbclust.algorithms.scores.internal import Scores
-from dbclust.choosing.best_k import Sweep, sweep
+from dbclust.choosing.best_k import KSweep, sweep
 from dbclust.choosing.k_sweeps import is_sequence
 from dbclust.choosing.preparations import rounded_features
 from dbclust.execution.request import Request
@@ -61,7 +61,7 @@ def _rows_for_graphs(points: Points, seed: int) -> Ints:
     return np.flatnonzero((keys <= shares + least) & (points.weights > 0))
 
 
-def _follow_gaps(call: Call, dataset: Dataset, watched: Ints, found: Sweep) -> Flags:
+def _follow_gaps(call: Call, dataset: Dataset, watched: Ints, found: KSweep) -> Flags:
     """For each group, whether the suggested clusters are set apart by gaps."""
     (values, weights, metric, _), best = dataset.points, found.best
     bounds, rounded = (

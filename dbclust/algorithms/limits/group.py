@@ -12,7 +12,7 @@ from dbclust.algorithms.distances.metrics import on_sphere, reduced_radius
 from dbclust.algorithms.kmeans.method import fit_kmeans
 from dbclust.algorithms.limits.cover import cover, pull
 from dbclust.algorithms.limits.evening import sizes_by_label
-from dbclust.algorithms.limits.request import Limits, Search, Sizes, figure
+from dbclust.algorithms.limits.request import KMeansOptions, Limits, SizeLimits, figure
 from dbclust.algorithms.limits.sizes import apportion, sized_labels
 from dbclust.algorithms.primitives.points import Floats, Ints, Points
 from dbclust.algorithms.primitives.segments import Centers, bounds_of, subset
@@ -30,7 +30,7 @@ class Placed(NamedTuple):
     labels: Ints
 
 
-def fit_group(points: Points, k: int | None, limits: Limits, search: Search) -> Placed:
+def fit_group(points: Points, k: int | None, limits: Limits, search: KMeansOptions) -> Placed:
     """No cluster is empty."""
     if limits.max_radius is None:
         return _by_sizes(points, k, limits, search)
@@ -62,10 +62,10 @@ def _squares(points: Points, placed: Placed) -> Floats:
     return distances_to(points, Centers.of(placed.centers), placed.labels.astype(np.int32), reduced=True)
 
 
-def _by_sizes(points: Points, k: int | None, limits: Limits, search: Search) -> Placed:
+def _by_sizes(points: Points, k: int | None, limits: Limits, search: KMeansOptions) -> Placed:
     """Rows without weight join their nearest centre."""
     heavy, rows = subset(points, points.weights > 0)
-    labels = sized_labels(heavy, Sizes.of(heavy.weights, limits), k, search)
+    labels = sized_labels(heavy, SizeLimits.of(heavy.weights, limits), k, search)
     members = np.zeros(labels.max() + 1, np.int64)
     np.maximum.at(members, labels, np.arange(len(labels)))
     placed = _filled(heavy.values[members], labels)
@@ -79,7 +79,7 @@ def _by_sizes(points: Points, k: int | None, limits: Limits, search: Search) -> 
     return Placed(centers, np.where(points.weights > 0, labels, labels[heaviest]))
 
 
-def _by_radius(points: Points, k: int | None, limits: Limits, limit: float, search: Search) -> Placed:
+def _by_radius(points: Points, k: int | None, limits: Limits, limit: float, search: KMeansOptions) -> Placed:
     plain = fit_kmeans(points, k or 1, *search)
     placed = Placed(plain.centers.values.copy(), plain.labels.astype(np.int64))
     if _squares(points, placed).max() <= limit:
@@ -136,7 +136,7 @@ def _toward_means(points: Points, placed: Placed, limit: float) -> Floats:
     return centers
 
 
-def _by_both(points: Points, k: int | None, limits: Limits, limit: float, search: Search) -> Placed:
+def _by_both(points: Points, k: int | None, limits: Limits, limit: float, search: KMeansOptions) -> Placed:
     """Clusters of the right sizes, if their centres can reach all their rows; or else a cover's, divided."""
 
     def sized(count: int) -> Placed | None:
@@ -146,7 +146,7 @@ def _by_both(points: Points, k: int | None, limits: Limits, limit: float, search
 
     if k and (placed := sized(k)):
         return placed
-    sizes, radius_alone = Sizes.of(points.weights, limits), Limits(max_radius=limits.max_radius)
+    sizes, radius_alone = SizeLimits.of(points.weights, limits), Limits(max_radius=limits.max_radius)
     fewest, search = sizes.fewest_clusters(), search._replace(init="k-means++")
     sizes.check(k or fewest)
     covered = fit_group(points, None, radius_alone, search)
@@ -174,7 +174,9 @@ def _by_both(points: Points, k: int | None, limits: Limits, limit: float, search
     return Placed(_toward_means(points, divided, limit), divided.labels)
 
 
-def _divided(points: Points, covered: Placed, sizes: Sizes, k: int | None, search: Search) -> Placed:
+def _divided(
+    points: Points, covered: Placed, sizes: SizeLimits, k: int | None, search: KMeansOptions
+) -> Placed:
     """Each cluster in parts that keep to max_size and share its centre: k in all, if that is enough."""
     loads = sizes_by_label(covered.labels, sizes.amounts, len(covered.centers))
     counts, cap = apportion(loads, k or 0), Limits(max_size=sizes.limits.max_size)

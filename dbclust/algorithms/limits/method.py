@@ -11,7 +11,7 @@ from dbclust.algorithms.centers.nearest import with_distances
 from dbclust.algorithms.kmeans import method, passes, refit
 from dbclust.algorithms.kmeans.model import MODEL as PLAIN_MODEL
 from dbclust.algorithms.limits.group import Placed, fit_group
-from dbclust.algorithms.limits.request import Limits, Search
+from dbclust.algorithms.limits.request import KMeansOptions, Limits
 from dbclust.algorithms.primitives.blocks import Block, Group
 from dbclust.algorithms.primitives.model_protocol import FittedModel, KeptCenters, ModelClusters
 from dbclust.algorithms.primitives.points import Clustering, Floats, Labels, Points
@@ -31,7 +31,7 @@ def fit_with_limits(
 
     def fit(group: int) -> Placed | DataError:
         rows = order[points.bounds[group] : points.bounds[group + 1]]
-        own = Search(_start_of(group, init, k), **options)
+        own = KMeansOptions(_start_of(group, init, k), **options)
         try:
             placed = fit_group(
                 Points.of(points.values[rows], points.weights[rows], points.metric), k, limits, own

@@ -23,7 +23,7 @@ class Limits(NamedTuple):
         return bool(self.min_size or self.max_size or self.balanced)
 
 
-class Search(NamedTuple):
+class KMeansOptions(NamedTuple):
     """The options of plain k-means. `init` is a way of seeding, or one group's centres as (1, k, d)."""
 
     init: str | Floats
@@ -37,7 +37,7 @@ def figure(number: float) -> str:
     return f"{number:,.12g}"
 
 
-class Sizes(NamedTuple):
+class SizeLimits(NamedTuple):
     """A group's weights as whole `amounts` of their greatest common `unit`, and the window that the limits allow."""
 
     amounts: Ints
@@ -46,7 +46,7 @@ class Sizes(NamedTuple):
     limits: Limits
 
     @classmethod
-    def of(cls, weights: Floats, limits: Limits) -> "Sizes":
+    def of(cls, weights: Floats, limits: Limits) -> "SizeLimits":
         exponent = 54 - math.frexp(weights.sum())[1]  # every sum of weights is exact, so these are whole
         amounts = np.ceil(np.ldexp(weights, exponent)).astype(np.int64)
         divisor = int(np.gcd.reduce(amounts))

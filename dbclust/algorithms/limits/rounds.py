@@ -17,7 +17,7 @@ _GROWTH = 4
 _LEAST_ROWS_A_CLUSTER = 48
 
 
-class Trial(NamedTuple):
+class PricedCenters(NamedTuple):
     centers: Floats
     prices: Floats
     error: float
@@ -25,7 +25,7 @@ class Trial(NamedTuple):
 
 def best_trial(
     stacks: Stacks, starts: list[Floats], window: Window, metric: int, max_iter: int, tol: float
-) -> Trial:
+) -> PricedCenters:
     """The stacks are in random order, so the first are a sample. A third of the trials go on to each larger one."""
     k, total, counts = len(starts[0]), int(stacks.amounts.sum()), [len(stacks.values)]
     while counts[-1] // _GROWTH >= _LEAST_ROWS_A_CLUSTER * k:
@@ -36,14 +36,14 @@ def best_trial(
         lows, highs = np.full(k, window.low * own // total), np.full(k, -(-window.high * own // total))
         return Stacks(stacks.values[:count], stacks.amounts[:count]), lows, highs
 
-    def priced(centers: Floats) -> Trial:
+    def priced(centers: Floats) -> PricedCenters:
         """From no prices, most rows must move. A few rows find rough ones sooner."""
         prices = np.zeros(k)
         for count in (counts[-1] // _GROWTH**2, counts[-1] // _GROWTH):
             if count >= 2 * k:
                 few, lows, highs = sample(count)
                 prices = transport(*few, centers, prices, lows, highs).prices
-        return Trial(centers, prices, np.inf)
+        return PricedCenters(centers, prices, np.inf)
 
     trials = runtime.run_each(priced, starts)
     for count in reversed(counts):
@@ -53,8 +53,8 @@ def best_trial(
 
 
 def _rounds(
-    stacks: Stacks, lows: Ints, highs: Ints, metric: int, max_iter: int, tol: float, trial: Trial
-) -> Trial:
+    stacks: Stacks, lows: Ints, highs: Ints, metric: int, max_iter: int, tol: float, trial: PricedCenters
+) -> PricedCenters:
     centers, prices, error = trial.centers, trial.prices, np.inf
     for _ in range(max_iter):
         shares = transport(*stacks, centers, prices, lows, highs)
@@ -64,7 +64,7 @@ def _rounds(
         saved = float((np.square(shifts).sum(axis=1) / sizes.clip(1)).sum())  # by moving the centres
         if min(before - error, 2 * saved) <= tol * error:
             break
-    return Trial(centers, prices, error)
+    return PricedCenters(centers, prices, error)
 
 
 @kernel(_nrt=False)

@@ -6,7 +6,7 @@ from dbclust import runtime
 from dbclust.algorithms.centers.seeding import random_rows
 from dbclust.algorithms.kmeans.method import TOL, fit_kmeans
 from dbclust.algorithms.limits.evening import Window, sizes_by_label
-from dbclust.algorithms.limits.request import Search, Sizes
+from dbclust.algorithms.limits.request import KMeansOptions, SizeLimits
 from dbclust.algorithms.limits.rounding import Stacks, whole_rows
 from dbclust.algorithms.limits.rounds import best_trial
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Points
@@ -18,7 +18,7 @@ _MOST_STARTS = 9
 _WORK_OF_STARTS = 1 << 15  # in k² times the features
 
 
-def sized_labels(points: Points, sizes: Sizes, k: int | None, search: Search) -> Ints:
+def sized_labels(points: Points, sizes: SizeLimits, k: int | None, search: KMeansOptions) -> Ints:
     """Without k, there are as few clusters as it finds a way for."""
     count, step = k or sizes.fewest_clusters(), 1
     sizes.check(count)
@@ -43,7 +43,7 @@ def _labels(
     k: int,
     window: Window,
     balanced: bool,
-    search: Search,
+    search: KMeansOptions,
     is_part: bool = False,
 ) -> Ints:
     if k == 1 or (k >= len(amounts) and (balanced or window.low)):
@@ -75,7 +75,7 @@ def _some(points: Points, rows: Flags) -> Points:
     return Points.of(points.values[rows], points.weights[rows], points.metric)
 
 
-def _unseeded(search: Search) -> Search:
+def _unseeded(search: KMeansOptions) -> KMeansOptions:
     """For some of the clusters, which given centres do not suit."""
     return search if isinstance(search.init, str) else search._replace(init="k-means++")
 
@@ -88,7 +88,13 @@ def _even_window(amounts: Ints, k: int, window: Window) -> Window:
 
 
 def _searched(
-    points: Points, amounts: Ints, plain: Floats, k: int, window: Window, search: Search, most_starts: int
+    points: Points,
+    amounts: Ints,
+    plain: Floats,
+    k: int,
+    window: Window,
+    search: KMeansOptions,
+    most_starts: int,
 ) -> Ints:
     """From given centres; or from those of plain k-means, and random rows, which crowd where the weight does."""
     distinct, random = distinct_points(points), np.random.default_rng(search.seed)

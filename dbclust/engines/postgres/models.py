@@ -8,8 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from dbclust.engines.duckdb.planning.models import struct_of
-from dbclust.engines.duckdb.templates import identifier
+from dbclust.engines.duckdb.templates import identifier, struct_of
 from dbclust.engines.postgres.columns import Reading, reading
 from dbclust.engines.postgres.relations import Relation
 from dbclust.engines.postgres.server import Server

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dbclust.engines.duckdb import templates as duckdb_sql
-from dbclust.engines.duckdb.planning.models import struct_of
+from dbclust.engines.duckdb.templates import struct_of
 from dbclust.engines.postgres.columns import Column, Reading, srid_of
 from dbclust.engines.postgres.session import Session
 from dbclust.engines.postgres.syntax import literal

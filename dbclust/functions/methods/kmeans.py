@@ -74,7 +74,7 @@ FUNCTION = _KMeans(
     ),
     outputs=(DISTANCE,),
     run="dbclust.algorithms.limits.method:kmeans",
-    complete="dbclust.models.starts:complete_refit",
+    complete="dbclust.models.refit_calls:complete_refit",
     metrics=METRICS_WITH_MEANS,
     check=_check,
     wide_copies=LEAST_COPIES,

@@ -25,6 +25,6 @@ FUNCTION = _Prediction(
     ),
     outputs=(MODEL_DISTANCE,),
     kind=FunctionKind.PREDICTION,
-    complete="dbclust.models.signature:complete_prediction",
+    complete="dbclust.models.prediction_calls:complete_prediction",
     example={"model": "FROM cluster_model('t', 'kmeans', k := 3, columns := ['x0'])"},
 )

@@ -6,7 +6,8 @@ from dbclust.execution.request import Request
 from dbclust.features.names import kept_names
 from dbclust.functions.declarations import DRIFT_MEASURES, WEIGHT, FunctionKind
 from dbclust.functions.stored import cluster_drift, cluster_predict
-from dbclust.models.signature import complete_prediction, find_column, signature_in
+from dbclust.models.prediction_calls import complete_prediction
+from dbclust.models.signature import find_column, signature_in
 
 # Over the struct `answer`, in SQL that every engine takes. Rows are grouped by their keys and by TALLIED_BY.
 TALLIED_BY = ("model_group", "cluster")

@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from dbclust.engines.duckdb.templates import identifier, literal
+from dbclust.engines.duckdb.templates import literal, packed
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
 
@@ -46,8 +46,7 @@ def reader_call(reader: str, path: str | list[str], options: Options) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, dict):
-        fields = ", ".join(f"{identifier(name)} := {show(item)}" for name, item in value.items())
-        return f"system.main.struct_pack({fields})"
+        return packed({name: literal(item) for name, item in value.items()})
     if isinstance(value, list | tuple):
         return f"system.main.list_value({', '.join(map(literal, value))})"
     return literal(value)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import duckdb
 
 from dbclust.engines.duckdb.rewriting import with_builtins
-from dbclust.engines.duckdb.templates import identifier, literal
+from dbclust.engines.duckdb.templates import identifier, literal, packed
 
 # By a digest of the group's key: the first and last number of each unbroken range.
 GroupNumbers = Mapping[str, Sequence[Sequence[int]]]
@@ -56,7 +56,7 @@ def _is_within(own: Sequence[int], ranges: Sequence[Sequence[int]]) -> bool:
 
 
 def _key(keys: Sequence[str]) -> str:
-    return f"system.main.struct_pack({', '.join(f'k{place} := {identifier(name)}' for place, name in enumerate(keys))})"
+    return packed({f"k{place}": identifier(name) for place, name in enumerate(keys)})
 
 
 def _digest(key: str, keys: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ from dbclust.engines.duckdb.in_place.history import read_history
 from dbclust.engines.duckdb.in_place.runs import KEY, LABELS, Labelled, LabelRun, highest_label
 from dbclust.engines.duckdb.rewriting import with_builtins
 from dbclust.engines.duckdb.statements import call_sql
-from dbclust.engines.duckdb.templates import identifier, literal, render
+from dbclust.engines.duckdb.templates import identifier, literal, packed, render
 from dbclust.functions.calls import Call
 from dbclust.functions.declarations import FunctionKind, Method
 from dbclust.functions.registry import prediction_outputs
@@ -131,8 +131,7 @@ def _rowid_is_hidden_for_good(table: Table) -> bool:
 
 def _whole_row(values: list[str]) -> str:
     """A key for any table, since equal rows get equal labels."""
-    fields = ", ".join(f"c{place} := {value}" for place, value in enumerate(values))
-    return f"system.main.struct_pack({fields})"
+    return packed({f"c{place}": value for place, value in enumerate(values)})
 
 
 def _copy_labels(

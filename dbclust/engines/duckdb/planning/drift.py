@@ -1,7 +1,7 @@
 """The plan of `cluster_drift`."""
 
-from dbclust.engines.duckdb.planning.models import prediction_sql, struct_of
-from dbclust.engines.duckdb.templates import identifier, render
+from dbclust.engines.duckdb.planning.models import prediction_sql
+from dbclust.engines.duckdb.templates import identifier, render, struct_of
 from dbclust.execution.request import Request
 from dbclust.features.schema import alias
 from dbclust.models.drift.request import REPORT_TYPES, TALLIED_BY, TALLIES, key_names

@@ -4,7 +4,7 @@ from dbclust.engines.duckdb.planning.inputs import is_gathered, prediction_udf, 
 from dbclust.engines.duckdb.planning.labels import labelled_rows, result_columns
 from dbclust.engines.duckdb.planning.planner import relation_name
 from dbclust.engines.duckdb.planning.steps import answer_steps, numbered_step
-from dbclust.engines.duckdb.templates import identifier, literal, render
+from dbclust.engines.duckdb.templates import identifier, literal, render, struct_of
 from dbclust.execution.request import Request
 from dbclust.features.schema import Schema, SourceColumn, alias
 from dbclust.models.key_types import key_casts, stored_type
@@ -144,7 +144,3 @@ def source_keys(source: Schema, model: Schema) -> list[str]:
 
 def _stored(value: str, key: SourceColumn) -> str:
     return f"{value}::{stored_type(key)}"
-
-
-def struct_of(fields: dict[str, str]) -> str:
-    return "{" + ", ".join(f"{literal(name)}: {value}" for name, value in fields.items()) + "}"
