@@ -33,7 +33,11 @@ def bind(call_json: str) -> str:
 def locate(plan_json: str) -> str:
     """Takes the plan that counts a stored table's rows: see `sql/probe_storage.sql`."""
     _located.has_rowid = plan_json.startswith('{"error":false')
-    if _located.has_rowid and '"LOGICAL_GET"' not in plan_json:
+    return note_count(plan_json)
+
+
+def note_count(plan_json: str) -> str:
+    if '"LOGICAL_EXPRESSION_GET"' in plan_json and '"LOGICAL_GET"' not in plan_json:
         [step] = json.loads(plan_json)["plans"][0]["children"]
         if step["type"] == "LOGICAL_EXPRESSION_GET":
             _located.count = step["expressions"][0][0]["value"]["value"]

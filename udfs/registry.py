@@ -44,6 +44,7 @@ def _declared() -> dict[str, Udf]:
             binding.describe, ["VARCHAR", "VARCHAR[]", "VARCHAR[]"], "VARCHAR", arrow=False, folded=True
         ),
         "_dbclust_locate": Udf(binding.locate, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
+        "_dbclust_note_count": Udf(binding.note_count, ["VARCHAR"], "VARCHAR", arrow=False, folded=True),
         "_dbclust_note_comments": Udf(
             binding.note_comments, ["VARCHAR"], "VARCHAR", arrow=False, folded=True
         ),

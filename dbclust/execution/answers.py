@@ -86,13 +86,18 @@ def _to_array(column: Any, type_: Any) -> Any:
         return pa.array(column, type_)
     if column.ndim == 2:
         return _to_lists(np.ma.filled(column, np.nan)).cast(type_)
-    values, is_null = np.ma.getdata(column), np.ma.getmask(column)
+    values, is_null = (
+        (column.data, np.ma.getmaskarray(column)) if isinstance(column, np.ma.MaskedArray) else (column, None)
+    )
     if values.dtype.kind == "f":
-        is_null = is_null | np.isnan(values)
-    validity = pa.py_buffer(np.packbits(~is_null, bitorder="little")) if is_null.any() else None
-    with np.errstate(invalid="ignore"):
-        data = pa.py_buffer(np.ascontiguousarray(values, numpy_type(type_)))
-    return pa.Array.from_buffers(type_, len(values), [validity, data])
+        is_null = np.isnan(values) if is_null is None else is_null | np.isnan(values)
+    validity = None
+    if is_null is not None and is_null.any():
+        validity = pa.py_buffer(np.packbits(~is_null, bitorder="little"))
+    if values.dtype != (wanted := numpy_type(type_)):
+        with np.errstate(invalid="ignore"):
+            values = values.astype(wanted)
+    return pa.Array.from_buffers(type_, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values))])
 
 
 def _to_lists(padded: Any) -> Any:

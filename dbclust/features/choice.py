@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from dbclust.features import coordinates, names
@@ -46,7 +47,7 @@ class Selection:
         """Whether the one feature is also the order, so that its runs are its natural breaks."""
         return "order_by" in self.auxiliaries and self.features == (self.auxiliaries["order_by"].column,)
 
-    @property
+    @cached_property
     def parts(self) -> list[tuple[SourceColumn, ...]]:
         """The features as an engine sends them: neighbouring plain values in one list, others each alone."""
         parts: list[tuple[SourceColumn, ...]] = []

@@ -176,8 +176,10 @@ def as_numpy(numbers: Any) -> Any:
 def as_matrix(column: SourceColumn, batch: Any) -> Any:
     """A batch of structs or lists. None if it has no element to tell the width by."""
     if isinstance(batch, pa.StructArray):
-        fields = range(batch.type.num_fields)
-        return np.stack([as_numpy(batch.field(field)) for field in fields], axis=1)
+        stacked = np.empty((len(batch), batch.type.num_fields))
+        for feature in range(stacked.shape[1]):
+            stacked[:, feature] = as_numpy(batch.field(feature))
+        return stacked
     values = as_numpy(batch.flatten()) if batch.null_count else _values(batch)
     if not len(values):
         return None

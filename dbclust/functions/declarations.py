@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
@@ -259,7 +260,7 @@ class Function:
             COLUMN_WEIGHTS,
         )
 
-    @property
+    @cached_property
     def all_options(self) -> tuple[Option, ...]:
         return tuple(sorted((SOURCE, *self.options, *self.shared_options), key=lambda o: o.goes_last))
 

@@ -53,7 +53,9 @@ class GroupFinder:
 
     def find(self, columns: Sequence[Any], count: int) -> Ints:
         """Each row's group, or UNSEEN."""
-        if len(columns) != 1:
+        if not columns:
+            return np.full(count, self._groups.get((), UNSEEN))
+        if len(columns) > 1:
             keys, places = distinct_keys(columns, count)
             found = _looked_up(self._groups, keys)
         elif self._table is not None and _is_plain_integer(column := _comparable(columns[0])):

@@ -3,6 +3,7 @@
 import duckdb
 import pytest
 
+import dbclust
 from dbclust.engines.duckdb.planning import planner, routes
 
 ROWS = """SELECT i AS id, if(i % 97 = 0, NULL, i % 7 * 5 + sin(i)) AS x, cos(1.7 * i)::FLOAT AS y, 1 + i % 3 AS w,
@@ -58,6 +59,17 @@ def test_a_table_streams_once_it_is_large_for_a_list_or_for_the_memory(con, monk
     assert not is_streamed(con, call)
     monkeypatch.setattr(routes, "MOST_VALUES", 149_999)
     assert is_streamed(con, call)
+
+
+def test_a_parquet_file_and_a_frame_are_known_to_be_small(con, tmp_path, monkeypatch):
+    counts, plan_for = [], planner._plan_for
+    monkeypatch.setattr(
+        planner, "_plan_for", lambda text, count: counts.append(count) or plan_for(text, count)
+    )
+    con.execute(f"COPY ({ROWS.format(300)}) TO '{tmp_path}/t.parquet'")
+    for source in (f"{tmp_path}/t.parquet", con.sql(ROWS.format(300)).to_arrow_table()):
+        assert len(dbclust.cluster(source, "kmeans", k=2, columns="y", connection=con).fetchall()) == 300
+    assert set(counts) == {300}
 
 
 def test_a_prepared_statement_follows_a_table_that_outgrows_the_memory(con):

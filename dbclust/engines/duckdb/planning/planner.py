@@ -13,6 +13,7 @@ from dbclust.engines.common.source_text import name_parts
 from dbclust.engines.duckdb.planning.routes import most_gathered, suits_pulling
 from dbclust.engines.duckdb.planning.sources import (
     file_query,
+    is_local_parquet,
     may_be_table,
     relation_sql,
     retyped_for_a_model,
@@ -61,6 +62,10 @@ def _bind_relations(call_json: str, files: tuple[str | None, ...]) -> str:
     probes = [render("probe", option=literal(option), relation=relation_name(option)) for option in relations]
     if may_be_table(source := relations.get("source", "")):
         probes = _storage_probe(source, request.settings["database"]) + probes
+    elif is_local_parquet(source) and files[0]:
+        probes.append(
+            render("probe_count", trial=literal(f"SELECT system.main.count_star() FROM ({files[0]})"))
+        )
     if isinstance(request.call.function, LabelReport) and files[0] is None:
         inserts = load("dbclust.engines.duckdb.fits:inserts_to_plan")(source)
         probes += [render("probe_comments", insert=insert) for insert in inserts]

@@ -1,5 +1,6 @@
 """What the text given as a source means: a query, a name or a file."""
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -20,6 +21,11 @@ _Columns = Sequence[tuple[str, str]]  # names and types
 def may_be_table(source: str) -> bool:
     """Whether it is worth asking. A wrong guess costs only time."""
     return bool(source) and not is_query(source) and format_of(source) is None
+
+
+def is_local_parquet(source: str) -> bool:
+    """One file, whose footer is quickly read again."""
+    return format_of(source) == "parquet" and os.path.isfile(source)
 
 
 @lru_cache(maxsize=256)
