@@ -2,7 +2,7 @@
 
 import click
 
-from benchmarks.data import REAL, SHAPES
+from benchmarks.data import REAL, SHAPES, rows_of
 from benchmarks.measure import measure
 from benchmarks.results import COLUMNS, Result, ratios_by_shape, table_head
 from benchmarks.timing import in_new_process
@@ -40,10 +40,13 @@ def main(
     shapes = [shape for given in shapes for shape in KINDS.get(given, [given])]
     results: dict[str, list[Result]] = {shape: [] for shape in shapes}
     for shape in shapes:
-        for name in (name for name in chosen if all_workloads()[name].runs_on(shape)):
+        for workload in (all_workloads()[name] for name in chosen):
+            if not workload.runs_on(shape):
+                continue
             if not results[shape]:
                 print(f"\n{shape}\n\n{table_head(COLUMNS)}", flush=True)
-            result = in_new_process(measure, name, size, shape, turns, peer_seconds * peers, serial)
+            values = rows_of(shape, workload.rows, workload.dimensions, size)
+            result = in_new_process(measure, workload.name, values, turns, peer_seconds * peers, serial)
             results[shape].append(result)
             print(result.row(), flush=True)
     if peers and len(shapes) > 1:

@@ -112,10 +112,9 @@ def serial_shares(con: duckdb.DuckDBPyConnection, call: str, turns: int) -> list
     return list(map(timing.serial_share, on_one, on_two))
 
 
-def measure(name: str, size: float, shape: str, turns: int, peer_seconds: float, serial: bool) -> Result:
+def measure(name: str, values: data.Matrix, turns: int, peer_seconds: float, serial: bool) -> Result:
     """Once a peer has used `peer_seconds`, it takes no further turn."""
     workload = all_workloads()[name]
-    values = data.rows_of(shape, workload.rows, workload.dimensions, size)
     source, width = workload.table(values), values.shape[1]
     arguments = workload.arguments(source)
     con = timing.connect()

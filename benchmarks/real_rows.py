@@ -7,7 +7,7 @@ by default `vectors`: `benchmarks.embeddings` makes such files.
 
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,10 +53,14 @@ TABLES = {
 }
 
 
+@cache
+def _shuffled(name: str) -> Any:
+    return np.random.default_rng(0).permutation(TABLES[name].read())
+
+
 def rows_of(name: str, rows: int, dimensions: int, size: float) -> Any:
     """`size` times the lesser of `rows` and the table's own. A narrow table gives its first `dimensions` columns."""
-    values = np.random.default_rng(0).permutation(TABLES[name].read())
-    values = values if name == "embeddings" else np.ascontiguousarray(values[:, :dimensions])
+    values = np.ascontiguousarray(_shuffled(name)[:, : None if name == "embeddings" else dimensions])
     count = int(min(rows, len(values)) * size)
     if count <= len(values):
         return values[:count]
