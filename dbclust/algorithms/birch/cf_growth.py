@@ -101,7 +101,7 @@ def summarize(block: Points, keys: Floats, growth: Growth) -> WaveSummary:
         others = Points.of(values.take(far, axis=0), weights.take(far), block.metric)
         return WaveSummary(slots, next(sums), next(sums), Sample(keys[rows[far]], others))
 
-    chunk = int(max(rows_per_task(32 * width), 2048) / math.sqrt(wave_end(growth)))
+    chunk = int(max(rows_per_task(64 * width + 256), 2048) / math.sqrt(wave_end(growth)))
     return merge_summaries(
         runtime.run_chunks(summarize_chunk, len(keys), chunk=chunk, name="building the tree")
     )
@@ -158,8 +158,8 @@ def _rebuilt(tree: CFTree, limit: float) -> tuple[CFTree, float]:
     typical = float(np.median(tree.slots.weights[slots]))
     joining_limits(tree, slots, typical, limits)
     limit = max(float(np.median(limits[np.isfinite(limits)])), 1.2 * limit, sys.float_info.min)
-    smaller = CFTree.empty(tree.panels.shape[1], tree.branching, tree.leaf_size, len(tree.sizes))
-    slots = slots[np.argsort(-tree.slots.weights[slots], kind="stable")]
-    return insert(smaller, tree.slots.take(slots), 0, MergeRule(limit, 4 * limit, typical), sys.maxsize)[
-        0
-    ], limit
+    nodes = int(np.count_nonzero(tree.sizes)) + 8
+    smaller = CFTree.empty(tree.panels.shape[1], tree.branching, tree.leaf_size, nodes)
+    heaviest_first = tree.slots.take(slots[np.argsort(-tree.slots.weights[slots], kind="stable")])
+    smaller, _ = insert(smaller, heaviest_first, 0, MergeRule(limit, 4 * limit, typical), sys.maxsize)
+    return smaller, limit

@@ -20,12 +20,10 @@ from dbclust.algorithms.centers.sampling import (
     representatives,
 )
 from dbclust.algorithms.distances.means import onto_sphere
-from dbclust.algorithms.kmeans.method import MAX_ITER, TOL, first_centers
+from dbclust.algorithms.kmeans.method import MAX_ITER, TOL, first_centers, sample_size
 from dbclust.algorithms.primitives.points import Clustering, Points
 from dbclust.algorithms.primitives.segments import Centers, join_groups, select_groups, sizes_of, subset
 from dbclust.algorithms.primitives.sorting import distinct_points
-
-_SEARCHED_ENTRIES = 1024
 
 
 def birch(points: Points, *options: Any, **named: Any) -> Clustering:
@@ -81,6 +79,6 @@ def _cluster_entries(entries: Points, k: int | None, min_size: float) -> Centers
         entries = subset(entries, heavy_enough(entries.weights, entries.bounds, min_size, k or 1))[0]
     if k is None:
         return Centers(entries.values, entries.bounds)
-    sample = representatives(entries, max(_SEARCHED_ENTRIES, 48 * k), k, SEED, grows=True)
+    sample = representatives(entries, sample_size(k, entries.values.shape[1]), k, SEED)
     start = first_centers(sample, k, "k-means++", 1, MAX_ITER, TOL, SEED)
     return lloyd(entries, start, MAX_ITER, TOL).centers

@@ -14,7 +14,13 @@ from dbclust.algorithms.centers.screen import (
     take_centers,
     take_roots,
 )
-from dbclust.algorithms.distances.metrics import EUCLIDEAN, is_squared, reduced_distance, true_distance
+from dbclust.algorithms.distances.metrics import (
+    EUCLIDEAN,
+    accumulate,
+    is_squared,
+    reduced_distance,
+    true_distance,
+)
 from dbclust.algorithms.distances.panels import fill_panels, panel_count, scan_panels, to_panels
 from dbclust.algorithms.neighbors.queries import nearest_among
 from dbclust.algorithms.primitives.comparison import compare_rows
@@ -24,6 +30,7 @@ from dbclust.algorithms.primitives.segments import Centers, rows_per_task, sizes
 
 # With more centres than this, in up to three dimensions, a k-d tree finds the nearest sooner.
 _MOST_TO_SCAN = 1024
+_LEAST_WIDTH_BY_FOURS = 32
 
 
 class Nearest(NamedTuple):
@@ -154,10 +161,30 @@ def _measure(
 ) -> None:
     values, _, metric, bounds = points
     for group in range(group_of(bounds, start), group_of(bounds, stop - 1) + 1):
-        for row in range(max(start, bounds[group]), min(stop, bounds[group + 1])):
+        first, last = max(start, bounds[group]), min(stop, bounds[group + 1])
+        while is_squared(metric) and values.shape[1] >= _LEAST_WIDTH_BY_FOURS and first + 4 <= last:
+            _measure_four(values, first, centers.values[centers.bounds[group] :], labels, out)
+            for row in range(first, first if stays_reduced else first + 4):
+                out[row] = true_distance(metric, out[row])
+            first += 4
+        for row in range(first, last):
             center = centers.bounds[group] + labels[row]
             if is_squared(metric):  # as a constant, the metric lets the compiler drop the other two loops
                 reduced = reduced_distance(plain_int(EUCLIDEAN), values, row, centers.values, center)
             else:
                 reduced = reduced_distance(metric, values, row, centers.values, center)
             out[row] = reduced if stays_reduced else true_distance(metric, reduced)
+
+
+@inner_kernel
+def _measure_four(values: Floats, row: int, centers: Floats, labels: Labels, out: Floats) -> None:
+    """`reduced_distance` for four rows side by side, since a long sum spends its time waiting for its last term."""
+    rows = values[row], values[row + 1], values[row + 2], values[row + 3]
+    own = centers[labels[row]], centers[labels[row + 1]], centers[labels[row + 2]], centers[labels[row + 3]]
+    a = b = c = d = 0.0
+    for feature in range(values.shape[1]):
+        a = accumulate(EUCLIDEAN, a, rows[0][feature] - own[0][feature])
+        b = accumulate(EUCLIDEAN, b, rows[1][feature] - own[1][feature])
+        c = accumulate(EUCLIDEAN, c, rows[2][feature] - own[2][feature])
+        d = accumulate(EUCLIDEAN, d, rows[3][feature] - own[3][feature])
+    out[row], out[row + 1], out[row + 2], out[row + 3] = a, b, c, d

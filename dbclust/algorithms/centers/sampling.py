@@ -33,6 +33,7 @@ from dbclust.algorithms.primitives.sorting import distinct_points
 EVENLY = 0  # in place of k, for a sample that favours only heavy rows
 
 _BUCKETS = 1 << 14
+_CHUNK = 1 << 16
 _MOST_GUIDE_CENTERS = 32
 _GUIDE_ROWS = 2048
 _GUIDE_VALUES = 1 << 17
@@ -95,13 +96,17 @@ def smallest_keys(block: Points, keys: Floats, size: int) -> Sample:
     marks, wanted = np.sort(keys[::stride]), 5 * size // 4 + 1
     while True:
         limit = marks[wanted // stride] if wanted // stride < len(marks) else np.inf
-        rows = np.flatnonzero(keys < limit)
+        rows = np.concatenate(runtime.run_chunks(_rows_below, len(keys), keys, limit, chunk=4 * _CHUNK))
         lowest = np.unique(keys[rows])
         if len(lowest) > size or limit == np.inf:
             break
         wanted = 2 * wanted * (size + 1) // max(1, len(lowest))
     sample = in_key_order(block, keys, rows[keys[rows] <= lowest[size]] if len(lowest) > size else rows)
     return Sample(sample.keys[: size + 1], _head(sample.points, size + 1))
+
+
+def _rows_below(start: int, stop: int, keys: Floats, limit: float) -> NDArray[np.intp]:
+    return start + np.flatnonzero(keys[start:stop] < limit)
 
 
 def in_key_order(block: Points, keys: Floats, rows: NDArray[np.intp]) -> Sample:
@@ -168,7 +173,11 @@ def survey(block: Points, keys: Floats, size: int) -> PilotSample:
 
 
 def bucket_weights(block: Points, keys: Floats) -> Floats:
-    return np.bincount(_buckets(keys), block.weights, _BUCKETS).astype(float)
+    def weigh(start: int, stop: int) -> Floats:
+        return np.bincount(_buckets(keys[start:stop]), block.weights[start:stop], _BUCKETS).astype(float)
+
+    totals: Floats = np.sum(runtime.run_chunks(weigh, len(keys), chunk=_CHUNK), axis=0)
+    return totals
 
 
 def merge_surveys(parts: Sequence[PilotSample], size: int) -> PilotSample:
@@ -220,7 +229,15 @@ def draw(block: Points, keys: Floats, guide: Guide, size: int) -> Sample:
 
 
 def priorities(block: Points, keys: Floats, guide: Guide) -> Floats:
-    return keys / _importance(block, keys, guide)
+    found = np.empty(len(keys))
+
+    def score(start: int, stop: int) -> None:
+        part = Points.of(block.values[start:stop], block.weights[start:stop], block.metric)
+        np.divide(keys[start:stop], _importance(part, keys[start:stop], guide), out=found[start:stop])
+
+    # A chunk stays in the cache from one step to the next.
+    runtime.run_chunks(score, len(keys), chunk=rows_per_task(40 * block.values.shape[1] + 256))
+    return found
 
 
 def reweigh(sample: Sample, guide: Guide, seed: int) -> Points:

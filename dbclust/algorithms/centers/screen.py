@@ -38,6 +38,7 @@ from dbclust.algorithms.primitives.simd.singles import (
 )
 
 BATCH = 1024
+_CHUNKS_WANTED = 8
 _MOST_CENTERS = 2**24  # single precision counts no further
 
 _SingleRanking = tuple[
@@ -92,8 +93,10 @@ class Screen(NamedTuple):
 
 
 def rows_per_screen(count: int, k: int, width: int) -> int:
-    """Rows for about a millisecond of work, but enough of them to repay converting the centres."""
-    rows = max(rows_per_task((k + 32) * (width + 5) // 8) // 2, min(1024, rows_per_task(k * width // 1024)))
+    """Rows for a millisecond of work, or fewer of a small table, but enough to repay converting the centres."""
+    most = rows_per_task((k + 32) * (width + 5) // 8) // 2
+    rows = min(max(count // _CHUNKS_WANTED, most // 4), most)
+    rows = max(rows, min(1024, rows_per_task(k * width // 1024)))
     return -(-count // -(-count // rows)) if count else rows
 
 

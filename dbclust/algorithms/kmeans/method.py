@@ -110,9 +110,9 @@ def _best_start(
 
 
 def _condensed(sample: Points, k: int) -> Points:
-    """With cells' means in place of the rows of each group that has several rows to a cell."""
+    """With cells' means in place of the rows of each group that has two rows or more to a cell."""
     count, sizes = max(512, 32 * k), sizes_of(sample.bounds)
-    large = np.flatnonzero(sizes >= 4 * count).tolist()
+    large = np.flatnonzero(sizes >= 2 * count).tolist()
     if not large or sample.values.shape[1] > _MOST_WIDTH_FOR_CELLS:
         return sample
     groups = [sample.group(group) for group in range(len(sizes))]
