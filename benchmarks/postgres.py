@@ -17,7 +17,8 @@ SETTINGS = ("max_wal_size=16GB", "checkpoint_timeout=1h", "autovacuum=off")
 POINTS = "CREATE TABLE points AS SELECT id, ST_Point(x, y, 3857)::geometry(Point, 3857) AS place FROM loaded"
 # Which rows are noise, and how many clusters there are, does not depend on how ties are settled.
 AGREEMENT = """SELECT count(*) FILTER (WHERE (ours.cluster < 0) <> (theirs.cluster IS NULL)) AS other_noise,
-max(ours.cluster) + 1 AS our_clusters, count(DISTINCT theirs.cluster) AS their_clusters FROM ours JOIN theirs USING (id)"""
+max(ours.cluster) + 1 AS our_clusters,
+count(DISTINCT theirs.cluster) AS their_clusters FROM ours JOIN theirs USING (id)"""
 
 
 def load(url: str, values: data.Matrix) -> None:

@@ -4,21 +4,25 @@ python -m scripts.examples docs/dbscan.md
 """
 
 import io
+import os
 import re
 import shlex
 import shutil
 import sys
 import textwrap
-from contextlib import chdir, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import duckdb
 from click.testing import CliRunner
 
 import dbclust
 from dbclust.cli import main
+from scripts.scratch_postgres import find_programs, scratch_server
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = ("points", "customers")
@@ -37,6 +41,35 @@ def set_up(con: duckdb.DuckDBPyConnection) -> dict[str, Any]:
             shutil.copy(ROOT / "examples" / f"{table}.csv", folder)
         con.execute(f"CREATE TABLE {table} AS FROM '{table}.csv'")
     return {"con": con, "dbclust": dbclust}
+
+
+class _OnPostgres:
+    """Stands for `con` where a page's SQL is PostgreSQL's."""
+
+    def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
+        self._con = con
+
+    def extract_statements(self, code: str) -> list[str]:
+        return [code]
+
+    def sql(self, code: str) -> duckdb.DuckDBPyRelation | None:
+        rows = dbclust.postgres.sql("postgresql:///shop", code)
+        return self._con.from_arrow(rows) if rows.num_columns else None
+
+
+@contextmanager
+def set_up_postgres(con: duckdb.DuckDBPyConnection, socket_folder: str) -> Iterator[dict[str, Any]]:
+    """As `set_up`, with the tables in the database `shop` of a scratch server too."""
+    from adbc_driver_postgresql import dbapi
+
+    names = set_up(con)
+    with patch.dict(os.environ, PGHOST=socket_folder, PGPORT="5432", PGUSER="postgres"):
+        with dbapi.connect("postgresql:///postgres", autocommit=True) as server, server.cursor() as cursor:
+            cursor.execute("CREATE DATABASE shop")
+        with dbapi.connect("postgresql:///shop", autocommit=True) as server, server.cursor() as cursor:
+            for table in TABLES:
+                cursor.adbc_ingest(table, con.table(table).to_arrow_table())
+        yield names | {"con": _OnPostgres(con)}
 
 
 def with_outputs(page: str, names: dict[str, Any]) -> str:
@@ -86,5 +119,15 @@ def _run_commands(code: str, names: dict[str, Any]) -> str:
 
 if __name__ == "__main__":
     for path in [Path(argument).resolve() for argument in sys.argv[1:]]:
-        with TemporaryDirectory() as folder, chdir(folder), dbclust.connect() as connection:
-            path.write_text(with_outputs(path.read_text("utf-8"), set_up(connection)), "utf-8")
+        with (
+            TemporaryDirectory() as folder,
+            chdir(folder),
+            dbclust.connect() as connection,
+            ExitStack() as stack,
+        ):
+            if path.stem == "postgres":
+                server = stack.enter_context(scratch_server(find_programs()))
+                names = stack.enter_context(set_up_postgres(connection, server))
+            else:
+                names = set_up(connection)
+            path.write_text(with_outputs(path.read_text("utf-8"), names), "utf-8")

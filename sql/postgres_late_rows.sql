@@ -1,11 +1,6 @@
--- In DuckDB: the labels, and those of the rows that were written while we computed. Equal rows get equal labels, so
--- one whose features are those of a row that we read takes that row's.
+-- In DuckDB: labels for the rows that were written while we computed. Equal rows get equal labels, so one whose
+-- features are those of a row that we read takes that row's.
 WITH late AS (FROM $late ANTI JOIN $labels USING ($key)),
-twins AS (
-    SELECT late.$key AS late_key, min(read.$key) AS twin_key
-    FROM late $join $read AS read ON $same_features
-    GROUP BY late_key
-)
-FROM $labels
-UNION ALL
-SELECT late_key, labels.* EXCLUDE ($key) FROM twins LEFT JOIN $labels AS labels ON labels.$key = twin_key
+twins AS (SELECT $features, min($key) AS __dbclust_twin FROM $read AS read SEMI JOIN late ON $same_features GROUP BY ALL)
+SELECT late.$key, labels.* EXCLUDE ($key)
+FROM late $join twins AS read ON $same_features LEFT JOIN $labels AS labels ON labels.$key = __dbclust_twin

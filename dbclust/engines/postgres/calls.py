@@ -130,8 +130,7 @@ class Calls:
             )
         query = f"SELECT * FROM {text}" if is_name else self.rewrite(_as_select(text), ctes)
         for clause in reversed(ctes):
-            if words_of(clause) & words_of(text):
-                query = f"{clause}\nSELECT * FROM ({query}\n) AS source"
+            query = f"{clause}\nSELECT * FROM ({query}\n) AS source"
         return relations.of_query(self._session, query), query
 
     def _fits_behind(self, table: Relation, query: str) -> tuple[Fit, ...]:

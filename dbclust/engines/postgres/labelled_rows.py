@@ -1,6 +1,6 @@
 """A method's result as a query on the server. Only the labels travel: the rows are read where they are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,20 +19,15 @@ from dbclust.execution.result_columns import result_names
 def labelled_query(session: Session, request: Request, call: str, source: Relation) -> str:
     """`call` is DuckDB's, on rows that have their ctid as `KEY`."""
     names, width = result_names(request), len(source.columns)
-    rows = session.local.sql(f"FROM {call}")
-    types = dict(zip(rows.columns, rows.types, strict=True))
-    sendings = [sending(session, name, types[name]) for name in names[width:]]
-    counts: list[int] = []
-
-    def runs() -> Iterator[Any]:
-        for batch in session.local_batches(
-            f"SELECT {KEY}, {', '.join(own.sent for own in sendings)} FROM {call}"
-        ):
-            counts.append(len(batch))
-            yield _in_runs(batch.column(0).to_numpy(), batch.columns[1:])
-
+    result = session.store(f"SELECT {KEY}, {', '.join(map(identifier, names[width:]))} FROM {call}")
+    rows = session.local.table(result)
+    sendings = [
+        sending(session, name, type_) for name, type_ in zip(names[width:], rows.types[1:], strict=True)
+    ]
+    batches = session.local_batches(f"SELECT {KEY}, {', '.join(own.sent for own in sendings)} FROM {result}")
+    runs = (_in_runs(batch.column(0).to_numpy(), batch.columns[1:]) for batch in batches)
     arrays = {f"a{place}": f"{own.type}[]" for place, own in enumerate(sendings)}
-    table = session.send({"first_key": "bigint", "last_key": "bigint"} | arrays, runs())
+    table = session.send({"first_key": "bigint", "last_key": "bigint"} | arrays, runs)
     values = [f"found.c{place}" for place in range(width)]
     values += [own.value(f"run.a{place}[found.place]") for place, own in enumerate(sendings)]
     return render(
@@ -44,7 +39,7 @@ def labelled_query(session: Session, request: Request, call: str, source: Relati
         runs=table,
         source_columns="".join(f", {column.sql} AS c{place}" for place, column in enumerate(source.columns)),
         table=source.rows,
-        count=sum(counts),
+        count=rows.shape[0],
     )
 
 

@@ -23,8 +23,7 @@ def report_query(
     session: Session, request: Request, call: str, source: Relation, old_model: Relation | None
 ) -> str:
     """`call` is DuckDB's. If it shows source rows, they have their ctid as `KEY`, and are read on the server."""
-    result = session.new_name()
-    session.local.execute(f"CREATE TEMP TABLE {result} AS FROM {call}")
+    result = session.store(f"FROM {call}")
     rows = session.local.table(result)
     types = {name: type_ for name, type_ in zip(rows.columns, rows.types, strict=True) if name != KEY}
     keys, looked_up = _origins(request, source, old_model)

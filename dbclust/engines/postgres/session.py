@@ -1,13 +1,14 @@
 """A transaction on the server, a DuckDB connection beside it, and the way that rows take between the two."""
 
+import atexit
 import itertools
 import json
 import os
+import shutil
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import duckdb
@@ -41,10 +42,11 @@ def session(url: Url, isolation: str, config: Config) -> Iterator["Session"]:
         opened.drop_temporaries()
 
 
-@lru_cache(maxsize=1)
+@cache
 def _database(process: int, config_json: str) -> duckdb.DuckDBPyConnection:
     """It is kept, since registering takes longer than a small call. A session's tables go with its cursor."""
-    spill = os.path.join(tempfile.gettempdir(), f"dbclust-{uuid.uuid4().hex}")
+    spill = tempfile.mkdtemp(prefix="dbclust-")
+    atexit.register(shutil.rmtree, spill, ignore_errors=True)
     return connect(config={"temp_directory": spill} | json.loads(config_json))
 
 
@@ -54,12 +56,12 @@ class Session:
         self._numbers = itertools.count()
         self._drops: list[str] = []
 
-    def new_name(self) -> str:
+    def _new_name(self) -> str:
         return f"__dbclust_{next(self._numbers)}"
 
     def create_temporary(self, kind: str, definition: str) -> str:
         """A TABLE or a VIEW on the server. Returns its name, which no table of the user's can hide."""
-        name = self.new_name()
+        name = self._new_name()
         self.server.execute(f"CREATE TEMP {kind} {name} {definition}")
         self._drops.append(f"DROP {kind} pg_temp.{name}")
         return f"pg_temp.{name}"
@@ -71,23 +73,30 @@ class Session:
 
     def fetch(self, rows: str, readings: Mapping[str, Reading]) -> str:
         """The name of a local view with these columns. `rows` follows FROM. What has nothing `sent` is NULL."""
-        table, view = self.new_name(), self.new_name()
-        sent = {name: own.sent for name, own in readings.items() if own.sent}
-        aliases = {name: f"c{place}" for place, name in enumerate(sent)}
-        selected = (
-            ", ".join(f"{value} AS {aliases[name]}" for name, value in sent.items()) or "true AS present"
+        table, view = self._new_name(), self._new_name()
+        aliases = {name: f"c{place}" for place, (name, own) in enumerate(readings.items()) if own.sent}
+        sent = ", ".join(f"{readings[name].sent} AS {alias}" for name, alias in aliases.items()) or "true"
+        received = (
+            ", ".join(f"{readings[name].value(alias)} AS {alias}" for name, alias in aliases.items())
+            or "true"
         )
-        for number, batch in enumerate(self.server.batches(f"SELECT {selected} FROM {rows}")):
+        for number, batch in enumerate(self.server.batches(f"SELECT {sent} FROM {rows}")):
             self.local.register("__dbclust_batch", batch)
             into = f"INSERT INTO {table}" if number else f"CREATE TEMP TABLE {table} AS"
-            self.local.execute(f"{into} FROM __dbclust_batch")
+            self.local.execute(f"{into} SELECT {received} FROM __dbclust_batch")
         self.local.unregister("__dbclust_batch")
         values = (
-            f"{own.value(aliases.get(name, 'NULL'))} AS {duckdb_sql.identifier(name)}"
-            for name, own in readings.items()
+            f"{aliases.get(n) or own.value('NULL')} AS {duckdb_sql.identifier(n)}"
+            for n, own in readings.items()
         )
         self.local.execute(f"CREATE TEMP VIEW {view} AS SELECT {', '.join(values)} FROM {table}")
         return view
+
+    def store(self, query: str) -> str:
+        """The name of a local table with its rows. An error would lose its type if it came from a stream."""
+        table = self._new_name()
+        self.local.execute(f"CREATE TEMP TABLE {table} AS {query}")
+        return table
 
     def local_batches(self, query: str) -> Iterator[Any]:
         with self.local.sql(query).to_arrow_reader(ROWS_A_BATCH) as reader:

@@ -41,30 +41,24 @@ def write_labels(
 ) -> int:
     """Returns how many rows were written. `fetched` is the local view that the method read."""
     server, table, changes = session.server, run.table, run.changes
-    # Under new numbers an old label would name another cluster, so no row may slip through with one.
-    renumbers = not (run.history.keeps_numbers or is_partial)
-    if changes.statements or renumbers:
-        _lock(server, table.sql, "ACCESS EXCLUSIVE" if changes.statements else "EXCLUSIVE")
-    same = [f"late.{name} IS NOT DISTINCT FROM read.{name}" for name in map(duckdb_sql.identifier, features)]
-    labels = render(
-        "postgres_late_rows",
-        labels=LABELS,
-        key=KEY,
-        late=fetch_late_rows(),
-        read=fetched,
-        join="LEFT JOIN" if renumbers else "JOIN",
-        same_features=" AND ".join(same),
-    )
     types = session.local.sql(f"FROM {LABELS}").types[1:]
     sendings = {
         name: sending(session, name, type_) for name, type_ in zip(changes.written, types, strict=True)
     }
-    keys = {"key": Sending(KEY, "bytea"), "place": Sending(ctid_text(f"{KEY}[1:6]::BIT::BIGINT"))}
-    found = send_rows(
-        session, f"({labels})", keys | {f"c{n}": own for n, own in enumerate(sendings.values())}
-    )
+    columns = {"key": Sending(KEY, "bytea"), "place": Sending(ctid_text(f"{KEY}[1:6]::BIT::BIGINT"))}
+    columns |= {f"c{place}": own for place, own in enumerate(sendings.values())}
+    found = send_rows(session, LABELS, columns)
+    statements = changes.statements + run.comment_statements(session.local, fetched, literal)
 
-    for statement in changes.statements + run.comment_statements(session.local, fetched, literal):
+    # Under new numbers an old label would name another cluster, so no row may slip through with one.
+    renumbers = not (run.history.keeps_numbers or is_partial)
+    if changes.statements or renumbers:
+        _lock(server, table.sql, "ACCESS EXCLUSIVE" if changes.statements else "EXCLUSIVE")
+    late = _late_labels(session, fetched, fetch_late_rows(), features, renumbers)
+    if session.local.table(late).shape[0]:
+        found = f"(SELECT * FROM {found} AS early UNION ALL SELECT * FROM {send_rows(session, late, columns)} AS late)"
+
+    for statement in statements:
         server.execute(statement)
     values = {
         identifier(
@@ -83,6 +77,22 @@ def write_labels(
             differs=" OR ".join(f"target.{name} IS DISTINCT FROM {value}" for name, value in values.items()),
         )
     )
+
+
+def _late_labels(session: Session, read: str, late: str, features: Sequence[str], or_null: bool) -> str:
+    """A local table like `LABELS`. `or_null`: it has the late rows that cannot be labelled too."""
+    names = list(map(duckdb_sql.identifier, dict.fromkeys(features)))
+    query = render(
+        "postgres_late_rows",
+        labels=LABELS,
+        key=KEY,
+        late=late,
+        read=read,
+        join="LEFT JOIN" if or_null else "JOIN",
+        features=", ".join(names),
+        same_features=" AND ".join(f"late.{name} IS NOT DISTINCT FROM read.{name}" for name in names),
+    )
+    return session.store(query)
 
 
 def _lock(server: Server, table: str, mode: str) -> None:

@@ -1,17 +1,19 @@
 import os
+import warnings
 
+import psycopg
 import pytest
 
 from scripts.scratch_postgres import PROGRAMS_SETTING, find_programs, scratch_server, url_of
 from tests.engines.postgres.subject import Database
 
-psycopg = pytest.importorskip("psycopg")
-
 
 def lacking(what):
     if os.environ.get("DBCLUST_REQUIRE_POSTGRES"):
         pytest.fail(f"{what} is required")
-    pytest.skip(f"{what} is not installed; {PROGRAMS_SETTING} may name a server's bin folder")
+    reason = f"{what} is not installed, so its tests are skipped. {PROGRAMS_SETTING} may name a server's bin folder."
+    warnings.warn(reason, stacklevel=1)  # pytest shows no reason for a skip unless it is asked
+    pytest.skip(reason)
 
 
 @pytest.fixture(scope="session")

@@ -45,6 +45,7 @@ def test_a_second_run_keeps_numbers_and_writes_only_what_changed(db):
     assert stored(db)[1001] == newest + 1
 
 
+@pytest.mark.slow
 def test_it_changes_only_its_own_columns(db):
     db.run("""ALTER TABLE points ADD "Cluster" text DEFAULT 'mine'""")
     with pytest.raises(dbclust.ArgumentError, match="replace=True"):
@@ -87,6 +88,7 @@ def test_where(db):
             predict(where)
 
 
+@pytest.mark.slow
 def test_partitions_heirs_quoted_names_and_the_search_path(db):
     db.run(
         """CREATE SCHEMA other; CREATE TABLE other."My ""P" (LIKE points) PARTITION BY HASH (id);
@@ -163,6 +165,7 @@ def test_a_write_that_is_open_as_the_labels_are_written_is_kept(db):
     assert db.ask("SELECT x, cluster FROM points WHERE id = 0") == [(50, None)]
 
 
+@pytest.mark.slow
 def test_a_lock_that_is_not_granted(db):
     with psycopg.connect(db.url) as reader, ThreadPoolExecutor() as pool:
         reader.execute("SELECT count(*) FROM points")
@@ -263,6 +266,7 @@ def test_privileges(db):
         "host={} user=analyst password=x hunter2",
     ],
 )
+@pytest.mark.slow
 def test_a_password_is_in_no_error(url, db):
     url = url.format(db.folder)
     with pytest.raises(ServerError, match="cannot connect") as failure:
@@ -280,6 +284,7 @@ def test_a_password_is_in_no_error(url, db):
         assert result.exit_code and "Error" in result.output and "ter2" not in result.output
 
 
+@pytest.mark.slow
 def test_the_command_line_and_its_remedies(db, tmp_path, monkeypatch):
     db.run("ALTER TABLE points ADD price text; UPDATE points SET price = '$' || id % 3")
     url = db.as_role("ALTER TABLE points OWNER TO analyst")

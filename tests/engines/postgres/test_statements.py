@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -91,13 +92,17 @@ def test_a_table_is_made_and_joined_in_one_transaction(db, duck):
         "SELECT * FROM dbscan('points', 0.1, key := 'id', "
         "pairs := 'SELECT id AS a, id + 1 AS b, abs(x) FROM points WHERE id < 599', min_pts := 2)",
         "SELECT sse, scale FROM cluster_scores('FROM kmeans(''points'', 3, scale := ''standard'', columns := ''x'')')",
+        "WITH points AS (SELECT x FROM points) SELECT * "
+        "FROM (WITH b AS (SELECT * FROM points) SELECT * FROM kmeans('b', 2)) c",
         "WITH a AS (SELECT * FROM kmeans('points', 3)) SELECT * FROM kmeans('a', 2, previous := 'cluster')",
     ],
 )
+@pytest.mark.slow
 def test_sources_and_arguments(query, db, duck):
     assert db.sql(query) == duck(query)
 
 
+@pytest.mark.slow
 def test_writing_statements(db, duck):
     db.run("ALTER TABLE points ADD cluster int")
     update = "UPDATE points p SET cluster = k.cluster FROM kmeans('points', 3) k WHERE k.id = p.id"
@@ -195,6 +200,7 @@ def test_row_level_security_hides_rows_from_a_call(db, duck):
         ),
     ],
 )
+@pytest.mark.slow
 def test_refusals(query, message, db):
     with pytest.raises(dbclust.DbclustError, match=message):
         db.sql(query)
@@ -213,6 +219,7 @@ def test_refusals(query, message, db):
         ("(timestamp '2024-01-13' + id * interval '1 hour')::text", "stops('t', 9, INTERVAL 1 HOUR, 'c')"),
     ],
 )
+@pytest.mark.slow
 def test_the_call_that_ends_a_refusal_runs(column, call, db):
     db.run(f"CREATE TABLE t AS SELECT id, x, {column} AS c FROM points")
     with pytest.raises(dbclust.DbclustError, match="This call runs") as refusal:
@@ -228,3 +235,9 @@ def test_a_table_past_memory(db, con):
     db.run(f"CREATE UNLOGGED TABLE big AS {rows}"), con.execute(f"CREATE TABLE big AS {rows}")
     query = "SELECT cluster, count(*), sum(id)::bigint FROM kmeans('big', 3) GROUP BY 1 ORDER BY 1"
     assert db.sql(query, config={"memory_limit": "150MB", "threads": 2}) == con.sql(query).fetchall()
+
+
+def test_without_the_driver_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "adbc_driver_postgresql", None)
+    with pytest.raises(dbclust.DbclustError, match=r"dbclust\[postgres\]"):
+        dbclust.postgres.sql("postgresql:///shop", "SELECT 1")

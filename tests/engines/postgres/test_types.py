@@ -29,6 +29,7 @@ def labels(db, source, options=""):
         ("postgis", "ext.ST_Point(x, y, 3857)::ext.geometry(Point, 3857)"),
     ],
 )
+@pytest.mark.slow
 def test_features(needs, features, db, extension):
     if needs:
         extension(needs)
@@ -37,6 +38,7 @@ def test_features(needs, features, db, extension):
     assert labels(db, "t") == labels(db, "points") and len(set(labels(db, "t"))) > 3
 
 
+@pytest.mark.slow
 def test_places(db, extension):
     extension("postgis")
     db.run(
@@ -172,6 +174,7 @@ def test_a_model_comes_back_whole(fit, db, con):
         assert db.sql(query) == con.sql(query).fetchall()
 
 
+@pytest.mark.slow
 def test_models_are_refitted_checked_and_brought_from_duckdb(db, con, tmp_path):
     db.sql(
         "CREATE TABLE model AS SELECT *, inet '10.0.0.1' + cluster AS host "
@@ -218,6 +221,7 @@ def test_rules_run_on_the_server(value, db):
         assert recall > 0.9
 
 
+@pytest.mark.slow
 def test_results_have_usable_types(db, extension, con):
     extension("vector"), extension("postgis")
     rows = dbclust.postgres.sql(
