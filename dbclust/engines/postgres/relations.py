@@ -1,5 +1,6 @@
 """What a call's text names on the server: a table, a view, or a query, which becomes a temporary view."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -74,22 +75,31 @@ def _with_distinct_names(relation: Relation) -> Relation:
 
 
 def of_query(session: Session, query: str) -> Relation:
-    return _temporary(session, "VIEW", query)
+    """A view's columns must have distinct names, so a second `id` becomes `id_1`, as in DuckDB."""
+    names: list[str] = []
+    for name in session.server.describe(query).names:
+        numbered = (f"{name}_{number}" for number in itertools.count(1))
+        names.append(next(own for own in itertools.chain([name], numbered) if own not in names))
+    if not names:
+        raise ArgumentError("the query has no columns. Select the features.")
+    return _temporary(session, "VIEW", f"({', '.join(map(identifier, names))}) AS {query}")
 
 
 def copied(session: Session, relation: Relation) -> Relation:
     """Evaluated once, into a table on the server."""
-    return _temporary(session, "TABLE", f"SELECT * FROM {relation.rows}")._replace(columns=relation.columns)
+    return _temporary(session, "TABLE", f"AS SELECT * FROM {relation.rows}")._replace(
+        columns=relation.columns
+    )
 
 
-def _temporary(session: Session, kind: str, query: str) -> Relation:
+def _temporary(session: Session, kind: str, definition: str) -> Relation:
     if not session.server.may_copy:
         raise ServerError(
             "a query as the source needs temporary tables, and so does labelling the rows of a view or a partitioned "
             "table. This server or role cannot make any. Name a plain table or a partition, or connect to the "
             "primary as a role with the TEMPORARY privilege."
         )
-    relation = find_relation(session.server, session.create_temporary(kind, f"AS {query}"))
+    relation = find_relation(session.server, session.create_temporary(kind, definition))
     assert relation is not None
     return relation
 

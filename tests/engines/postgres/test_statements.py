@@ -90,7 +90,7 @@ def test_a_table_is_made_and_joined_in_one_transaction(db, duck):
         "SELECT id, cluster_probabilities FROM gaussian_mixture('points', 2, probabilities := true)",
         "SELECT * FROM dbscan('SELECT * FROM points WHERE false', 1)",
         "SELECT * FROM dbscan('points', 0.1, key := 'id', "
-        "pairs := 'SELECT id AS a, id + 1 AS b, abs(x) FROM points WHERE id < 599', min_pts := 2)",
+        "pairs := 'SELECT id, id + 1 AS id, abs(x) FROM points LIMIT 599', min_pts := 2)",
         "SELECT sse, scale FROM cluster_scores('FROM kmeans(''points'', 3, scale := ''standard'', columns := ''x'')')",
         "WITH points AS (SELECT x FROM points) SELECT * "
         "FROM (WITH b AS (SELECT * FROM points) SELECT * FROM kmeans('b', 2)) c",
