@@ -17,7 +17,7 @@ from dbclust.cli.databases import MEMORY_FLAG, THREADS_FLAG, Database, config_of
 from dbclust.cli.flags import as_flag, flags_of, other_flags
 from dbclust.cli.results import RESULT_FLAGS, Destination, check_not_a_file
 from dbclust.cli.sources import readable
-from dbclust.engines.common.python_calls import checked_call, own_errors
+from dbclust.engines.common.python_calls import checked_call, empty_query, no_rows_to_write, own_errors
 from dbclust.engines.duckdb.in_place.writing import label_table
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.postgres.urls import Url, hide_in, is_url
@@ -129,10 +129,10 @@ def sql(
         return
     statements = duckdb.extract_statements(query)
     if not statements:
-        raise ArgumentError("the query is empty. Try \"SELECT * FROM dbscan('points.csv', 0.5, 5)\".")
+        raise empty_query("points.csv")
     is_select = [statement.type == duckdb.StatementType.SELECT for statement in statements]
     if not is_select[-1] and (destination.out or destination.plot):
-        raise ArgumentError("the last statement gives no rows to write or draw. End with a SELECT.")
+        raise no_rows_to_write()
     with opened(db, all(is_select), memory_limit, threads) as connection:
         if (rows := connection.sql(query)) is not None:
             lists_tables = (

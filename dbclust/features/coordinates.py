@@ -102,3 +102,9 @@ def _by_name(columns: Sequence[SourceColumn]) -> tuple[list[SourceColumn], list[
         [c for c in numbers if names.is_latitude(c.name) and not names.is_longitude(c.name)],
         [c for c in numbers if names.is_longitude(c.name) and not names.is_latitude(c.name)],
     )
+
+
+def srid_of(system: str) -> int:
+    """Of a system that an engine with SRIDs named, alone or in a GEOMETRY type. Without one, 0."""
+    code = re.search(r"EPSG:(\d+)", system)
+    return int(code[1]) if code else 4326 * ("CRS84" in system)

@@ -86,6 +86,8 @@ def sql_value(value: Any, dialect: Dialect) -> str:
         return f"{{{', '.join(map(': '.join, pairs))}}}"
     if isinstance(value, str) and dialect == "duckdb":
         return "'" + value.replace("'", "''") + "'"
+    if isinstance(value, str) and dialect == "postgres":  # the same whatever standard_conforming_strings is
+        return "E" * ("\\" in value) + sql_value(value.replace("\\", "\\\\"), "duckdb")
     if value is None or isinstance(value, bool):
         return "NULL" if value is None else str(value).upper()
     if isinstance(value, int | float):

@@ -88,3 +88,11 @@ def as_keyword(name: str, sql_value: str) -> str:
     if sql_value.startswith("INTERVAL"):
         return f"{name}={sql_value.removeprefix('INTERVAL ').lower()!r}"
     return f"{name}=" + re.sub(_QUOTED, lambda text: repr(text[0][1:-1].replace("''", "'")), sql_value)
+
+
+def empty_query(source: str) -> errors.ArgumentError:
+    return errors.ArgumentError(f"the query is empty. Try \"SELECT * FROM dbscan('{source}', 0.5, 5)\".")
+
+
+def no_rows_to_write() -> errors.ArgumentError:
+    return errors.ArgumentError("the last statement gives no rows to write or draw. End with a SELECT.")

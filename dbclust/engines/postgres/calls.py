@@ -15,10 +15,10 @@ from dbclust.engines.duckdb.in_place.runs import KEY
 from dbclust.engines.duckdb.statements import call_sql
 from dbclust.engines.postgres import relations, returning
 from dbclust.engines.postgres.arguments import values_of
-from dbclust.engines.postgres.columns import Column, reading
+from dbclust.engines.postgres.columns import ServerColumn, reading
 from dbclust.engines.postgres.labelled_rows import labelled_query
 from dbclust.engines.postgres.models import model_readings
-from dbclust.engines.postgres.relations import Relation
+from dbclust.engines.postgres.relations import ServerRelation
 from dbclust.engines.postgres.report_rows import report_query
 from dbclust.engines.postgres.session import Session
 from dbclust.engines.postgres.sources import Schemas, Source
@@ -89,7 +89,7 @@ class Calls:
 
     def fetch_others(
         self, call: Call, ctes: Ctes = ()
-    ) -> tuple[dict[str, str], Schemas, dict[str, Relation]]:
+    ) -> tuple[dict[str, str], Schemas, dict[str, ServerRelation]]:
         """For each relation but the source, by option: its name in DuckDB, its columns there, and its origin."""
         session, named, schemas, stored = self._session, {}, {}, {}
         if call.function.kind in (FunctionKind.GRID_INDEX, FunctionKind.GRID_SEARCH) or call.options.get(
@@ -118,7 +118,7 @@ class Calls:
             schemas[option] = list(zip(rows.columns, map(str, rows.types), strict=True))
         return named, schemas, stored
 
-    def _open(self, text: str, ctes: Ctes) -> tuple[Relation, str]:
+    def _open(self, text: str, ctes: Ctes) -> tuple[ServerRelation, str]:
         """What the text names, and its query if it is one."""
         is_name = not is_query(text)
         if is_name and not (any(text.lower().strip('"') in words_of(clause) for clause in ctes)):
@@ -133,7 +133,7 @@ class Calls:
             query = f"{clause}\nSELECT * FROM ({query}\n) AS source"
         return relations.of_query(self._session, query), query
 
-    def _fits_behind(self, table: Relation, query: str) -> tuple[Fit, ...]:
+    def _fits_behind(self, table: ServerRelation, query: str) -> tuple[Fit, ...]:
         """That of the outermost call in a report's source, or else those in the comments that `label` left."""
         if fits := [fit for made, fit in self._fits.items() if made in query]:
             return (fits[-1],)
@@ -148,7 +148,7 @@ def _as_select(text: str) -> str:
 
 
 @contextmanager
-def in_servers_types(columns: Sequence[Column]) -> Iterator[None]:
+def in_servers_types(columns: Sequence[ServerColumn]) -> Iterator[None]:
     """Our errors as themselves, naming a column's own type where DuckDB has only a stand-in for it."""
     try:
         with own_errors():

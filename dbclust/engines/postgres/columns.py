@@ -17,10 +17,10 @@ _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
 _VECTORS = ("vector", "halfvec", "sparsevec")
 SHAPES = ("geometry", "geography")
 _LONGITUDE_LATITUDE = 4326
-_MOST_DIGITS = 38
+MOST_DIGITS = 38
 
 
-class Column(NamedTuple):
+class ServerColumn(NamedTuple):
     """declared: its type, as SQL. base, schema, modifiers: of the type beneath its domains and arrays.
     words: an enum's. is_fixed: something would be lost with it, or keeps it from being dropped.
     """
@@ -59,7 +59,7 @@ class Reading(NamedTuple):
         return self.received.replace("?", sent, 1) if self.received else f"{sent}::{self.type}"
 
 
-def reading(column: Column, is_key: bool = False, is_measured: bool = False) -> Reading:
+def reading(column: ServerColumn, is_key: bool = False, is_measured: bool = False) -> Reading:
     """`is_key`: values must be equal in DuckDB just where they are in PostgreSQL, and may have to go back as text.
     `is_measured`: the call names it as a feature.
     """
@@ -78,21 +78,21 @@ def reading(column: Column, is_key: bool = False, is_measured: bool = False) -> 
     return Reading("UUID", other.sent) if base == "uuid" else other
 
 
-def _decimal(column: Column, is_key: bool, is_measured: bool) -> Reading:
+def _decimal(column: ServerColumn, is_key: bool, is_measured: bool) -> Reading:
     number = f"{column.sql}::numeric"
     if is_key:  # a DOUBLE would merge long keys, and a DECIMAL has no NaN
         return Reading("VARCHAR", f"trim_scale({number})::text")
     digits, scale = map(int, column.modifiers or (0, -1))
     if not column.modifiers and names.is_key(column.name) and not is_measured:
-        digits, scale = _MOST_DIGITS, 0  # only a whole number is taken for a key by its name
-    if 0 <= scale <= digits <= _MOST_DIGITS:
+        digits, scale = MOST_DIGITS, 0  # only a whole number is taken for a key by its name
+    if 0 <= scale <= digits <= MOST_DIGITS:
         return Reading(
             f"DECIMAL({digits},{scale})", f"{number}::text", f"TRY_CAST(? AS DECIMAL({digits},{scale}))"
         )
     return Reading("DOUBLE", f"{number}::float8")
 
 
-def _sequence(column: Column) -> Reading | None:
+def _sequence(column: ServerColumn) -> Reading | None:
     """Through casts, which need no extension's schema to be on the search path."""
     value, base = column.sql, column.base
     if column.is_array:
@@ -107,9 +107,3 @@ def _sequence(column: Column) -> Reading | None:
         return Reading("GEOMETRY", f"{value}::bytea", "ST_GeomFromWKB(?)")
     system = "OGC:CRS84" if column.srid == _LONGITUDE_LATITUDE else f"EPSG:{column.srid}"
     return Reading(f"GEOMETRY('{system}')", f"{value}::bytea", f"ST_SetCRS(ST_GeomFromWKB(?), '{system}')")
-
-
-def srid_of(type_: str) -> int:
-    """That of one of DuckDB's GEOMETRY types."""
-    code = type_.partition("EPSG:")[2].rstrip("')")
-    return int(code) if code else _LONGITUDE_LATITUDE * ("CRS84" in type_)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dbclust.engines.common.templates import render
 from dbclust.engines.duckdb.in_place.runs import KEY
-from dbclust.engines.postgres.relations import Relation
+from dbclust.engines.postgres.relations import ServerRelation
 from dbclust.engines.postgres.returning import sending
 from dbclust.engines.postgres.session import Session
 from dbclust.engines.postgres.syntax import identifier
@@ -16,7 +16,7 @@ from dbclust.execution.request import Request
 from dbclust.execution.result_columns import result_names
 
 
-def labelled_query(session: Session, request: Request, call: str, source: Relation) -> str:
+def labelled_query(session: Session, request: Request, call: str, source: ServerRelation) -> str:
     """`call` is DuckDB's, on rows that have their ctid as `KEY`."""
     names, width = result_names(request), len(source.columns)
     result = session.store(f"SELECT {KEY}, {', '.join(map(identifier, names[width:]))} FROM {call}")

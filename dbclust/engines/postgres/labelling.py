@@ -19,7 +19,7 @@ from dbclust.engines.postgres import writing
 from dbclust.engines.postgres.calls import Calls, in_servers_types
 from dbclust.engines.postgres.columns import Reading, reading
 from dbclust.engines.postgres.failures import WrongStatementError
-from dbclust.engines.postgres.relations import Relation, find_relation
+from dbclust.engines.postgres.relations import ServerRelation, find_relation
 from dbclust.engines.postgres.server import Server
 from dbclust.engines.postgres.session import Config, Session
 from dbclust.engines.postgres.session import session as open_session
@@ -88,13 +88,13 @@ def label_table(
     return Labelled(count, list(changes.written), changed)
 
 
-def _locked_table(server: Server, name: str) -> Relation:
+def _locked_table(server: Server, name: str) -> ServerRelation:
     """The lock lets no other run, no ALTER TABLE and no VACUUM in. Once we have it, we look again."""
     server.execute(f"LOCK TABLE {_own_table(server, name).sql} IN SHARE UPDATE EXCLUSIVE MODE")
     return _own_table(server, name)
 
 
-def _own_table(server: Server, name: str) -> Relation:
+def _own_table(server: Server, name: str) -> ServerRelation:
     relation = find_relation(server, name)
     if relation is None or relation.kind not in "rp" or not relation.is_heap:
         fault = (
@@ -119,14 +119,14 @@ def _own_table(server: Server, name: str) -> Relation:
     return relation
 
 
-def _as_table(relation: Relation) -> Table:
+def _as_table(relation: ServerRelation) -> Table:
     columns = [
         TableColumn(c.name, reading(c).type, c.comment, c.is_generated, c.is_fixed) for c in relation.columns
     ]
     return Table(relation.sql, relation.name, columns, False, partial(sql_type, dialect="postgres"))
 
 
-def _check_names(server: Server, relation: Relation, new_names: list[str]) -> None:
+def _check_names(server: Server, relation: ServerRelation, new_names: list[str]) -> None:
     """PostgreSQL would cut a long name short, and would merge a new column with an heir's own."""
     other_name = "Choose another name, as in output := 'segment'."
     for name in new_names:

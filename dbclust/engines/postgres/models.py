@@ -10,7 +10,7 @@ from typing import Any
 
 from dbclust.engines.duckdb.templates import identifier, struct_of
 from dbclust.engines.postgres.columns import Reading, reading
-from dbclust.engines.postgres.relations import Relation
+from dbclust.engines.postgres.relations import ServerRelation
 from dbclust.engines.postgres.server import Server
 from dbclust.functions.stored.cluster_model import STATE_TYPE
 from dbclust.models.signature import OWN_COLUMNS, damaged
@@ -28,7 +28,7 @@ def signature_json(types: Mapping[str, Any]) -> str:
     return json.dumps({"layout": LAYOUT, "features": features, "options": options})
 
 
-def model_readings(server: Server, model: Relation) -> dict[str, Reading]:
+def model_readings(server: Server, model: ServerRelation) -> dict[str, Reading]:
     """Those that give the model back as `cluster_model` made it. DuckDB refuses a table that is none."""
     readings = {c.name: reading(c, is_key=c.name not in OWN_COLUMNS) for c in model.columns}
     if not {"center", "signature", "state"} <= readings.keys():

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from dbclust.engines.common.templates import render
-from dbclust.engines.postgres.columns import Column
+from dbclust.engines.postgres.columns import ServerColumn
 from dbclust.engines.postgres.failures import ServerError
 from dbclust.engines.postgres.server import Server
 from dbclust.engines.postgres.session import Session
@@ -21,7 +21,7 @@ class StaleSnapshotError(ServerError):
     """A table was replaced just as the transaction began. A new one will see it."""
 
 
-class Relation(NamedTuple):
+class ServerRelation(NamedTuple):
     """See `sql/postgres_relation.sql`. kind: its `relkind`."""
 
     oid: int
@@ -32,7 +32,7 @@ class Relation(NamedTuple):
     is_heap: bool
     is_owned: bool
     hides_rows: bool
-    columns: list[Column]
+    columns: list[ServerColumn]
 
     @property
     def has_own_ctids(self) -> bool:
@@ -50,20 +50,22 @@ class Relation(NamedTuple):
         return "ONLY " * self.has_own_ctids + self.sql
 
 
-def find_relation(server: Server, text: str) -> Relation | None:
+def find_relation(server: Server, text: str) -> ServerRelation | None:
     """As SQL would take the name, by the search path. Failing that, the text is taken whole."""
     names = [text] * bool(_NAME.fullmatch(text)) + [identifier(text)]
     found = f"coalesce({', '.join(f'to_regclass({literal(name)})' for name in names)})"
     for row in server.rows(render("postgres_relation", found=found)):
-        relation = Relation._make([*row, []])
+        relation = ServerRelation._make([*row, []])
         listed = render("postgres_columns", oid=relation.oid, family=", ".join(map(str, relation.family)))
-        return _with_distinct_names(relation._replace(columns=[Column(*row) for row in server.rows(listed)]))
+        return _with_distinct_names(
+            relation._replace(columns=[ServerColumn(*row) for row in server.rows(listed)])
+        )
     if server.rows(f"SELECT {found} IS NOT NULL") == [(True,)]:
         raise _stale(text)
     return None
 
 
-def _with_distinct_names(relation: Relation) -> Relation:
+def _with_distinct_names(relation: ServerRelation) -> ServerRelation:
     seen: dict[str, str] = {}
     for column in relation.columns:
         if (other := seen.setdefault(column.name.lower(), column.name)) != column.name:
@@ -74,7 +76,7 @@ def _with_distinct_names(relation: Relation) -> Relation:
     return relation
 
 
-def of_query(session: Session, query: str) -> Relation:
+def of_query(session: Session, query: str) -> ServerRelation:
     """A view's columns must have distinct names, so a second `id` becomes `id_1`, as in DuckDB."""
     names: list[str] = []
     for name in session.server.describe(query).names:
@@ -85,14 +87,14 @@ def of_query(session: Session, query: str) -> Relation:
     return _temporary(session, "VIEW", f"({', '.join(map(identifier, names))}) AS {query}")
 
 
-def copied(session: Session, relation: Relation) -> Relation:
+def copied(session: Session, relation: ServerRelation) -> ServerRelation:
     """Evaluated once, into a table on the server."""
     return _temporary(session, "TABLE", f"AS SELECT * FROM {relation.rows}")._replace(
         columns=relation.columns
     )
 
 
-def _temporary(session: Session, kind: str, definition: str) -> Relation:
+def _temporary(session: Session, kind: str, definition: str) -> ServerRelation:
     if not session.server.may_copy:
         raise ServerError(
             "a query as the source needs temporary tables, and so does labelling the rows of a view or a partitioned "

@@ -5,9 +5,9 @@ from typing import Any
 
 from dbclust.engines.duckdb import templates as duckdb_sql
 from dbclust.engines.duckdb.in_place.runs import KEY
-from dbclust.engines.postgres.columns import Column
+from dbclust.engines.postgres.columns import ServerColumn
 from dbclust.engines.postgres.models import signature_json
-from dbclust.engines.postgres.relations import Relation
+from dbclust.engines.postgres.relations import ServerRelation
 from dbclust.engines.postgres.returning import Sending, ctid_text, send_rows, sending, sending_back
 from dbclust.engines.postgres.session import Session
 from dbclust.engines.postgres.syntax import identifier
@@ -20,7 +20,7 @@ from dbclust.models.signature import Signature, users_columns
 
 
 def report_query(
-    session: Session, request: Request, call: str, source: Relation, old_model: Relation | None
+    session: Session, request: Request, call: str, source: ServerRelation, old_model: ServerRelation | None
 ) -> str:
     """`call` is DuckDB's. If it shows source rows, they have their ctid as `KEY`, and are read on the server."""
     result = session.store(f"FROM {call}")
@@ -44,14 +44,14 @@ def report_query(
 
 
 def _origins(
-    request: Request, source: Relation, old_model: Relation | None
-) -> tuple[dict[str, Column], dict[str, Column]]:
+    request: Request, source: ServerRelation, old_model: ServerRelation | None
+) -> tuple[dict[str, ServerColumn], dict[str, ServerColumn]]:
     """The result's columns that came from the server, by name: keys, and those of whole source rows."""
     kind, schema = request.call.function.kind, request.schemas["source"]
     if kind is FunctionKind.DRIFT:
         names = key_names(request).items()
         return {shown: source.columns[schema.find(name, "model").position] for name, shown in names}, {}
-    by_pointer: dict[str, dict[str, Column]] = {"group_row": {}, "source_row": {}}
+    by_pointer: dict[str, dict[str, ServerColumn]] = {"group_row": {}, "source_row": {}}
     for name, made_of, pointer in report_columns(request) if kind is not FunctionKind.FEATURE_REPORT else ():
         if isinstance(made_of, SourceColumn):
             by_pointer[pointer][name] = source.columns[made_of.position]
@@ -64,7 +64,7 @@ def _origins(
 
 
 def _in_servers_terms(
-    request: Request, types: Mapping[str, Any], columns: Sequence[Column]
+    request: Request, types: Mapping[str, Any], columns: Sequence[ServerColumn]
 ) -> dict[str, Sending]:
     """The columns whose values would otherwise hold only in DuckDB."""
     kind, quoted = request.call.function.kind, duckdb_sql.literal

@@ -5,12 +5,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbclust.engines.postgres.columns import SHAPES
+from dbclust.engines.postgres.columns import MOST_DIGITS, SHAPES
 from dbclust.engines.postgres.server import Server
 from dbclust.engines.postgres.syntax import can_nest
 
 _CASTS = {"money": "numeric", "oid": "bigint", "vector": "float4[]", "halfvec": "float4[]"}
-_MOST_DIGITS = 38
 
 
 def result_of(server: Server, statement: str) -> Any:
@@ -60,6 +59,6 @@ def _decoded(column: Any, type_name: str) -> Any:
     # The driver gives text, and not the declared scale. What no decimal holds, as NaN, stays text.
     scale = pc.max(pc.utf8_length(pc.replace_substring_regex(stored, r"^[^.]*\.?", ""))).as_py() or 0
     try:
-        return stored.cast(pa.decimal128(_MOST_DIGITS, scale))
+        return stored.cast(pa.decimal128(MOST_DIGITS, scale))
     except pa.ArrowInvalid:
         return stored

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from dbclust.engines.duckdb import templates as duckdb_sql
 from dbclust.engines.duckdb.templates import struct_of
-from dbclust.engines.postgres.columns import Column, Reading, srid_of
+from dbclust.engines.postgres.columns import Reading, ServerColumn
 from dbclust.engines.postgres.session import Session
 from dbclust.engines.postgres.syntax import literal
+from dbclust.features.coordinates import srid_of
 from dbclust.functions.spelling import sql_type
 
 # A ctid as one number: its page, and then 16 bits for its place there.
@@ -52,7 +53,7 @@ def sending(session: Session, name: str, type_: Any) -> Sending:
     return Sending(value, sql_type(spelt, "postgres"))
 
 
-def sending_back(name: str, type_: Any, origin: Column) -> Sending:
+def sending_back(name: str, type_: Any, origin: ServerColumn) -> Sending:
     """For a key that came from the server, and gets its type there again."""
     value = duckdb_sql.identifier(name)
     return Sending(

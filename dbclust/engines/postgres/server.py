@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +18,7 @@ from dbclust.engines.postgres.urls import Url
 from dbclust.runtime.errors import DbclustError
 
 _OLDEST_VERSION = 14  # the first that can scan a range of ctids
+_ITEM_OIDS = {"int16": 21, "int32": 23, "int64": 20, "double": 701}
 _T = TypeVar("_T")
 
 
@@ -93,6 +95,7 @@ class Server:
 
     def copy(self, table: str, batch: Any) -> None:
         """Into a temporary table whose columns have the batch's names and types."""
+        batch = pa.record_batch(list(map(_packed, batch.columns)), batch.schema.names)
         with self._cursor() as cursor:
             self._run(lambda: cursor.adbc_ingest(table, batch, "append", temporary=True))
 
@@ -129,6 +132,22 @@ def _in_background(step: Callable[[], _T]) -> "Future[_T]":
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def _packed(column: Any) -> Any:
+    """Lists of numbers in PostgreSQL's binary form, which COPY takes as it is. The driver is far slower at that."""
+    item_oid = _ITEM_OIDS.get(str(column.type.value_type)) if pa.types.is_list(column.type) else None
+    if item_oid is None or column.null_count or column.values.null_count:
+        return column
+    values, bounds = column.values.to_numpy(), column.offsets.to_numpy()
+    items = np.empty(len(values), [("bytes", ">i4"), ("value", values.dtype.newbyteorder(">"))])
+    items["bytes"], items["value"] = values.itemsize, values
+    # Its dimensions, whether it has NULLs, the items' type, their number, and the first index.
+    heads = np.tile(np.array([1, 0, item_oid, 0, 1], ">i4"), (len(column), 1))
+    heads[:, 3] = np.diff(bounds)
+    buffers = [None, pa.py_buffer(bounds * items.itemsize), pa.py_buffer(items)]
+    bodies = pa.Array.from_buffers(pa.binary(), len(column), buffers)
+    return pc.binary_join_element_wise(pa.array(list(map(bytes, heads)), pa.binary()), bodies, b"")
 
 
 def _with_infinities(column: Any) -> Any:

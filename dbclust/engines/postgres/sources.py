@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from dbclust.engines.common.csv_columns import needs_of
 from dbclust.engines.common.python_calls import checked_call, plain
-from dbclust.engines.postgres.columns import SHAPES, Column, Reading, reading
+from dbclust.engines.postgres.columns import SHAPES, Reading, ServerColumn, reading
 from dbclust.engines.postgres.server import Server
 from dbclust.execution.request import Request, read_request
 from dbclust.features.schema import Schema, SourceColumn
@@ -29,7 +29,7 @@ class Source(NamedTuple):
     """request: the call as DuckDB will see it. readings: by name, as if every column were sent."""
 
     request: Request
-    columns: Sequence[Column]
+    columns: Sequence[ServerColumn]
     readings: dict[str, Reading]
 
     @classmethod
@@ -38,7 +38,7 @@ class Source(NamedTuple):
         function: Function,
         arguments: Mapping[str, Any],
         caller: Caller,
-        columns: Sequence[Column],
+        columns: Sequence[ServerColumn],
         others: Schemas,
     ) -> "Source":
         """`others` are the call's other relations, by option."""
@@ -121,7 +121,7 @@ class Source(NamedTuple):
         )
         return [column for column in sampled if column not in self.needed()]
 
-    def _shapes_without_a_system(self) -> list[Column]:
+    def _shapes_without_a_system(self) -> list[ServerColumn]:
         shapes = (
             self.columns[c.position]
             for c in self.request.selection.features
@@ -153,7 +153,7 @@ def _may_hold_numbers(server: Server, rows: str, text: str) -> bool:
     return bool(numbers > others)
 
 
-def _only_srid(server: Server, rows: str, shape: Column) -> int:
+def _only_srid(server: Server, rows: str, shape: ServerColumn) -> int:
     srid = f"{shape.schema}.ST_SRID({shape.sql})"
     [(least, most)] = server.rows(f"SELECT min({srid}), max({srid}) FROM {rows}")
     if least != most:

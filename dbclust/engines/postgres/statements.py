@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from dbclust.engines.common.call_sites import CallSite, replace_calls
+from dbclust.engines.common.python_calls import empty_query, no_rows_to_write
 from dbclust.engines.postgres import syntax
 from dbclust.engines.postgres.calls import Calls
 from dbclust.engines.postgres.relations import StaleSnapshotError, check_snapshot
@@ -20,7 +21,7 @@ def run_statements(url: Url, text: str, config: Config, must_give_rows: bool = F
     """Returns the last one's rows."""
     statements = syntax.split_statements(text)
     if not statements:
-        raise ArgumentError("the query is empty. Try \"SELECT * FROM dbscan('points', 0.5, 5)\".")
+        raise empty_query("points")
     for statement in statements:
         _check(statement)
 
@@ -30,7 +31,7 @@ def run_statements(url: Url, text: str, config: Config, must_give_rows: bool = F
             opened.drop_temporaries()
         rows = result_of(opened.server, Calls(opened).rewrite(statements[-1]))
         if must_give_rows and not rows.num_columns:
-            raise ArgumentError("the last statement gives no rows to write or draw. End with a SELECT.")
+            raise no_rows_to_write()
         return rows
 
     return _under_one_snapshot(url, config, run)

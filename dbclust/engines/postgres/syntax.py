@@ -6,6 +6,7 @@ import re
 from sqlglot.tokenizer_core import TokenType
 
 from dbclust.engines.common.call_sites import WRITES, CallSite, Dialect, tokenize
+from dbclust.functions.spelling import sql_name, sql_value
 
 POSTGRES = Dialect("postgres", array=("ARRAY[", "]"), struct=("json_build_object(", ")"))
 
@@ -22,12 +23,11 @@ _NESTS = re.compile(r"(SELECT|WITH|VALUES|TABLE|INSERT|UPDATE|DELETE|\() ")
 
 
 def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return sql_name(name, "postgres")
 
 
 def literal(text: str) -> str:
-    """It means the same whatever `standard_conforming_strings` is."""
-    return "E" * ("\\" in text) + "'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+    return sql_value(text, "postgres")
 
 
 def split_statements(text: str) -> list[str]:

@@ -5,6 +5,7 @@ from pyspark.sql import DataFrame
 from dbclust.engines.spark.columns import geometry_type
 from dbclust.engines.spark.source import by_position
 from dbclust.execution.request import Request
+from dbclust.features.coordinates import srid_of
 from dbclust.features.schema import SourceColumn, alias
 from dbclust.runtime.errors import DataError
 from dbclust.runtime.messages import show
@@ -34,6 +35,6 @@ def type_by_rows(point: SourceColumn, source: DataFrame) -> str:
 
 def geometry_value(wkb: str, system: str) -> str:
     """`system` is one that `type_name` gives, or nothing."""
-    srid = 4326 if system == "OGC:CRS84" else int(system.removeprefix("EPSG:") or 0)
+    srid = srid_of(system)
     value = f"st_setsrid(st_geomfromwkb({wkb}), {srid})"
     return value if srid in _NAMED_IN_TYPES else f"CAST({value} AS GEOMETRY(ANY))"
