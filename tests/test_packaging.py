@@ -1,5 +1,6 @@
 """A wheel, built as pip builds one from a git URL, is whole and answers at once away from the checkout."""
 
+import ast
 import os
 import shutil
 import subprocess
@@ -74,6 +75,24 @@ def test_the_wheel_holds_every_source_file_and_each_kernel_for_each_level(projec
     assert {frozenset(disk_cache._read_entry(path).code.objects) for path in kernels} == {
         frozenset(levels.SIBLINGS)
     }
+
+
+def test_the_build_reaches_every_kernel_that_no_other_calls(site):
+    """If this fails, give `cli/warmup.py` a call that takes the kernel's path."""
+    kernels, called = set(), set()
+    for path in (site / "dbclust").rglob("*.py"):
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
+            if "kernel" in decorators:
+                called |= {(path.stem, own.id) for own in ast.walk(node) if isinstance(own, ast.Name)}
+            if decorators.startswith("kernel"):
+                kernels.add((path.stem, node.name))
+    shared = {name for _, name in called if not name.startswith("_")}
+    bundled = {
+        (path.parent.name.rpartition("-")[0], path.name.rpartition("-")[0])
+        for path in (site / "dbclust" / "_kernels").glob("*/*")
+    }
+    assert [kernel for kernel in kernels - called - bundled if kernel[1] not in shared] == []
 
 
 def test_every_function_answers_with_no_compiling_and_as_the_checkout_does(site):

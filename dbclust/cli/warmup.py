@@ -15,6 +15,7 @@ from unittest import mock
 
 import duckdb
 
+from dbclust.algorithms.dbscan.tiling import cut
 from dbclust.algorithms.primitives import disk_cache
 from dbclust.engines.common.python_calls import own_errors
 from dbclust.engines.duckdb.connection import connect
@@ -52,9 +53,11 @@ _PAIRS = "SELECT step, (step * 7) % 300, abs(x0) FROM t"
 # Options that no example gives, and that lead to kernels of their own.
 _RARE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"k": 40},
+    {"k": 40, "previous": "cluster"},
     {"k": None},
     {"k": None, "cut": 0.3},
     {"eps": None},
+    {"eps": None, "xi": 0.05},
     {"eps": "auto"},
     {"eps": 9.0},
     {"min_pts": 70},
@@ -102,7 +105,7 @@ _IN_BLOCKS: list[dict[str, Any]] = [
     {"metric": "haversine"},
     {"init": "random_partition"},
     {"time": "step", "max_gap": 50},
-    {"eps": 9.0},
+    {"source": "SELECT x0 * (step % 9 = 0)::INTEGER AS x0 FROM t", "columns": "x0", "eps": 1.0},  # a crowd
 ]
 
 
@@ -138,7 +141,10 @@ def exercise(name: str, bundle: bool) -> str:
             if function.blocks and shape.width <= _SMALL.width:
                 # A table that is truly over the memory budget would take far longer.
                 limits = sizes.Sizes(most_rows=shape.rows // 2, batch_rows=50, block_rows=shape.rows // 3)
-                with mock.patch.object(sizes, "for_width", return_value=limits):
+                with (
+                    mock.patch.object(sizes, "for_width", return_value=limits),
+                    mock.patch.object(cut, "tile_capacity", return_value=limits.most_rows),
+                ):
                     _run_all(connection, function, example, _IN_BLOCKS if shape == _SMALL else [{}])
     if bundle:
         disk_cache.bundle()
@@ -185,7 +191,7 @@ def _variations(function: Function, shape: Shape) -> list[dict[str, Any]]:
         {o.name: word} for o in function.shared_options for word in _words(o.kind)
     ]
     shared += [{o.name: "cluster"} for o in function.options if isinstance(o.kind, Column)]
-    shared += [{"previous": "copies"}] if "previous" in declared else []
+    shared += [{"previous": "cluster"}] if "previous" in declared else []
     shared += [{"columns": None}, {"columns": ["x0", "gappy", "word"]}, {"columns": "embedding"}]
     shared += [{"weight": "copies", "partition_by": "part", "scale": "robust"}]
     settings: tuple[dict[str, str], ...] = ({}, {"weight": "copies"}, {"partition_by": "few"})
