@@ -128,11 +128,12 @@ def labels_as_duckdb(source: Path, result: Path, eps: float) -> bool:
 
 def run_kmeans(spark: SparkSession, folder: Path, rows: int, peer: bool) -> None:
     small, table = write_points(folder, WARM_UP_ROWS), write_points(folder, rows)
-    measure(spark, our_kmeans, small, folder / "warm")
+    # Both before either is timed, or the first would pay for the JVM's compiling of what they share.
+    for job in (our_kmeans, mllib_kmeans) if peer else (our_kmeans,):
+        measure(spark, job, small, folder / "warm")
     ours = measure(spark, our_kmeans, table, folder / "ours")
     click.echo(f"kmeans, {rows:,} × 2, k = {K}: {ours}")
     if peer:
-        measure(spark, mllib_kmeans, small, folder / "warm")
         theirs = measure(spark, mllib_kmeans, table, folder / "theirs")
         errors = squared_error(folder / "ours"), squared_error(folder / "theirs")
         click.echo(f"MLlib KMeans: {theirs.seconds:.1f} s ({theirs.cpu_seconds:.1f} s of CPU)")

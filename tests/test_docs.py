@@ -9,7 +9,6 @@ from scripts.examples import ROOT, set_up, with_outputs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TESTED_APART = ("postgres", "recipes", "spark")
-BLOCK = re.compile(r"^```(sql|python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def check_page(page, names):

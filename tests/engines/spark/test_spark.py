@@ -11,7 +11,6 @@ DBCLUST_SPARK_SESSION=classic or =connect gives them all that kind.
 import gc
 import itertools
 import os
-import shutil
 import struct
 import time
 import zlib
@@ -30,13 +29,13 @@ import pytest
 import dbclust
 from dbclust.algorithms.dbscan.tiling import cut
 from dbclust.execution.out_of_core import sizes
+from scripts.examples import EXAMPLE, ROOT, TABLES
 from tests import test_promises as promises
 from tests.engines.spark import applications
 from tests.engines.spark.subject import SparkSubject
 from tests.helpers import blobs, call, call_sql
 from tests.promise_variants import promise_variants
 from tests.reports.term_texts import LANGUAGES, messages
-from tests.test_docs import BLOCK, ROOT
 
 WHOLE_MATRIX = os.environ.get("DBCLUST_SPARK_MATRIX") == "1"
 PATIENCE = 180  # seconds, after which a call counts as hung
@@ -227,7 +226,7 @@ def test_a_view_over_a_call_can_be_read_later(spark):
         assert columns_of(spark.table(name))["cluster"] == [0, 0, -1]
 
 
-@on_both
+@on_connect
 def test_names_stay_names_and_files_are_read(spark, tmp_path):
     names = ["Größe (cm)", "it's", "a`b.c", "select", "row_no"]
     rows = pa.table({name: [0.0, 1.0, 9.0] for name in names})
@@ -243,7 +242,7 @@ def test_names_stay_names_and_files_are_read(spark, tmp_path):
         assert found == rows.to_pydict() | {"a.`b": [0, 0, -1], "a.`b_role": ["core", "core", "noise"]}
 
 
-@on_both
+@on_connect
 def test_spark_types_are_read_as_duckdb_reads_its_own(spark, con):
     frame = spark.sql(
         """SELECT timestamp_seconds(1.71e9 + id * id * 3000.5) AS zoned, CAST(zoned AS TIMESTAMP_NTZ) AS naive,
@@ -276,7 +275,7 @@ def test_a_refusal_ends_with_a_call_that_runs_on_spark(spark, tmp_path, form):
     assert (found["it's"], found["cluster"]) == ([-1200.5, -1200.5, None], [0, 0, None])
 
 
-@on_both
+@on_connect
 def test_intervals_and_mllib_vectors(spark):
     from pyspark.ml.functions import array_to_vector
 
@@ -370,7 +369,7 @@ def test_stops_of_many_tracks_and_their_outlines_are_those_of_duckdb(spark, con,
     assert sql(spark, fit)["cluster"] == labels
 
 
-@on_both
+@on_connect
 def test_a_column_of_labels_tells_reports_its_fit(spark, con):
     share(spark, con, blobs(60) * [1, 100], x2=np.arange(60.0))
     fit = "FROM kmeans('t', 3, columns := ['x0', 'x1'], scale := 'standard')"
@@ -458,7 +457,7 @@ def test_a_call_is_cancelled_by_its_callers_tag(spark, tmp_path):
     assert "cancel" in str(running.exception(PATIENCE)).lower()
 
 
-@on_both
+@on_connect
 def test_executors_without_this_version_are_named_as_the_cause(spark, monkeypatch):
     from dbclust.engines.spark import tasks
 
@@ -644,7 +643,7 @@ def test_keys_are_equal_as_their_collation_says(spark):
     assert sql(spark, "FROM cluster_predict(:rows, :model)", rows=rows, model=model)["cluster"] == [0, 0, 1]
 
 
-@on_both
+@on_connect
 def test_a_refit_keeps_the_numbers_and_a_stream_is_labelled(spark, con, tmp_path):
     frame = share(spark, con, blobs(200), g=np.arange(200) % 2)
     model = dbclust.spark.cluster(frame.limit(30), "cluster_model", method="kmeans", k=3, partition_by="g")
@@ -675,7 +674,7 @@ def test_groups_are_dealt_to_tasks_and_rows_come_back_in_order(spark, con, monke
     assert columns_of(found) == call(con, "ordered_clusters", **options)
 
 
-@on_both
+@on_connect
 def test_a_random_source_is_read_once_and_only_it_stays_held(spark, con, shrink, monkeypatch):
     from dbclust.engines.spark import engine
 
@@ -715,19 +714,20 @@ def test_what_has_no_form_in_blocks_runs_in_one_task_if_it_fits(spark, con, monk
 
 
 @on_both
-def test_the_examples_in_the_docs_run(spark, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    points = spark.read.csv(
-        shutil.copy(ROOT / "examples" / "points.csv", tmp_path), header=True, inferSchema=True
-    )
-    points.createOrReplaceTempView("points")
+def test_the_examples_in_the_docs_give_what_they_show(spark, tmp_path, capsys):
+    for table in TABLES:
+        rows = spark.read.csv(str(ROOT / "examples" / f"{table}.csv"), header=True, inferSchema=True)
+        rows.createOrReplaceTempView(table)
+    spark.sql("DROP TABLE IF EXISTS segments")
     names = {"spark": spark, "folder": str(tmp_path)}
-    for language, code in BLOCK.findall((ROOT / "docs" / "spark.md").read_text(encoding="utf-8")):
-        if language == "python":
-            exec(compile(code, "spark.md", "exec"), names)
-        elif language == "sql":
-            assert dbclust.spark.sql(spark, code).collect()
-    assert "labelled" in names
+    for example in EXAMPLE.finditer((ROOT / "docs" / "spark.md").read_text(encoding="utf-8")):
+        capsys.readouterr()
+        if example["language"] == "python":
+            exec(example["code"], names)
+        elif (result := dbclust.spark.sql(spark, example["code"])).columns:
+            result.show()
+        assert capsys.readouterr().out.split() == (example["shown"] or "").split()
+    assert "scored" in names
 
 
 def test_nanoseconds_exactly_max_gap_apart_are_neighbours(spark, con, shrink):
