@@ -27,15 +27,21 @@ def new_con():
 
 
 @pytest.fixture
-def con():
-    """As good as new, since registering takes longer than most tests. One that leaves behind a UDF, a variable or a
-    macro needs `new_con`."""
+def con(request):
+    """As good as new, since registering takes longer than most tests.
+
+    A test that leaves behind a UDF, a variable or a macro uses the fixture `new_con` too, and this is then that one.
+    """
+    if "new_con" in request.fixturenames:
+        yield request.getfixturevalue("new_con")
+        return
     connection, state = _emptied.pop() if _emptied else (new := dbclust.connect(), _state_of(new))
     yield connection
     with suppress(duckdb.Error):  # closed, or in an aborted transaction
         if not in_transaction(connection) and _state_of(connection) == state:
             _empty(connection)
-            return _emptied.append((connection, state))
+            _emptied.append((connection, state))
+            return
     connection.close()
 
 

@@ -316,11 +316,9 @@ def test_a_number_that_is_no_feature_keeps_its_digits(flags):
     assert duckdb.sql("SELECT price FROM 'out.parquet'").fetchall() == [(1.5,), (3,), (1000,)]
 
 
-@pytest.mark.parametrize("name", ["late.csv", "late.csv.gz"])
-def test_a_fraction_after_many_whole_numbers_is_not_rounded(name):
-    content = ("x,id\n" + "0,9007199254740993\n" * 30_000 + "0.4,1\n").encode()
-    Path(name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
-    assert run("dbscan", name, "--eps", "0.1").stdout.endswith(
+def test_a_fraction_after_many_whole_numbers_leaves_long_keys_whole():
+    Path("late.csv").write_text("x,id\n" + "0,9007199254740993\n" * 30_000 + "0.4,1\n")
+    assert run("dbscan", "late.csv", "--eps", "0.1").stdout.endswith(
         "0.0,9007199254740993,0,core\n0.4,1,-1,noise\n"
     )
 

@@ -14,6 +14,8 @@ from dbclust.engines.duckdb.planning import routes
 from dbclust.udfs import inboxes
 from tests.helpers import call
 
+pytestmark = pytest.mark.usefixtures("new_con")
+
 POINTS = "SELECT * FROM (VALUES (1, 0.0), (2, 1.0), (3, 2.0), (4, 10.0)) AS points(id, x)"
 SHAPES = "SELECT if(i < 9000, 'POINT(0 0)', 'LINESTRING(0 0, 1 1)')::GEOMETRY AS g FROM range(9001) AS r(i)"
 LABELS = [(0,), (0,), (0,), (-1,)]

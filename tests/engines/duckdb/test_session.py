@@ -15,6 +15,8 @@ from dbclust.runtime.errors import ArgumentError, DataError, TooLargeError
 from tests.helpers import call_sql
 from tests.test_docs import ROOT
 
+pytestmark = pytest.mark.usefixtures("new_con")
+
 TABLES = """
 CREATE TABLE t AS SELECT i AS id, i % 3 * 5 + sin(i) AS x, i % 2 * 7 + cos(i * 1.7) AS y, 1 + i % 2 AS w,
     ['a long word for north', 'A LONG WORD FOR NORTH', NULL][i % 3 + 1] AS Word, i % 2 = 0 AS flag,

@@ -11,6 +11,8 @@ import pytest
 
 import dbclust
 
+pytestmark = pytest.mark.usefixtures("new_con")
+
 TABLES = """
 CREATE TABLE t AS SELECT sin(i) + i % 3 * 3 AS x, cos(i * 1.7) AS y, (i % 7)::VARCHAR || 'th' AS g
 FROM range(8000) r(i);

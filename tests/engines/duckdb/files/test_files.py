@@ -19,6 +19,8 @@ from dbclust.cli import main
 HEADER = "name,x,y\n"
 BODY = "".join(f"n{i},{i % 2 * 9}.5,{i % 2 * 7}.5\n" for i in range(6))
 PAST_THE_SAMPLE = 30_000
+# For variations on what another test has shown to be the same both ways.
+ONE_WAY = pytest.mark.parametrize("run", ["sql"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +60,11 @@ def source_in(error):
     return re.search(r"Give ('.*') as the source", str(error.value))[1]
 
 
-@pytest.mark.parametrize("odd", ["Smith, Inc,3.5,4.5", "short,3.5", '"open,3.5,4.5'])
+@pytest.mark.parametrize(
+    ("run", "odd"),
+    [("command", "Smith, Inc,3.5,4.5"), ("sql", "short,3.5"), ("command", '"open,3.5,4.5')],
+    indirect=["run"],
+)
 @pytest.mark.parametrize(("above", "below"), [(0, 0), (166, 0), (5_000, 1)])
 def test_a_ragged_line_is_refused_and_nothing_is_overwritten(run, odd, above, below):
     write(text := f"{HEADER}{BODY * above}{odd}\n{BODY * below}")
@@ -79,6 +85,7 @@ def test_a_ragged_line_is_refused_and_nothing_is_overwritten(run, odd, above, be
         f"sep=;\n{(HEADER + BODY).replace(',', ';')}",
     ],
 )
+@ONE_WAY
 def test_a_title_is_skipped(run, text):
     write(text)
     assert column(run("dbscan", "p.csv", eps=1), "name") == [f"n{i}" for i in range(6)]
@@ -126,6 +133,7 @@ def test_a_last_line_of_totals_is_refused(run, name):
 
 
 @pytest.mark.parametrize("names", [["#N/A", "b", "c"], ["a", "#N/A", "c"], ["'t Hooft", "Jones'", "c"]])
+@ONE_WAY
 def test_no_row_is_taken_for_a_comment_or_a_quotation(run, names):
     write(HEADER + "".join(f"{name},1.5,2.5\n" for name in names) + BODY)
     assert column(run("dbscan", "p.csv", eps=1), "name")[:3] == names
@@ -183,7 +191,11 @@ def test_a_late_word_in_a_named_feature_does_not_make_it_categories(run):
     assert str(PAST_THE_SAMPLE + 2) in result.stderr
 
 
-@pytest.mark.parametrize("name", ["p.csv", "p.csv.gz", "p.jsonl", "*.csv"])
+@pytest.mark.parametrize(
+    ("run", "name"),
+    [("command", "p.csv.gz"), ("sql", "p.csv"), ("sql", "p.jsonl"), ("command", "*.csv")],
+    indirect=["run"],
+)
 def test_a_late_fraction_is_not_rounded(con, run, name):
     values = [0] * PAST_THE_SAMPLE + [0.4]
     if "json" in name:
@@ -204,6 +216,7 @@ def test_a_late_fraction_is_not_rounded(con, run, name):
 
 @pytest.mark.parametrize("ending", ["csv", "parquet", "json"])
 @pytest.mark.parametrize(("name", "other"), [("run[1]", "run1"), ("x=5/p", "q"), ("a[1]/p", "a1/p")])
+@ONE_WAY
 def test_the_named_file_is_read_as_it_is(con, run, name, other, ending):
     for path, x in ((name, 1), (other, 2)):
         Path(path).parent.mkdir(exist_ok=True)
