@@ -170,7 +170,9 @@ def run_limited(tables: Tables, query: str, memory_limit: str) -> tuple[float, f
     """Seconds, the process's peak in GB, and the labels' digest."""
     with timing.connect(tables.path, config={"memory_limit": "80MB"}) as con:
         for source in ("t", "ix"):  # loads the kernels
-            con.sql(f"SELECT count(cluster) FROM dbscan('FROM {source} LIMIT 300000', {tables.options})").fetchall()
+            con.sql(
+                f"SELECT count(cluster) FROM dbscan('FROM {source} LIMIT 300000', {tables.options})"
+            ).fetchall()
         con.execute(f"SET memory_limit = '{memory_limit}'")
         began = time.perf_counter()
         con.execute(f"CREATE TEMP TABLE ours AS {query}").fetchall()

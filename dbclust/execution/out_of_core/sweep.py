@@ -1,7 +1,10 @@
 """Working tiles while the rows are still being routed, where the rows' order completes one tile after another."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -29,6 +32,10 @@ class Sweep(Generic[Worked]):
         job, count = runtime.current_job(), stage.reader.count
         self._stage, self._work = stage, work
         self._at_once = min(stage.tiles_at_once, job.threads)
+        # Threads of its own, since the allocator keeps a tile's memory for each thread that has ever worked one.
+        self._workers = ThreadPoolExecutor(self._at_once, thread_name_prefix="dbclust-sweep")
+        self._job = replace(job, threads=job.threads // self._at_once)
+        self._working: deque[Future[Worked]] = deque()
         self._room = job.memory_budget // _SHARE_OF_BUDGET
         self._unseen = np.diff(np.arange(0, count, 1 << _STRETCH_BITS), append=count)  # rows, by stretch
         self._held: dict[int, list[Records]] = {}
@@ -56,12 +63,22 @@ class Sweep(Generic[Worked]):
         return worked, shuffled
 
     def _work_complete_tiles(self) -> list[Worked]:
-        """They wait until there is one for each thread, so that no step of a tile's work is serial."""
-        worked, ready = [], [key for key in self._held if self._is_complete(key)]
-        while len(ready) >= self._at_once or (ready and (self._is_full() or not self._unseen.any())):
-            keys, ready = ready[: self._at_once], ready[self._at_once :]
-            worked += runtime.run_each(lambda key: self._work(key, self._held.pop(key)), keys)
+        """Returns those that are done. The scan goes on meanwhile, but no further than one tile ahead."""
+        worked = []
+        for key in [key for key in self._held if self._is_complete(key)]:
+            if len(self._working) > self._at_once:
+                worked.append(self._working.popleft().result())
+            self._working.append(self._workers.submit(self._run, key, self._held.pop(key)))
+        is_last = not self._unseen.any()
+        while self._working and (is_last or runtime.current_job().threads == 1):
+            worked.append(self._working.popleft().result())
+        if is_last:
+            self._workers.shutdown()
         return worked
+
+    def _run(self, key: int, parts: list[Records]) -> Worked:
+        with runtime.running(self._job):
+            return self._work(key, parts)
 
     def _is_complete(self, key: int) -> bool:
         span = self._stage.span_of(key)

@@ -131,7 +131,8 @@ def cluster_slab(slabs: Slabs, slab: int, rows: Floats) -> TileResult:
     is_own = (slabs.firsts[slab] <= ids) & (ids < slabs.firsts[slab + 1])
     own_labels: Labels = np.where(is_own, labels, np.int32(NOISE))
     measures = measure_parts(form, rows, own_labels, labels.max() + 1)
-    parts = TileSummary(*measures, np.empty((0, form.place_width)), labels[:0], ids[linked], labels[linked])
+    no_cells = np.empty((0, form.place_width)), np.empty(0, np.int32)
+    parts = TileSummary(*measures, *no_cells, ids[linked], labels[linked])
     return TileResult(ids[is_own], labels[is_own], roles[is_own], parts)
 
 
