@@ -81,5 +81,10 @@ FUNCTION = _Search(
     outputs=(Output("cluster_distance", "DOUBLE", "After the source's columns: the distance to the point."),),
     check=_check,
     kind=FunctionKind.GRID_SEARCH,
-    example={"index": "FROM grid_index('t', 0.2, columns := ['x0'])", "point": [0.0], "radius": 0.5},
+    example={
+        "index": "FROM grid_index('t', 0.2, columns := ['x0'])",
+        "point": [0.0],
+        "radius": 0.5,
+        "columns": None,
+    },
 )
