@@ -170,7 +170,7 @@ def label(db: Path | Url, table: str) -> None:
     """
 
 
-def _label(method: Method, memory_limit: str | None, threads: int | None, **options: Any) -> None:
+def _label(method: Method, /, memory_limit: str | None, threads: int | None, **options: Any) -> None:
     parent = click.get_current_context().parent
     assert parent is not None
     db, table = parent.params["db"], parent.params["table"]
@@ -189,7 +189,7 @@ def _label(method: Method, memory_limit: str | None, threads: int | None, **opti
     )
 
 
-def _run_function(function: Function, source: str, db: Path | Url | None, **flags: Any) -> None:
+def _run_function(function: Function, /, source: str, db: Path | Url | None, **flags: Any) -> None:
     check_not_a_file(flags.get("output"))
     if is_url(source):
         raise ArgumentError(

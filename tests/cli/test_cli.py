@@ -120,6 +120,13 @@ def test_a_model_through_a_file():
     assert labels(run("sql", "FROM t", "--db", "shop.duckdb")) == LABELS
 
 
+@pytest.mark.parametrize("flags", [(), ("--method", "kmeans")])
+def test_label_takes_a_method_that_has_an_option_called_method(flags):
+    run("sql", "CREATE TABLE t AS FROM 'points.csv'", "--db", "shop.duckdb")
+    run("label", "shop.duckdb", "t", "auto_cluster", "--k", "2", *flags)
+    assert labels(run("sql", "FROM t", "--db", "shop.duckdb")) == LABELS
+
+
 @pytest.mark.parametrize("point", ["9,-7", "{'y': -7, 'x': 9}"])
 def test_an_index_through_a_file(point):
     run("grid_index", "points.csv", "--eps", "1", "-o", "index.parquet")
