@@ -9,7 +9,6 @@ import numpy as np
 
 from dbclust import runtime
 from dbclust.algorithms.primitives.points import NOISE, Labels, Points
-from dbclust.algorithms.scores.donors import filled_from_donors
 from dbclust.algorithms.scores.gaps import Cuts, neighbor_graph
 from dbclust.choosing.k_sweeps import labels_for_each
 from dbclust.choosing.preparations import NamedCall, Preparation, RawTable, preparations, rounded_features
@@ -63,12 +62,10 @@ class _PreparedSample:
         self._measured = preparation.for_method(mst_clusters.FUNCTION, {"k": 1})  # it takes every metric
         self._dataset = self._measured.dataset(sample)
         rounded = rounded_features(self._measured.call, self._measured.encoding)
-        # At the median, where most methods put them, rows with gaps would look like a cluster of their own.
-        points = self._dataset.points
-        likely = filled_from_donors(points.values, self._measured.gaps(sample, self._dataset))
+        is_gap = self._measured.gaps(sample, self._dataset)
         encoding, seed = self._measured.encoding, preparation.table.call["seed"]
         categories = [encoding.spans[column] for column in encoding.forms if len(rounded)]
-        self.graph = neighbor_graph(points._replace(values=likely), rounded, seed, categories)
+        self.graph = neighbor_graph(self._dataset.points, rounded, seed, categories, is_gap)
         metric, width = (
             self._measured.call.metric,
             len(preparation.table.encoding.features_of(preparation.columns)),
@@ -122,6 +119,7 @@ class _PreparedSample:
             return 0.0
         is_swept, is_line = not candidate.finds_k, self._dataset.points.values.shape[1] == 1
         needed = candidate.least_depth(self.situation) + _DEPTH_ON_A_LINE * is_line
+        needed += self.graph.is_guessed.mean()  # ridges at the median fool a method's own test
         depths = cuts.depths() - is_swept * _CHANCE_DEPTH / np.sqrt(cuts.middle + 1)
         bits = math.fsum(np.clip((depths - needed) / candidate.full_support, -1, 1) * cuts.bits())
         rows = max(math.fsum(self._sample.weights), self.situation.rows)

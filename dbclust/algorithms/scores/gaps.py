@@ -14,6 +14,7 @@ from dbclust.algorithms.neighbors.queries import k_nearest_others
 from dbclust.algorithms.primitives.jit import kernel
 from dbclust.algorithms.primitives.points import Flags, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.sorting import distinct_points
+from dbclust.algorithms.scores.donors import filled_from_donors
 
 _NEIGHBORS = 10
 _FEW_ROWS = 150  # up to here, half as many neighbours
@@ -21,6 +22,8 @@ _LEAST_NODES = 60
 _HALVING_ROUNDS = 5
 _SWAPPED_SHARE = 0.2
 _CLEAR_DEPTH = 0.3
+_MOST_GUESSED = 0.5  # of the rows; past it, too few links join whole rows
+_MADE_OF_GUESSES = 0.75
 
 
 class Cuts(NamedTuple):
@@ -51,11 +54,15 @@ class Cuts(NamedTuple):
 
 
 class NeighborGraph(NamedTuple):
-    """rows: the point that each node stands for. nodes: their weights average 1."""
+    """rows: the point that each node stands for. nodes: their weights average 1.
+
+    is_guessed: the node has a missing value, and enough others have none to judge by them.
+    """
 
     rows: Ints
     nodes: Points
     neighbors: Ints
+    is_guessed: Flags
 
     def cuts(self, labels: Labels) -> Cuts:
         """`labels` are of the points. Noise counts as a cluster."""
@@ -64,20 +71,35 @@ class NeighborGraph(NamedTuple):
         sizes, sides = np.bincount(own, weights).astype(np.float64), np.empty(len(own), np.bool_)
         _halve(values, weights, own, sizes, np.zeros((3, count, values.shape[1])), np.zeros(count), sides)
         border, middle = np.zeros((2, count))
-        _count_links(self.neighbors, weights, own, sides, border, middle)
-        links = max(1, self.neighbors.shape[1])
+        is_heard = self._is_heard(own, sizes)
+        _count_links(self.neighbors, weights * is_heard, own, sides, border, middle)
+        # For each node, so that the counts stay in rows' worth.
+        links = np.count_nonzero(is_heard[self.neighbors[is_heard]]) / len(own) or 1
         return Cuts(sizes, border / links, middle / links)
+
+    def _is_heard(self, own: Ints, sizes: Floats) -> Flags:
+        """A guessed node was labelled at the median, far from its place here, so it would cut links anywhere.
+
+        Its links count only in a cluster that is made of such nodes, and there they should count against it.
+        """
+        guessed = np.bincount(own, self.nodes.weights * self.is_guessed)
+        return ~self.is_guessed | (guessed > _MADE_OF_GUESSES * sizes)[own]
 
 
 def neighbor_graph(
-    points: Points, rounded: Ints, seed: int, categories: Sequence[slice] = ()
+    points: Points, rounded: Ints, seed: int, categories: Sequence[slice] = (), is_gap: Flags | None = None
 ) -> NeighborGraph:
     """Of one group's points, which have weight, in any order.
 
     A value of the features `rounded` stands for any value up to halfway to the next, and is moved that far at random.
     Otherwise the steps of a rating or a count would pass for gaps. So would any one of the `categories`, and so each
-    takes another row's value in a few rows.
+    takes another row's value in a few rows. The values that `is_gap` marks lie on a median, and take a donor's.
     """
+    is_guessed = np.zeros(len(points.values), np.bool_)
+    if is_gap is not None:
+        points = points._replace(values=filled_from_donors(points.values, is_gap))
+        has_gap = is_gap.any(axis=1)
+        is_guessed = has_gap & (has_gap.mean() <= _MOST_GUESSED)
     merged = distinct_points(points)
     points = merged.points
     copies = np.clip(points.weights, 1, max(1, _LEAST_NODES // len(points.values))).astype(np.int64)
@@ -94,7 +116,8 @@ def neighbor_graph(
         values[swapped, span] = values[random.integers(len(rows), size=len(swapped)), span]
     nodes = Points.of(values, weights * (len(rows) / math.fsum(weights)), points.metric)
     count = min(_NEIGHBORS if len(rows) > _FEW_ROWS else _NEIGHBORS // 2, len(rows) // 3)
-    return NeighborGraph(merged.first_row[rows], nodes, k_nearest_others(nodes, count).rows)
+    rows = merged.first_row[rows]
+    return NeighborGraph(rows, nodes, k_nearest_others(nodes, count).rows, is_guessed[rows])
 
 
 @kernel(_nrt=False)
