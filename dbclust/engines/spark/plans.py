@@ -46,7 +46,7 @@ def run(function: Function, arguments: Mapping[str, Any], frames: Frames) -> Dat
     request = _request(function, arguments, frames)
     engine = Engine(frames["source"].sparkSession, function.name)
     with engine.running():
-        result = _PLANS[function.kind](engine, request, frames)
+        result = _PLANS[request.call.function.kind](engine, request, frames)  # a model may change the kind
         _ = result.schema  # Connect sends the plan only now, and may refuse it
     return result
 
@@ -63,7 +63,8 @@ def _request(function: Function, arguments: Mapping[str, Any], frames: Frames) -
     fields = {"function": function.name, "arguments": arguments, "schemas": schemas, "settings": settings}
     request = read_request(json.dumps(fields))
     # A prediction reads no rows yet, and its model says what they measure.
-    if function.kind is FunctionKind.PREDICTION or not (points := points_of_any_srid(request, source)):
+    is_prediction = request.call.function.kind is FunctionKind.PREDICTION
+    if is_prediction or not (points := points_of_any_srid(request, source)):
         return request
     for point in points:
         schemas["source"][point.position] = point.name, type_by_rows(point, source)

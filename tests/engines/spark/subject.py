@@ -7,6 +7,7 @@ import re
 from typing import NamedTuple
 
 import duckdb
+from pyspark.sql.pandas.types import from_arrow_schema
 
 import dbclust
 from tests.test_promises import Subject
@@ -58,7 +59,9 @@ class Connection:
             ", ".join(f'ST_AsWKB("{n}") AS "{n}"' if is_point[n] else f'"{n}"' for n in is_point)
         )
         try:
-            frame = self.spark.createDataFrame(rows.to_arrow_table())
+            table = rows.to_arrow_table()
+            # Connect infers no schema from an empty table.
+            frame = self.spark.createDataFrame(table if len(table) else [], from_arrow_schema(table.schema))
         except duckdb.InvalidInputException:
             nulls = ", ".join(
                 f'NULL::{type_} AS "{name}"' for name, type_ in zip(rows.columns, rows.types, strict=True)

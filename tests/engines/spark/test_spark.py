@@ -1,8 +1,8 @@
 """Everything that needs a JVM, in one file so that one worker runs it with one.
 
 A call takes Spark some tenths of a second in one task, and seconds in passes. So all of it is in the slow tier,
-which runs each shared promise on every method. DBCLUST_SPARK_MATRIX=1 adds every
-variant of each promise, in passes too.
+which runs each shared promise on a quarter of the methods, in turn. DBCLUST_SPARK_MATRIX=1 runs every variant of each
+promise on all of them, in passes too.
 
 A test that asks for no kind of session gets a classic or a Connect one, by a hash of its name.
 DBCLUST_SPARK_SESSION=classic or =connect gives them all that kind.
@@ -132,11 +132,12 @@ IN_PASSES = {
 
 
 def promise_cases():
-    for promise, variants in promise_variants().items():
+    for turn, (promise, variants) in enumerate(promise_variants().items()):
         if promise is promises.test_threads_change_nothing:  # Spark has no SET threads
             continue
         default = (IN_PASSES.get(promise, "kmeans"), promise in IN_PASSES)
-        paths = [(method, False) for method in promises.METHODS]
+        # In one task, a method runs the same code as on DuckDB.
+        paths = [(m, False) for m in (promises.METHODS if WHOLE_MATRIX else promises.METHODS[turn % 4 :: 4])]
         for method in promises.METHODS:
             is_sampled = promise is promises.test_clusters_are_numbered_from_the_largest_down
             if method.blocks and (WHOLE_MATRIX or is_sampled or default == (method.name, True)):
