@@ -138,7 +138,7 @@ WORKLOADS = [
         rows=20_000,
         dimensions=NUMBERS,
         table=customers,
-        arguments=lambda table: {"k": SEGMENTS, "include": table.column_names[NUMBERS:], "scale": "auto"},
+        arguments=lambda table: {"k": SEGMENTS, "include": table.column_names[NUMBERS:], "scale": "standard"},
         peers=lambda _: [Peer("kmodes' k-prototypes", _k_prototypes, dtype=None)],
         check=_check_segments,
         target=100,
