@@ -13,7 +13,7 @@ from dbclust.functions.declarations import FunctionKind, load
 from dbclust.functions.registry import find_function
 from dbclust.runtime.messages import speaking_for
 
-_LONGEST_CACHED = 1 << 20
+_SHORT, _LONG = 1 << 20, 1 << 24  # characters
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def _shows_its_rows(call: Call) -> bool:
 
 
 def read_request(text: str) -> Request:
-    """That of a refit may hold a whole model, which is not worth keeping."""
-    return _read(text) if len(text) > _LONGEST_CACHED else _read_cached(text)
+    """A statement asks several times. A long one holds centres or a whole model, so only the last is kept."""
+    return (_read_short if len(text) <= _SHORT else _read_long if len(text) <= _LONG else _read)(text)
 
 
 def _read(text: str) -> Request:
@@ -64,4 +64,4 @@ def _read(text: str) -> Request:
     return request
 
 
-_read_cached = lru_cache(maxsize=64)(_read)
+_read_short, _read_long = lru_cache(maxsize=64)(_read), lru_cache(maxsize=1)(_read)

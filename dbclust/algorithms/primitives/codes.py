@@ -61,10 +61,16 @@ def places_among(codes: Ints, wanted: Sequence[Ints]) -> list[Ints]:
         np.zeros(((high - low) >> shift) + 2, np.int64),
         [np.empty(len(keys), np.int64) for keys in wanted],
     )
+    codes, *wanted = map(_read_only, (codes, *wanted))
     _count_buckets(codes, shift, starts)
     for keys, own in zip(wanted, places, strict=True):
         runtime.run_chunks(_search, len(keys), codes, shift, starts, keys, own, chunk=1 << 17)
     return places
+
+
+def _read_only(numbers: Ints) -> Ints:
+    """As Arrow's arrays are. Numba would compile again for each mix of the two kinds."""
+    return np.broadcast_to(numbers, numbers.shape)
 
 
 @inner_kernel

@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from dbclust.functions.declarations import Option, Output
@@ -29,11 +30,11 @@ class CenterList(Kind):
         if not isinstance(value, list):
             return None
         centers = [center if isinstance(center, list) else [center] for center in value]
-        numbers = [number for center in centers for number in center]
-        finite = all(type(number) in (int, float) and math.isfinite(number) for number in numbers)
-        if not (numbers and finite and len({len(center) for center in centers}) == 1):
+        numbers = list(chain.from_iterable(centers))  # map() keeps the loops quick for centres of embeddings
+        finite = set(map(type, numbers)) <= {int, float} and all(map(math.isfinite, numbers))
+        if not (numbers and finite and len(set(map(len, centers))) == 1):
             return None
-        return [[float(number) for number in center] for center in centers]
+        return [list(map(float, center)) for center in centers]
 
 
 _SEEDINGS = Choice(("k-means++", "random", "random_partition"))
