@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dbclust import runtime
+from dbclust.algorithms.bisecting.splits import UNOPENED, possible_splits
 from dbclust.algorithms.centers.nearest import group_of, with_distances
 from dbclust.algorithms.centers.sampling import representatives
 from dbclust.algorithms.distances.means import means_of
 from dbclust.algorithms.distances.panels import MARGIN, is_nearer
 from dbclust.algorithms.kmeans.breathing import after_lloyd
-from dbclust.algorithms.kmeans.method import first_centers
 from dbclust.algorithms.primitives.jit import inner_kernel, kernel, plain_int
 from dbclust.algorithms.primitives.points import Clustering, Floats, Ints, Labels, Points
 from dbclust.algorithms.primitives.segments import (
@@ -22,7 +22,6 @@ from dbclust.algorithms.primitives.segments import (
     bounds_of,
     per_row,
     rows_per_task,
-    select_groups,
     sizes_of,
 )
 from dbclust.algorithms.primitives.simd.lane_math import sum_of
@@ -92,46 +91,21 @@ def grow_tree(sample: Points, k: int, max_iter: int, seed: int) -> SplitTree:
     splits = np.minimum(sizes_of(sample.bounds), k) - 1
     most = 2 * int(splits.max()) + 1
     runtime.require_memory(groups * most * (3 * width + 2) * 8, f"bisecting into {k:,} clusters", "lower k")
-    each, group_of_row = np.arange(groups), per_row(np.arange(groups), sample.bounds)
+    each, possible = np.arange(groups), possible_splits(sample, splits, max_iter, seed)
     centers, children = np.zeros((groups, most, width)), np.full((groups, most), LEAF)
-    halves, gains = np.zeros((groups * most, 2, width)), np.full(groups * most, -np.inf)
+    # Each node's place among the possible splits, and its gain while it is a leaf.
+    places, gains = np.zeros((groups, most), np.int64), np.full((groups, most), -np.inf)
     centers[:, 0] = after_lloyd(sample, sample.values[sample.bounds[:-1], None], 1, 0.0).centers[:, 0]
-    # For each row: its leaf among all groups' nodes, and its side of that leaf's split and its error there.
-    leaves, sides, errors = (
-        group_of_row * most,
-        np.zeros(len(group_of_row), np.int64),
-        np.zeros(len(group_of_row)),
-    )
-
-    def prepare_splits(rows: Ints) -> None:
-        rows = rows[np.argsort(leaves[rows], kind="stable")]
-        bounds = np.append(np.flatnonzero(np.diff(leaves[rows], prepend=-1)), len(rows))
-        divisible = sizes_of(bounds) > 1
-        if divisible.any():
-            parts = Points(sample.values.take(rows, axis=0), sample.weights[rows], sample.metric, bounds)
-            parts, rows = select_groups(parts, divisible), rows[per_row(divisible, bounds)]
-            start = first_centers(parts, 2, "k-means++", 1, max_iter, 0.0, seed).values
-            split, nodes = (
-                after_lloyd(parts, start.reshape(-1, 2, width), max_iter, 0.0),
-                leaves[rows[parts.bounds[:-1]]],
-            )
-            halves[nodes] = split.centers
-            gains[nodes] = np.add.reduceat(parts.weights * errors[rows], parts.bounds[:-1]) - split.errors
-            sides[rows], errors[rows] = split.nearest.labels, split.nearest.first
-
-    rows = np.arange(len(leaves))
-    with runtime.stage("splitting", most // 2) as report:
-        for child in range(1, most, 2):
-            prepare_splits(rows)
-            chosen = gains.reshape(groups, most).argmax(axis=1)
-            splitting = gains[each * most + chosen] > -np.inf
-            nodes = np.where(splitting, each * most + chosen, -1)
-            children[splitting, chosen[splitting]] = child
-            centers[splitting, child : child + 2] = halves[nodes[splitting]]
-            gains[nodes[splitting]] = -np.inf
-            rows = np.flatnonzero(leaves == nodes[group_of_row])
-            leaves[rows] = group_of_row[rows] * most + child + sides[rows]
-            report(1)
+    places[:, 0], gains[:, 0] = each, possible.gains[:groups]
+    for child in range(1, most, 2):
+        runtime.checkpoint()
+        best = gains.argmax(axis=1)
+        splitting = each[gains[each, best] > -np.inf]
+        chosen, pair = (splitting, best[splitting]), (splitting, slice(child, child + 2))
+        children[chosen], gains[chosen], centers[pair] = child, -np.inf, possible.halves[places[chosen]]
+        first = possible.children[places[chosen], None]
+        places[pair] = np.where(first == UNOPENED, 0, first + np.arange(2))
+        gains[pair] = np.where(first == UNOPENED, -np.inf, possible.gains[places[pair]])
     counts = 2 * np.count_nonzero(children, axis=1) + 1
     used = np.arange(most) < counts[:, None]
     return SplitTree(Centers(centers[used], bounds_of(counts)), children[used])
