@@ -1,4 +1,4 @@
-"""The best split of every node that a tree might split. They are found level by level, so that they share the threads."""
+"""The best split of every node that a tree might split. One search serves a whole level of them."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ def possible_splits(sample: Points, counts: Ints, max_iter: int, seed: int) -> S
             halves[new], gains[new] = split.centers, before - split.errors
             sides[rows], errors[rows] = split.nearest.labels, split.nearest.first
         level = groups, halves, gains, np.minimum(gains, inherited), np.full(len(groups), UNOPENED)
-        found = Splits(*map(np.concatenate, zip(found, level, strict=True)))
+        found = Splits._make(map(np.concatenate, zip(found, level, strict=True)))
 
         opened = np.flatnonzero(_may_precede_a_split(found, counts) & (found.children == UNOPENED))
         found.children[opened] = len(found.gains) + 2 * np.arange(len(opened))
@@ -69,4 +69,5 @@ def _may_precede_a_split(found: Splits, counts: Ints) -> Flags:
     bounds = bounds_of(np.bincount(found.groups))
     ranked = found.worth[np.lexsort((-found.worth, found.groups))]
     least = ranked[bounds[:-1] + np.minimum(counts - 1, sizes_of(bounds)).clip(1) - 1]
-    return (found.worth >= least[found.groups]) & (found.worth > -np.inf) & (counts > 1)[found.groups]
+    is_among_best: Flags = (found.worth >= least[found.groups]) & (counts > 1)[found.groups]
+    return is_among_best & (found.worth > -np.inf)
