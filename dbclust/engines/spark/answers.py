@@ -81,7 +81,7 @@ def report_rows(engine: Engine, source: Source) -> DataFrame:
     columns = collected_report(engine, source) or {"group_row": []}
     numbered = {"row_no": range(len(columns["group_row"])), **columns}
     table = pa.table(to_arrow(numbered, {"row_no": "BIGINT", **answer_types(function)}))
-    return _nested(engine.spark.createDataFrame(table if len(table) else [], _numbered_schema(function)))
+    return _nested(engine.frame_of(table, _numbered_schema(function)))
 
 
 def row_by_row(label: Callable[[Any], Any], function: Function, inputs: list[Column]) -> Column:

@@ -83,6 +83,10 @@ class Engine:
             partial(tasks.run_refusing, self.allowance, to_arrow_schema(schema), task), schema
         )
 
+    def frame_of(self, table: Any, schema: StructType) -> DataFrame:
+        """From an Arrow table. PySpark fails on an empty one."""
+        return self.spark.createDataFrame(table if len(table) else [], schema)
+
     def hold(self, frame: DataFrame) -> DataFrame:
         """Evaluates it now, and never again. Spark frees it once no DataFrame refers to it."""
         if self._is_reliable:

@@ -43,7 +43,7 @@ def explained_rows(engine: Engine, request: Request, frame: DataFrame) -> DataFr
     types = answer_types(function)
     table = pa.table({"place": np.arange(len(columns["group_row"])), **to_arrow(columns, types)})
     schema = answer_schema({"place": "BIGINT", **types})
-    answers = engine.spark.createDataFrame(table if len(table) else [], schema)
+    answers = engine.frame_of(table, schema)
     answers = answers.select(sql.struct("*").alias("answer"))
     return answers.join(clusters, sql.expr("answer.group_row = cluster_no")).orderBy("answer.place")
 

@@ -55,8 +55,7 @@ def fitted_model(engine: Engine, source: Source, frames: Mapping[str, DataFrame]
 
 
 def as_frame(engine: Engine, table: Any) -> DataFrame:
-    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-    return engine.spark.createDataFrame(table if len(table) else [], schema)  # PySpark fails on an empty one
+    return engine.frame_of(table, from_arrow_schema(table.schema, prefer_timestamp_ntz=True))
 
 
 def _refitted(
