@@ -33,34 +33,36 @@ def possible_splits(sample: Points, counts: Ints, max_iter: int, seed: int) -> S
     groups, width = np.arange(len(counts)), sample.values.shape[1]
     found = Splits(groups[:0], np.empty((0, 2, width)), np.empty(0), np.empty(0), groups[:0])
     # For each row: its node, and its side of that node's split and its error there.
-    nodes, sides = per_row(groups, sample.bounds).copy(), np.zeros(len(sample.values), np.int64)
+    nodes, sides = per_row(groups, sample.bounds), np.zeros(len(sample.values), np.int64)
     errors, inherited = np.zeros(len(nodes)), np.full(len(groups), np.inf)
-    while len(groups):
-        runtime.checkpoint()
-        known, halves, gains = (
-            len(found.gains),
-            np.zeros((len(groups), 2, width)),
-            np.full(len(groups), -np.inf),
-        )
-        rows = np.flatnonzero(nodes >= known)
-        rows = rows[np.bincount(nodes[rows])[nodes[rows]] > 1]
-        if len(rows):
-            rows = rows[np.argsort(nodes[rows], kind="stable")]
-            bounds = np.append(np.flatnonzero(np.diff(nodes[rows], prepend=-1)), len(rows))
-            parts = Points(sample.values.take(rows, axis=0), sample.weights[rows], sample.metric, bounds)
-            start = first_centers(parts, 2, "k-means++", 1, max_iter, 0.0, seed).values
-            split = after_lloyd(parts, start.reshape(-1, 2, width), max_iter, 0.0)
-            before = np.add.reduceat(parts.weights * errors[rows], bounds[:-1]) if known else np.inf
-            new = nodes[rows[bounds[:-1]]] - known
-            halves[new], gains[new] = split.centers, before - split.errors
-            sides[rows], errors[rows] = split.nearest.labels, split.nearest.first
-        level = groups, halves, gains, np.minimum(gains, inherited), np.full(len(groups), UNOPENED)
-        found = Splits._make(map(np.concatenate, zip(found, level, strict=True)))
+    with runtime.stage("splitting", left := int(counts.sum())) as report:
+        while len(groups):
+            known, halves, gains = (
+                len(found.gains),
+                np.zeros((len(groups), 2, width)),
+                np.full(len(groups), -np.inf),
+            )
+            rows = np.flatnonzero(nodes >= known)
+            rows = rows[np.bincount(nodes[rows])[nodes[rows]] > 1]
+            if len(rows):
+                rows = rows[np.argsort(nodes[rows], kind="stable")]
+                bounds = np.append(np.flatnonzero(np.diff(nodes[rows], prepend=-1)), len(rows))
+                parts = Points(sample.values.take(rows, axis=0), sample.weights[rows], sample.metric, bounds)
+                start = first_centers(parts, 2, "k-means++", 1, max_iter, 0.0, seed).values
+                split = after_lloyd(parts, start.reshape(-1, 2, width), max_iter, 0.0)
+                before = np.add.reduceat(parts.weights * errors[rows], bounds[:-1]) if known else np.inf
+                new = nodes[rows[bounds[:-1]]] - known
+                halves[new], gains[new] = split.centers, before - split.errors
+                sides[rows], errors[rows] = split.nearest.labels, split.nearest.first
+            level = groups, halves, gains, np.minimum(gains, inherited), np.full(len(groups), UNOPENED)
+            found = Splits._make(map(np.concatenate, zip(found, level, strict=True)))
 
-        opened = np.flatnonzero(_may_precede_a_split(found, counts) & (found.children == UNOPENED))
-        found.children[opened] = len(found.gains) + 2 * np.arange(len(opened))
-        nodes = np.where(found.children[nodes] == UNOPENED, nodes, found.children[nodes] + sides)
-        groups, inherited = found.groups[opened].repeat(2), found.worth[opened].repeat(2)
+            opened = np.flatnonzero(_may_precede_a_split(found, counts) & (found.children == UNOPENED))
+            found.children[opened] = len(found.gains) + 2 * np.arange(len(opened))
+            nodes = np.where(found.children[nodes] == UNOPENED, nodes, found.children[nodes] + sides)
+            groups, inherited = found.groups[opened].repeat(2), found.worth[opened].repeat(2)
+            report(done := min(len(opened), left))  # more may be opened than are taken
+            left -= done
     return found
 
 
