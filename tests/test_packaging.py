@@ -61,7 +61,7 @@ def site(project, tmp_path_factory):
 def python_in(site, code, *prefix, **environment):
     """As a user with no home. -S skips the editable install, so that the copy under test is found."""
     libraries = [folder for folder in sys.path if folder.endswith("-packages")]
-    paths = {"PYTHONPATH": os.pathsep.join([str(site), *libraries, str(ROOT)]), "HOME": str(site / "nobody")}
+    paths = {"PYTHONPATH": os.pathsep.join([str(site), str(ROOT), *libraries]), "HOME": str(site / "nobody")}
     inherited = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     return run(*prefix, sys.executable, "-S", "-B", "-c", code, cwd=site, env=inherited | paths | environment)
 

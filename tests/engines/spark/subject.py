@@ -7,7 +7,6 @@ import re
 from typing import NamedTuple
 
 import duckdb
-from pyspark.sql.pandas.types import from_arrow_schema
 
 import dbclust
 from tests.test_promises import Subject
@@ -51,6 +50,8 @@ class Connection:
 
     def hand_over(self, source):
         """A source that fails when it is read does so on Spark too."""
+        from pyspark.sql.pandas.types import from_arrow_schema  # without PySpark, the tests must still skip
+
         rows = self.store.sql(f"FROM {source}" if source.isidentifier() else source)
         is_point = {
             name: str(type_) == "GEOMETRY" for name, type_ in zip(rows.columns, rows.types, strict=True)
