@@ -222,8 +222,7 @@ WORKLOADS = [
         ALIKE,
     ),
     workload("kmeans-default-2d", "kmeans", (2_000_000, 2), {"k": 16}, [scikit_learn], NO_WORSE),
-    # With 8 centres for 20 blobs, either side's error varies by several percent from seed to seed.
-    workload("kmeans-default-8d", "kmeans", (500_000, 8), {"k": 8}, [scikit_learn], error_at_most(1.05)),
+    workload("kmeans-default-8d", "kmeans", (500_000, 8), {"k": 8}, [scikit_learn], NO_WORSE),
     workload("kmeans-default-16d", "kmeans", (1_000_000, 16), {"k": 64}, [scikit_learn], NO_WORSE),
     workload("kmeans-default-384d", "kmeans", (100_000, EMBEDDING), {"k": 256}, [scikit_learn], NO_WORSE),
     *(
