@@ -77,6 +77,13 @@ def matrix(source: pa.Table, dtype: str = "float64") -> Matrix:
     return stacked
 
 
+def unit_vectors(places: Matrix) -> Matrix:
+    """From latitude and longitude, for the peers that have no haversine."""
+    latitude, longitude = np.radians(places).T
+    across = np.cos(latitude)
+    return np.column_stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
+
+
 def eps_for_neighbors(values: Matrix, neighbors: float) -> float:
     """The radius within which a row has so many neighbours on average, judged from 500 rows."""
     from sklearn.neighbors import NearestNeighbors

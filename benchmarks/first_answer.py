@@ -51,7 +51,7 @@ def calls() -> dict[str, str]:
     for name, function in all_functions().items():
         given = {"source": "t", "columns": ["x0", "x1"], **function.example}
         declared = {option.name for option in function.all_options}
-        if given.keys() & {"pairs", "index"}:
+        if "pairs" in given:
             given |= {"source": "SELECT DISTINCT x0 FROM t", "columns": None}
         found[name] = call_sql(function, {option: given[option] for option in given if option in declared})
     return found

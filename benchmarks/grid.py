@@ -12,8 +12,6 @@ Places are measured by haversine. The radius gives a row about 30 neighbours, an
 
 import argparse
 import itertools
-import resource
-import sys
 import tempfile
 import time
 from functools import partial
@@ -50,11 +48,7 @@ class Tables(NamedTuple):
 
 def on_sphere(places: data.Matrix) -> data.Matrix:
     """In metres from the Earth's centre."""
-    latitude, longitude = np.radians(places).T
-    ring = np.cos(latitude)
-    return EARTH_RADIUS * np.column_stack(
-        [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
-    )
+    return EARTH_RADIUS * data.unit_vectors(places)
 
 
 def make_tables(path: str, shape: str, rows: int) -> Tables:
@@ -177,7 +171,7 @@ def run_limited(tables: Tables, query: str, memory_limit: str) -> tuple[float, f
         began = time.perf_counter()
         con.execute(f"CREATE TEMP TABLE ours AS {query}").fetchall()
         seconds = time.perf_counter() - began
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = timing.peak_bytes()
         return seconds, peak / 1e9, digest(con, "ours")
 
 

@@ -8,8 +8,6 @@ that of the whole process. With `--memory-limit 20GB`, the same rows fit in memo
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -101,7 +99,7 @@ def run_case(name: str, path: Path, rows: int, memory_limit: str) -> str:
         except duckdb.Error as error:
             return str(error)
         seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_began
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = timing.peak_bytes()
         labelled, largest = con.sql(
             f"SELECT count({case.label}), max({case.label}) FROM labelled"
         ).fetchall()[0]

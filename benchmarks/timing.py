@@ -2,6 +2,7 @@
 
 import multiprocessing
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -62,6 +63,13 @@ def seconds_and_share(con: duckdb.DuckDBPyConnection, action: Action, turns: int
         with on_threads(con, count):
             seconds.append(seconds_of(action, turns))
     return seconds[1], serial_share(*seconds)
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    import resource  # Windows has none, and the other benchmarks run there
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:

@@ -44,10 +44,7 @@ def as_euclidean(values: Matrix, options: Options) -> tuple[Matrix, float]:
     """Under haversine, unit vectors and the chord of `eps`."""
     if options.get("metric") != "haversine":
         return values, options["eps"]
-    latitude, longitude = np.radians(values).T
-    across = np.cos(latitude)
-    vectors = np.column_stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
-    return vectors, 2 * np.sin(options["eps"] / EARTH_RADIUS / 2)
+    return data.unit_vectors(values), 2 * np.sin(options["eps"] / EARTH_RADIUS / 2)
 
 
 def check(ours: pa.Table, options: Options, peer_labels: Any) -> str:
